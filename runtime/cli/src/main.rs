@@ -1,0 +1,3 @@
+//! The `ansible-operator` binary.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Discovery, the cache, the write path and the Kubernetes modules.

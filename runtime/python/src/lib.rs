@@ -1,0 +1,1 @@
+//! The bridge to Ansible plugins that exist only in Python.
