@@ -1,0 +1,26 @@
+//! Values, YAML 1.1 and Jinja as Ansible speaks them.
+//!
+//! [`Value`] is the one data type of the runtime. [`yaml`] and [`json`] read and write it, and a [`Templar`]
+//! evaluates the templates inside it against the variables of a [`Scope`].
+
+pub mod analysis;
+mod call;
+mod environment;
+mod error;
+pub mod filters;
+pub mod json;
+pub mod regex;
+mod scope;
+mod suggest;
+mod templar;
+mod value;
+pub mod vault;
+pub mod yaml;
+
+pub use call::Call;
+pub use environment::{Environment, Settings, SyntaxOptions, TemplateFile};
+pub use error::{Error, ErrorKind, Location, Result};
+pub use scope::{Plugin, PluginKind, Read, ReadSite, Scope, Variable};
+pub use suggest::{did_you_mean, nearest};
+pub use templar::{Conversion, Templar};
+pub use value::{List, Map, Object, Origin, Text, Undefined, Value, format_float};

@@ -1,0 +1,334 @@
+//! Lists and mappings: shared, copied on write, and able to say what they hold without a second walk.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use indexmap::{Equivalent, IndexMap};
+
+use super::{Origin, Value};
+
+type Entries = IndexMap<Value, Value, foldhash::fast::RandomState>;
+
+/// Which origins of text a value holds, and whether templating has work to do in it.
+#[derive(Clone, Copy)]
+pub(super) struct Summary(u8);
+
+impl Summary {
+    const NEEDS_TEMPLATING: u8 = 1 << 3;
+    const KNOWN: u8 = 1 << 4;
+
+    pub(super) fn of(value: &Value) -> Self {
+        match value {
+            Value::Text(text) => {
+                Self(Self::bit(text.origin()) | if text.is_template() { Self::NEEDS_TEMPLATING } else { 0 })
+            }
+            Value::List(list) | Value::Tuple(list) => list.0.summary(list.iter()),
+            Value::Map(map) => map.0.summary(map.iter().flat_map(|(key, item)| [key, item])),
+            Value::Object(_) | Value::Undefined(_) => Self(Self::NEEDS_TEMPLATING),
+            _ => Self(0),
+        }
+    }
+
+    fn bit(origin: Origin) -> u8 {
+        1 << origin as u8
+    }
+
+    pub(super) fn origin(self) -> Origin {
+        [Origin::Data, Origin::Spec].into_iter().find(|origin| self.0 & Self::bit(*origin) != 0).unwrap_or_default()
+    }
+
+    pub(super) fn has_text_more_trusted_than(self, origin: Origin) -> bool {
+        self.0 & (Self::bit(origin) - 1) != 0
+    }
+
+    pub(super) fn needs_templating(self) -> bool {
+        self.0 & Self::NEEDS_TEMPLATING != 0
+    }
+}
+
+#[derive(Default)]
+struct Shared<T> {
+    contents: T,
+    summary: AtomicU8,
+}
+
+impl<T: Clone> Shared<T> {
+    fn new(contents: T) -> Arc<Self> {
+        Arc::new(Self { contents, summary: AtomicU8::new(0) })
+    }
+
+    fn edit(this: &mut Arc<Self>) -> &mut T {
+        let shared = Arc::make_mut(this);
+        *shared.summary.get_mut() = 0;
+        &mut shared.contents
+    }
+
+    fn summary<'a>(&self, children: impl Iterator<Item = &'a Value>) -> Summary {
+        let mut bits = self.summary.load(Ordering::Relaxed);
+        if bits == 0 {
+            bits = children.fold(Summary::KNOWN, |bits, child| bits | Summary::of(child).0);
+            self.summary.store(bits, Ordering::Relaxed);
+        }
+        Summary(bits)
+    }
+}
+
+impl<T: Clone> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        Self { contents: self.contents.clone(), summary: AtomicU8::new(0) }
+    }
+}
+
+/// The items of a list or a tuple.
+#[derive(Clone, Default)]
+pub struct List(Arc<Shared<Vec<Value>>>);
+
+impl List {
+    /// An empty list.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The items, to change them. They are copied first if shared.
+    pub fn edit(&mut self) -> &mut Vec<Value> {
+        Shared::edit(&mut self.0)
+    }
+
+    /// Appends an item.
+    pub fn push(&mut self, item: impl Into<Value>) {
+        self.edit().push(item.into());
+    }
+
+    /// Whether both share one allocation, and so are equal.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Deref for List {
+    type Target = [Value];
+
+    fn deref(&self) -> &[Value] {
+        &self.0.contents
+    }
+}
+
+impl From<Vec<Value>> for List {
+    fn from(items: Vec<Value>) -> Self {
+        Self(Shared::new(items))
+    }
+}
+
+impl<V: Into<Value>> FromIterator<V> for List {
+    fn from_iter<I: IntoIterator<Item = V>>(items: I) -> Self {
+        Self(Shared::new(items.into_iter().map(Into::into).collect()))
+    }
+}
+
+impl<'a> IntoIterator for &'a List {
+    type Item = &'a Value;
+    type IntoIter = std::slice::Iter<'a, Value>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl PartialEq for List {
+    fn eq(&self, other: &Self) -> bool {
+        self.is_same(other) || **self == **other
+    }
+}
+
+impl fmt::Debug for List {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&Value::List(self.clone()), f)
+    }
+}
+
+/// A mapping that keeps insertion order. Keys are values, and nearly always text.
+#[derive(Clone, Default)]
+pub struct Map(Arc<Shared<Entries>>);
+
+/// Finds a text key without building a [`Value`].
+struct TextKey<'a>(&'a str);
+
+impl Hash for TextKey<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
+impl Equivalent<Value> for TextKey<'_> {
+    fn equivalent(&self, key: &Value) -> bool {
+        key.as_str() == Some(self.0)
+    }
+}
+
+impl Map {
+    /// An empty mapping.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The number of entries.
+    pub fn len(&self) -> usize {
+        self.0.contents.len()
+    }
+
+    /// Whether there are no entries.
+    pub fn is_empty(&self) -> bool {
+        self.0.contents.is_empty()
+    }
+
+    /// The entry under a text key.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.0.contents.get(&TextKey(key))
+    }
+
+    /// The entry under any key.
+    pub fn get_by(&self, key: &Value) -> Option<&Value> {
+        self.0.contents.get(key)
+    }
+
+    /// The text under a text key.
+    pub fn get_str(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_str()
+    }
+
+    /// The entry under a text key, to change it.
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
+        let index = self.0.contents.get_index_of(&TextKey(key))?;
+        Some(&mut self.edit()[index])
+    }
+
+    /// Whether there is an entry under a text key.
+    pub fn contains(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    /// Sets an entry. A key that exists keeps its position.
+    pub fn insert(&mut self, key: impl Into<Value>, value: impl Into<Value>) -> Option<Value> {
+        self.edit().insert(key.into(), value.into())
+    }
+
+    /// This mapping with one more entry.
+    #[must_use]
+    pub fn with(mut self, key: impl Into<Value>, value: impl Into<Value>) -> Self {
+        self.insert(key, value);
+        self
+    }
+
+    /// Takes out the entry under a text key, keeping the order of the rest.
+    pub fn remove(&mut self, key: &str) -> Option<Value> {
+        let index = self.0.contents.get_index_of(&TextKey(key))?;
+        self.edit().shift_remove_index(index).map(|(_, value)| value)
+    }
+
+    /// The mapping under `key`, to change it. Anything else there is replaced by an empty one.
+    pub fn child_mut(&mut self, key: &str) -> &mut Self {
+        let slot = self.edit().entry(key.into()).or_default();
+        loop {
+            match slot {
+                Value::Map(child) => return child,
+                _ => *slot = Value::Map(Self::new()),
+            }
+        }
+    }
+
+    /// Sets every entry of `other`, as Python's `update` does.
+    pub fn update(&mut self, other: &Self) {
+        if self.is_empty() {
+            *self = other.clone();
+        } else if !other.is_empty() {
+            self.edit().extend(other.iter().map(|(key, value)| (key.clone(), value.clone())));
+        }
+    }
+
+    /// The entries, to change them. They are copied first if shared.
+    pub fn edit(&mut self) -> &mut Entries {
+        Shared::edit(&mut self.0)
+    }
+
+    /// The entries in order.
+    pub fn iter(&self) -> indexmap::map::Iter<'_, Value, Value> {
+        self.0.contents.iter()
+    }
+
+    /// The keys in order.
+    pub fn keys(&self) -> indexmap::map::Keys<'_, Value, Value> {
+        self.0.contents.keys()
+    }
+
+    /// The values in order.
+    pub fn values(&self) -> indexmap::map::Values<'_, Value, Value> {
+        self.0.contents.values()
+    }
+
+    /// Whether both share one allocation, and so are equal.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<K: Into<Value>, V: Into<Value>> FromIterator<(K, V)> for Map {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
+        Self(Shared::new(entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect()))
+    }
+}
+
+impl<'a> IntoIterator for &'a Map {
+    type Item = (&'a Value, &'a Value);
+    type IntoIter = indexmap::map::Iter<'a, Value, Value>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl PartialEq for Map {
+    fn eq(&self, other: &Self) -> bool {
+        self.is_same(other) || self.0.contents == other.0.contents
+    }
+}
+
+impl fmt::Debug for Map {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&Value::Map(self.clone()), f)
+    }
+}
+
+/// Builds a [`Map`]: `map! { "changed" => true, "rc" => 0 }`.
+#[macro_export]
+macro_rules! map {
+    () => { $crate::Map::new() };
+    ($($key:expr => $value:expr),+ $(,)?) => {
+        <$crate::Map as ::std::iter::FromIterator<_>>::from_iter([$(($crate::Value::from($key), $crate::Value::from($value))),+])
+    };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Text;
+
+    #[test]
+    fn an_edit_leaves_other_holders_alone_and_renews_the_summary() {
+        let mut map = map! { "a" => "plain" };
+        let before = Value::Map(map.clone());
+        assert!(!before.needs_templating());
+        map.insert("b", Text::new("{{ x }}", Origin::Spec));
+        let after = Value::Map(map);
+        assert_eq!((after.needs_templating(), after.origin()), (true, Origin::Spec));
+        assert_eq!((before.needs_templating(), before.origin()), (false, Origin::Role));
+    }
+
+    #[test]
+    fn data_is_never_a_template() {
+        let marked = Value::from(map! { "a" => vec![Value::from("{{ x }}")] }).marked(Origin::Data);
+        assert_eq!((marked.needs_templating(), marked.origin()), (false, Origin::Data));
+    }
+}

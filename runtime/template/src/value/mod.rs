@@ -1,0 +1,265 @@
+//! The value type: Python's data model, immutable and cheap to clone.
+//!
+//! Containers share their contents and copy them on write. Text knows where it came from (see [`Origin`]).
+
+mod compare;
+mod containers;
+mod convert;
+mod object;
+mod print;
+mod text;
+
+use std::sync::Arc;
+
+use num_bigint::BigInt;
+use num_traits::ToPrimitive;
+
+pub use containers::{List, Map};
+pub use object::Object;
+pub use print::format_float;
+pub use text::{Origin, Text};
+
+use crate::{Error, ErrorKind, Result};
+
+/// Anything that a variable, a task argument or a result can hold.
+///
+/// Equality and hashing are Python's (`1 == 1.0 == True`, mappings ignore order), `Display` is `str()` and `Debug`
+/// is `repr()`.
+#[derive(Clone, Default)]
+pub enum Value {
+    /// `None`, or YAML's `null`.
+    #[default]
+    None,
+    /// A boolean.
+    Bool(bool),
+    /// An integer.
+    Int(i64),
+    /// An integer that does not fit [`Value::Int`]. Build it with `From<BigInt>`, which keeps that true.
+    BigInt(Arc<BigInt>),
+    /// A floating-point number.
+    Float(f64),
+    /// Text.
+    Text(Text),
+    /// A list.
+    List(List),
+    /// A tuple.
+    Tuple(List),
+    /// A mapping, in insertion order.
+    Map(Map),
+    /// Anything else: dates, bytes, macros, namespaces, vaulted text.
+    Object(Arc<dyn Object>),
+    /// A name, key or attribute that does not exist. It never leaves a [`crate::Templar`].
+    Undefined(Undefined),
+}
+
+/// An undefined value, with the error that using it raises.
+#[derive(Clone, Debug)]
+pub struct Undefined(Arc<Error>);
+
+impl Undefined {
+    /// Wraps the error to raise.
+    pub fn new(error: Error) -> Self {
+        Self(Arc::new(error))
+    }
+
+    /// The error that using this value raises.
+    pub fn error(&self) -> Error {
+        (*self.0).clone()
+    }
+}
+
+impl Value {
+    /// An undefined value whose use fails with `message`.
+    pub fn undefined(message: impl Into<String>) -> Self {
+        Self::Undefined(Undefined::new(Error::new(ErrorKind::Undefined, message)))
+    }
+
+    /// Wraps an [`Object`].
+    pub fn object(object: impl Object) -> Self {
+        Self::Object(Arc::new(object))
+    }
+
+    /// The value, or its error if it is undefined.
+    pub fn defined(&self) -> Result<&Self> {
+        match self {
+            Self::Undefined(undefined) => Err(undefined.error()),
+            value => Ok(value),
+        }
+    }
+
+    /// Whether this is `None`.
+    pub fn is_none(&self) -> bool {
+        matches!(self, Self::None)
+    }
+
+    /// Whether this is undefined.
+    pub fn is_undefined(&self) -> bool {
+        matches!(self, Self::Undefined(_))
+    }
+
+    /// Python's truth value. Undefined counts as false here; templates check for it first.
+    pub fn is_truthy(&self) -> bool {
+        match self {
+            Self::None | Self::Undefined(_) => false,
+            Self::Bool(flag) => *flag,
+            Self::Int(number) => *number != 0,
+            Self::BigInt(_) => true,
+            Self::Float(number) => *number != 0.0,
+            Self::Text(text) => !text.is_empty(),
+            Self::List(items) | Self::Tuple(items) => !items.is_empty(),
+            Self::Map(map) => !map.is_empty(),
+            Self::Object(object) => object.is_truthy(),
+        }
+    }
+
+    /// The boolean, if this is one.
+    pub fn as_bool(&self) -> Option<bool> {
+        match self {
+            Self::Bool(flag) => Some(*flag),
+            _ => None,
+        }
+    }
+
+    /// Ansible's reading of a boolean option: `yes`, `on`, `1`, `t` and their opposites, in any letter case.
+    pub fn as_option_bool(&self) -> Option<bool> {
+        match self {
+            Self::Text(text) => match text.trim().to_ascii_lowercase().as_str() {
+                "y" | "yes" | "on" | "1" | "true" | "t" => Some(true),
+                "n" | "no" | "off" | "0" | "false" | "f" => Some(false),
+                _ => None,
+            },
+            _ => [true, false].into_iter().find(|flag| *self == Self::Bool(*flag)),
+        }
+    }
+
+    /// The integer, if this is one. Booleans are not.
+    pub fn as_i64(&self) -> Option<i64> {
+        match self {
+            Self::Int(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    /// Any number as a float. Booleans are not numbers here.
+    pub fn as_f64(&self) -> Option<f64> {
+        match self {
+            Self::Int(number) => Some(*number as f64),
+            Self::BigInt(number) => number.to_f64(),
+            Self::Float(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    /// The text with its origin, if this is text.
+    pub fn as_text(&self) -> Option<&Text> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The text, if this is text.
+    pub fn as_str(&self) -> Option<&str> {
+        self.as_text().map(Text::as_str)
+    }
+
+    /// The items, if this is a list or a tuple.
+    pub fn as_list(&self) -> Option<&List> {
+        match self {
+            Self::List(items) | Self::Tuple(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// The mapping, if this is one.
+    pub fn as_map(&self) -> Option<&Map> {
+        match self {
+            Self::Map(map) => Some(map),
+            _ => None,
+        }
+    }
+
+    /// The mapping, to change it, if this is one.
+    pub fn as_map_mut(&mut self) -> Option<&mut Map> {
+        match self {
+            Self::Map(map) => Some(map),
+            _ => None,
+        }
+    }
+
+    /// The object, if this is one of type `T`.
+    pub fn downcast<T: Object>(&self) -> Option<&T> {
+        match self {
+            Self::Object(object) => (&**object as &dyn std::any::Any).downcast_ref(),
+            _ => None,
+        }
+    }
+
+    /// The entry `key` of a mapping.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.as_map()?.get(key)
+    }
+
+    /// The value at the end of a path of mapping keys.
+    pub fn at(&self, path: &[&str]) -> Option<&Self> {
+        path.iter().try_fold(self, |value, key| value.get(key))
+    }
+
+    /// The text at the end of a path of mapping keys.
+    pub fn str_at(&self, path: &[&str]) -> Option<&str> {
+        self.at(path)?.as_str()
+    }
+
+    /// Python's `str()`, which shares text that is text already.
+    pub fn to_text(&self) -> Text {
+        match self {
+            Self::Text(text) => text.clone(),
+            other => Text::new(other.to_string(), other.origin()),
+        }
+    }
+
+    /// The name of the Python type.
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Self::None => "NoneType",
+            Self::Bool(_) => "bool",
+            Self::Int(_) | Self::BigInt(_) => "int",
+            Self::Float(_) => "float",
+            Self::Text(_) => "str",
+            Self::List(_) => "list",
+            Self::Tuple(_) => "tuple",
+            Self::Map(_) => "dict",
+            Self::Object(object) => object.type_name(),
+            Self::Undefined(_) => "AnsibleUndefined",
+        }
+    }
+
+    /// The least trusted origin of any text inside. Containers remember it.
+    pub fn origin(&self) -> Origin {
+        containers::Summary::of(self).origin()
+    }
+
+    /// Whether templating could change this value: it holds a template, an object or an undefined value.
+    /// Containers remember it.
+    pub fn needs_templating(&self) -> bool {
+        containers::Summary::of(self).needs_templating()
+    }
+
+    /// This value with all its text, keys included, trusted no more than `origin`.
+    #[must_use]
+    pub fn marked(&self, origin: Origin) -> Self {
+        if !containers::Summary::of(self).has_text_more_trusted_than(origin) {
+            return self.clone();
+        }
+        let mark_all = |items: &List| items.iter().map(|item| item.marked(origin)).collect();
+        match self {
+            Self::Text(text) => Self::Text(text.marked(origin)),
+            Self::List(items) => Self::List(mark_all(items)),
+            Self::Tuple(items) => Self::Tuple(mark_all(items)),
+            Self::Map(map) => {
+                Self::Map(map.iter().map(|(key, item)| (key.marked(origin), item.marked(origin))).collect())
+            }
+            other => other.clone(),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Text that knows where it came from.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+
+/// Where text came from, from most to least trusted.
+///
+/// Whatever a template renders takes the least trusted origin of all that it read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Origin {
+    /// The operator's own files. It is a template with every right.
+    #[default]
+    Role,
+    /// An object's spec. It is a template that may call no lookup or Python plugin.
+    Spec,
+    /// Results, lookups and `!unsafe` text: never a template. Ansible calls this "unsafe".
+    Data,
+}
+
+/// Shared, immutable text. Comparisons ignore its origin.
+#[derive(Clone, Default)]
+pub struct Text {
+    content: Arc<str>,
+    origin: Origin,
+}
+
+impl Text {
+    /// Text of the given origin.
+    pub fn new(content: impl Into<Arc<str>>, origin: Origin) -> Self {
+        Self { content: content.into(), origin }
+    }
+
+    /// Text that is never a template.
+    pub fn data(content: impl Into<Arc<str>>) -> Self {
+        Self::new(content, Origin::Data)
+    }
+
+    /// The characters.
+    pub fn as_str(&self) -> &str {
+        &self.content
+    }
+
+    /// Where it came from.
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    /// This text, trusted no more than `origin`.
+    #[must_use]
+    pub fn marked(&self, origin: Origin) -> Self {
+        Self { content: self.content.clone(), origin: self.origin.max(origin) }
+    }
+
+    /// Whether it holds `{{`, `{%` or `{#`, whatever its origin.
+    pub fn has_template_syntax(&self) -> bool {
+        let bytes = self.content.as_bytes();
+        self.content.match_indices('{').any(|(at, _)| matches!(bytes.get(at + 1), Some(b'{' | b'%' | b'#')))
+    }
+
+    /// Whether templating would evaluate it.
+    pub fn is_template(&self) -> bool {
+        self.origin != Origin::Data && self.has_template_syntax()
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.content
+    }
+}
+
+impl AsRef<str> for Text {
+    fn as_ref(&self) -> &str {
+        self
+    }
+}
+
+impl Borrow<str> for Text {
+    fn borrow(&self) -> &str {
+        self
+    }
+}
+
+impl From<&str> for Text {
+    fn from(content: &str) -> Self {
+        Self::new(content, Origin::Role)
+    }
+}
+
+impl From<String> for Text {
+    fn from(content: String) -> Self {
+        Self::new(content, Origin::Role)
+    }
+}
+
+impl PartialEq for Text {
+    fn eq(&self, other: &Self) -> bool {
+        self.content == other.content
+    }
+}
+
+impl Eq for Text {}
+
+impl PartialOrd for Text {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Text {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.content.cmp(&other.content)
+    }
+}
+
+impl Hash for Text {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self)
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), f)
+    }
+}

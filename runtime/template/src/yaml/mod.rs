@@ -1,0 +1,76 @@
+//! YAML 1.1 as PyYAML reads it and libyaml writes it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::{Error, Location, Origin, Result, Value};
+
+/// A value with the place where it was written, and the places of its children.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// The whole value. Aliases and merge keys are resolved.
+    pub value: Value,
+    /// Where it starts.
+    pub location: Location,
+    /// The same children as in `value`, with their places.
+    pub children: Children,
+}
+
+/// The children of a [`Node`].
+#[derive(Clone, Debug)]
+pub enum Children {
+    /// A scalar has none.
+    None,
+    /// A sequence's items.
+    Items(Arc<[Node]>),
+    /// A mapping's keys and values. Of duplicate keys only the winner is here.
+    Entries(Arc<[(Node, Node)]>),
+}
+
+impl Node {
+    /// The items, if this is a sequence.
+    pub fn items(&self) -> Option<&[Node]> {
+        match &self.children {
+            Children::Items(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// The keys and values, if this is a mapping.
+    pub fn entries(&self) -> Option<&[(Node, Node)]> {
+        match &self.children {
+            Children::Entries(entries) => Some(entries),
+            _ => None,
+        }
+    }
+
+    /// The value under a text key.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entries()?.iter().find(|(name, _)| name.value.as_str() == Some(key)).map(|(_, node)| node)
+    }
+}
+
+fn pending<T>() -> Result<T> {
+    Err(Error::syntax("YAML cannot be read yet"))
+}
+
+/// Reads a playbook, task or variable file as Ansible does: JSON first, else one YAML document, with `!unsafe` and
+/// `!vault`. An empty file gives `None` as its value.
+pub fn load_file(_text: &str, _file: &Arc<Path>) -> Result<Node> {
+    pending()
+}
+
+/// PyYAML's `safe_load`. All text gets the origin `origin`.
+pub fn parse(_text: &str, _origin: Origin) -> Result<Value> {
+    pending()
+}
+
+/// PyYAML's `safe_load_all`. All text gets the origin `origin`.
+pub fn parse_all(_text: &str, _origin: Origin) -> Result<Vec<Value>> {
+    pending()
+}
+
+/// Block-style YAML with an indent of two and keys in their own order, for people to read.
+pub fn dump(_value: &Value) -> Result<String> {
+    pending()
+}
