@@ -1,0 +1,13 @@
+//! The modules and lookups of `ansible.builtin` that work through the plugin interface.
+//!
+//! Those that steer a run or set its variables, such as `include_tasks` and `set_fact`, are part of the runner.
+
+mod lookups;
+mod modules;
+
+use crate::Registry;
+
+pub(crate) fn register(registry: &mut Registry) {
+    modules::register(registry);
+    lookups::register(registry);
+}

@@ -1,0 +1,151 @@
+//! Reads users' files, and keeps what was made of them for later runs.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use rolecall_template::{Error, ErrorKind, Location, Result, TemplateFile, vault};
+
+/// The largest file that is read whole. The largest in 33 public operators has under 1 MiB.
+pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
+/// Roles can make up file names at run time, so a cache that passes this many entries starts again.
+const MAX_CACHED_FILES: usize = 10_000;
+
+/// The error for a file that cannot be read.
+pub(crate) fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
+    Error::new(ErrorKind::File, format!("cannot read {}: {cause}", path.display()))
+}
+
+/// The bytes of a file, decrypted if it is a vault.
+pub(crate) fn read_bytes(path: &Path, passwords: &[Vec<u8>]) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| unreadable(path, &cause))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::limit(format!(
+            "{} passes the file size limit of {} MiB",
+            path.display(),
+            MAX_FILE_BYTES >> 20
+        )));
+    }
+    if vault::is_encrypted(&bytes) {
+        return vault::decrypt(&bytes, passwords)
+            .map_err(|error| error.map_message(|cause| format!("{}: {cause}", path.display())));
+    }
+    Ok(bytes)
+}
+
+/// The text of a file, decrypted if it is a vault.
+pub(crate) fn read_text(path: &Path, passwords: &[Vec<u8>]) -> Result<String> {
+    String::from_utf8(read_bytes(path, passwords)?).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = valid.iter().filter(|byte| **byte == b'\n').count() as u32 + 1;
+        Error::syntax("the file is not UTF-8 text").at(&Location { file: path.into(), line, column: 0 })
+    })
+}
+
+/// `path` with `~` and `$VARIABLES` expanded, as Ansible treats path arguments.
+pub fn expand_path(path: &str) -> PathBuf {
+    let path = expand_variables(path);
+    match (path.strip_prefix('~'), std::env::home_dir()) {
+        (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with('/') => {
+            format!("{}{rest}", home.display()).into()
+        }
+        _ => path.into(),
+    }
+}
+
+/// `text` with each `$NAME` and `${NAME}` that is set in the environment replaced by its value.
+pub fn expand_variables(text: &str) -> String {
+    let mut expanded = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once('$') {
+        let (name, tail) = match after.strip_prefix('{').and_then(|inner| inner.split_once('}')) {
+            Some(braced) => braced,
+            None => after.split_at(after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len())),
+        };
+        expanded.push_str(before);
+        let (value, next) = std::env::var(name).map_or_else(|_| ("$".to_owned(), after), |value| (value, tail));
+        expanded.push_str(&value);
+        rest = next;
+    }
+    expanded + rest
+}
+
+/// An absolute path without `.` and `..`. Links are not followed.
+pub fn normalize_path(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in std::path::absolute(path).unwrap_or_else(|_| path.into()).components() {
+        match component {
+            Component::ParentDir => drop(normal.pop()),
+            other => normal.push(other),
+        }
+    }
+    normal
+}
+
+/// What tells one version of a file from the next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    /// File times move in steps of a clock tick, so a file this young may change again without showing it.
+    const SETTLED_AFTER_SECONDS: i64 = 2;
+
+    fn of(path: &Path) -> Result<Option<Self>> {
+        let metadata = path.metadata().map_err(|cause| unreadable(path, &cause))?;
+        let settled = jiff::Timestamp::now().as_second() - metadata.ctime() >= Self::SETTLED_AFTER_SECONDS;
+        Ok(settled.then(|| Self {
+            inode: metadata.ino(),
+            size: metadata.size(),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        }))
+    }
+}
+
+struct Cached<T> {
+    stamp: Option<Stamp>,
+    text: String,
+    made: T,
+}
+
+/// What was made of each file. Roles write files and then read them, so an entry is checked against the disk.
+pub(crate) struct FileCache<T>(RwLock<HashMap<PathBuf, Cached<T>>>);
+
+impl<T> Default for FileCache<T> {
+    fn default() -> Self {
+        Self(RwLock::default())
+    }
+}
+
+impl<T: Clone> FileCache<T> {
+    pub(crate) fn get(&self, path: &Path, passwords: &[Vec<u8>], make: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        let stamp = Stamp::of(path)?;
+        if let Some(cached) = self.0.read().get(path).filter(|cached| stamp.is_some() && cached.stamp == stamp) {
+            return Ok(cached.made.clone());
+        }
+        let text = read_text(path, passwords)?;
+        let unchanged = self.0.read().get(path).filter(|cached| cached.text == text).map(|cached| cached.made.clone());
+        let made = unchanged.map_or_else(|| make(&text), Ok)?;
+        let mut entries = self.0.write();
+        if entries.len() >= MAX_CACHED_FILES {
+            entries.clear();
+        }
+        entries.insert(path.into(), Cached { stamp, text, made: made.clone() });
+        Ok(made)
+    }
+}
+
+/// The files that an engine has read.
+#[derive(Default)]
+pub(crate) struct Files {
+    pub(crate) templates: FileCache<Arc<TemplateFile>>,
+}

@@ -1,0 +1,23 @@
+//! Loads and runs Ansible plays, roles and tasks natively.
+//!
+//! An [`Engine`] reads each file once and shares it with every run. A run blocks its thread, tells an [`Observer`]
+//! what happens and ends in a [`Report`]. Modules and lookups come from a [`Registry`].
+
+pub mod builtin;
+mod control;
+mod engine;
+mod files;
+mod options;
+mod plugin;
+mod report;
+mod secrets;
+mod settings;
+
+pub use control::{Control, Interruption, Waited};
+pub use engine::{Engine, Entry};
+pub use files::{expand_path, expand_variables, normalize_path};
+pub use options::{ChildEnvironment, Extensions, RunOptions};
+pub use plugin::*;
+pub use report::{Event, Failure, Observer, Outcome, Recap, Report, Stage, TaskInfo, TaskStatus};
+pub use secrets::Secrets;
+pub use settings::{Gathering, Settings};

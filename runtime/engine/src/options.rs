@@ -1,0 +1,65 @@
+//! What differs from one run to the next.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use rolecall_template::{Map, Result};
+
+use crate::{Control, Observer, Secrets};
+
+/// Supplies the variables that a run's child processes get on top of this process's.
+pub trait ChildEnvironment: Send + Sync {
+    /// The variables. It is asked only when a process starts, so it may set things up then.
+    fn variables(&self) -> Result<Vec<(String, String)>>;
+}
+
+/// State of one run that belongs to modules from other crates, found by its type.
+#[derive(Clone, Default)]
+pub struct Extensions(Vec<Arc<dyn Any + Send + Sync>>);
+
+impl Extensions {
+    /// Adds a value.
+    pub fn insert<T: Any + Send + Sync>(&mut self, value: Arc<T>) {
+        self.0.push(value);
+    }
+
+    /// The latest value of type `T`.
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.0.iter().rev().find_map(|value| value.downcast_ref())
+    }
+}
+
+/// The inputs of one run.
+#[derive(Clone, Default)]
+pub struct RunOptions {
+    /// Variables that beat all others.
+    pub extra_vars: Map,
+    /// Variables that all others beat, role defaults included.
+    pub fallback_vars: Map,
+    /// Variables of the host, as an inventory gives them. They also replace `inventory_file` and `inventory_dir`.
+    pub host_vars: Map,
+    /// Whether to change nothing: `--check`.
+    pub check_mode: bool,
+    /// `--diff`.
+    pub diff_mode: bool,
+    /// `--tags`; none means all.
+    pub tags: Vec<String>,
+    /// `--skip-tags`.
+    pub skip_tags: Vec<String>,
+    /// `--force-handlers`.
+    pub force_handlers: bool,
+    /// The number of `-v`.
+    pub verbosity: u8,
+    /// Whether a fact that is read before its `set_fact` may be computed early.
+    pub early_facts: bool,
+    /// Stops and wakes the run.
+    pub control: Arc<Control>,
+    /// Gathers what must be masked.
+    pub secrets: Arc<Secrets>,
+    /// Follows the run.
+    pub observer: Option<Arc<dyn Observer>>,
+    /// More variables for child processes.
+    pub child_environment: Option<Arc<dyn ChildEnvironment>>,
+    /// State for modules from other crates.
+    pub extensions: Extensions,
+}

@@ -1,0 +1,91 @@
+//! What modules and lookups implement, and what they are given.
+
+mod arguments;
+mod coerce;
+mod context;
+mod registry;
+mod spec;
+
+use rolecall_template::{Error, Map, Result, Value, map};
+
+pub use arguments::Args;
+pub use context::Context;
+pub(crate) use context::Site;
+pub use registry::{ForeignPlugins, PluginSearch, Registry};
+pub use spec::{ArgSpec, Param, ParamType};
+
+/// What a module gives back. The engine adds `changed: false` where it is missing, fails the task on a non-zero
+/// `rc` unless `failed` is there, sets any `ansible_facts`, and marks all text as data.
+pub type ModuleResult = std::result::Result<Map, ModuleError>;
+
+/// Why a module did not succeed.
+#[derive(Debug)]
+pub enum ModuleError {
+    /// It failed with this result, which holds at least `msg`: Ansible's `fail_json`.
+    Failed(Map),
+    /// A template, file or wait failed.
+    Error(Error),
+}
+
+impl ModuleError {
+    /// A failure with only a message.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self::Failed(map! { "msg" => message.into() })
+    }
+
+    /// This failure with one more field in its result.
+    #[must_use]
+    pub fn with(self, key: &str, value: impl Into<Value>) -> Self {
+        match self {
+            Self::Failed(result) => Self::Failed(result.with(key, value)),
+            error @ Self::Error(_) => error,
+        }
+    }
+}
+
+impl From<Error> for ModuleError {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+/// Something that a task can run.
+pub trait Module: Send + Sync {
+    /// Its parameters. The engine checks a task's arguments against them.
+    fn spec(&self) -> &ArgSpec;
+
+    /// Does the work, blocking the run's thread.
+    fn run(&self, args: &Args, context: &Context<'_>) -> ModuleResult;
+}
+
+/// A module made of a spec and a function.
+pub fn module<F>(spec: ArgSpec, run: F) -> impl Module
+where
+    F: Fn(&Args, &Context<'_>) -> ModuleResult + Send + Sync,
+{
+    struct FunctionModule<F>(ArgSpec, F);
+
+    impl<F: Fn(&Args, &Context<'_>) -> ModuleResult + Send + Sync> Module for FunctionModule<F> {
+        fn spec(&self) -> &ArgSpec {
+            &self.0
+        }
+
+        fn run(&self, args: &Args, context: &Context<'_>) -> ModuleResult {
+            (self.1)(args, context)
+        }
+    }
+
+    FunctionModule(spec, run)
+}
+
+/// Something that `lookup`, `query` and `with_*` can call.
+pub trait Lookup: Send + Sync {
+    /// Gives the values for `terms`. `options` are the keyword arguments, apart from `wantlist` and `errors`.
+    fn run(&self, terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>>;
+}
+
+impl<F: Fn(&[Value], &Map, &Context<'_>) -> Result<Vec<Value>> + Send + Sync> Lookup for F {
+    fn run(&self, terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
+        self(terms, options, context)
+    }
+}
