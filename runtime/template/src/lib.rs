@@ -9,6 +9,7 @@ mod environment;
 mod error;
 pub mod filters;
 pub mod json;
+pub mod objects;
 pub mod regex;
 mod scope;
 mod suggest;

@@ -1,9 +1,17 @@
 //! YAML 1.1 as PyYAML reads it and libyaml writes it.
 
+mod compose;
+mod emit;
+mod scalar;
+pub(crate) mod tree;
+
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::{Error, Location, Origin, Result, Value};
+use compose::{Composer, Dialect};
+pub use emit::{DumpOptions, dump_with};
+
+use crate::{Location, Origin, Result, Value, json};
 
 /// A value with the place where it was written, and the places of its children.
 #[derive(Clone, Debug)]
@@ -50,27 +58,38 @@ impl Node {
     }
 }
 
-fn pending<T>() -> Result<T> {
-    Err(Error::syntax("YAML cannot be read yet"))
-}
-
 /// Reads a playbook, task or variable file as Ansible does: JSON first, else one YAML document, with `!unsafe` and
 /// `!vault`. An empty file gives `None` as its value.
-pub fn load_file(_text: &str, _file: &Arc<Path>) -> Result<Node> {
-    pending()
+pub fn load_file(text: &str, file: &Arc<Path>) -> Result<Node> {
+    let text = without_mark(text);
+    match json::load_file(text, file) {
+        Ok(node) => Ok(node),
+        Err(_) => Composer::new(text, Origin::Role, Dialect::Ansible, file).single(),
+    }
 }
 
 /// PyYAML's `safe_load`. All text gets the origin `origin`.
-pub fn parse(_text: &str, _origin: Origin) -> Result<Value> {
-    pending()
+pub fn parse(text: &str, origin: Origin) -> Result<Value> {
+    Composer::new(without_mark(text), origin, Dialect::Safe, &()).single()
 }
 
 /// PyYAML's `safe_load_all`. All text gets the origin `origin`.
-pub fn parse_all(_text: &str, _origin: Origin) -> Result<Vec<Value>> {
-    pending()
+pub fn parse_all(text: &str, origin: Origin) -> Result<Vec<Value>> {
+    Composer::new(without_mark(text), origin, Dialect::Safe, &()).all()
 }
 
 /// Block-style YAML with an indent of two and keys in their own order, for people to read.
-pub fn dump(_value: &Value) -> Result<String> {
-    pending()
+pub fn dump(value: &Value) -> Result<String> {
+    let options = DumpOptions {
+        flow: Some(false),
+        sort_keys: false,
+        width: Some(-1),
+        literal_blocks: true,
+        ..Default::default()
+    };
+    dump_with(value, &options)
+}
+
+fn without_mark(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
 }
