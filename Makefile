@@ -1,0 +1,34 @@
+# Each target installs what it needs, beyond Rust, into the ignored folder .tools/.
+
+CARGO ?= cargo
+TARGET_DIR = $(or $(CARGO_TARGET_DIR),target)
+
+.DEFAULT_GOAL := help
+.PHONY: help build test demo lint bench servers
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build target/release/ansible-operator
+	$(CARGO) build --locked --release --package rolecall
+
+test: servers ## Run all tests, or with ONLY=text those whose name has it
+	$(CARGO) build --locked --workspace
+	python=$$(scripts/python-env.sh test) && PATH="$$python:$$PATH" $(CARGO) test --locked --workspace --no-fail-fast $(ONLY)
+
+demo: servers ## Watch our operator at work on a throwaway control plane
+	$(CARGO) build --locked --workspace
+	@$(TARGET_DIR)/debug/rolecall-demo
+
+lint: ## Check formatting, lints and types, in Rust and Python
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
+	python=$$(scripts/python-env.sh lint) && "$$python/ruff" check && "$$python/ruff" format --check && "$$python/mypy"
+
+bench: servers ## Measure speed and memory; AGAINST=path adds another ansible-operator, ARGS=--help lists options
+	$(CARGO) build --locked --release --workspace
+	python=$$(scripts/python-env.sh bench) && PATH="$$python:$$PATH" \
+		$(TARGET_DIR)/release/rolecall-bench $(if $(AGAINST),--against "$(AGAINST)") $(ARGS)
+
+servers:
+	@for program in etcd kube-apiserver kubectl; do scripts/kube-tool.sh $$program >/dev/null || exit; done

@@ -1,0 +1,3 @@
+//! Tests on a real control plane. They are one binary, so that they share one API server.
+
+mod harness;
