@@ -7,7 +7,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use rolecall_template::{Error, ErrorKind, Location, Result, TemplateFile, vault};
+use rolecall_template::{Error, ErrorKind, Location, Map, Result, TemplateFile, vault};
+
+use crate::model::{PlaybookItem, Role, RoleFiles, Step};
 
 /// The largest file that is read whole. The largest in 33 public operators has under 1 MiB.
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -148,4 +150,8 @@ impl<T: Clone> FileCache<T> {
 #[derive(Default)]
 pub(crate) struct Files {
     pub(crate) templates: FileCache<Arc<TemplateFile>>,
+    pub(crate) playbooks: FileCache<Arc<[PlaybookItem]>>,
+    pub(crate) tasks: FileCache<Arc<[Step]>>,
+    pub(crate) variables: FileCache<Map>,
+    pub(crate) roles: RwLock<HashMap<(PathBuf, RoleFiles), Arc<Role>>>,
 }

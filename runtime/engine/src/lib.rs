@@ -7,6 +7,8 @@ pub mod builtin;
 mod control;
 mod engine;
 mod files;
+mod load;
+pub mod model;
 mod options;
 mod plugin;
 mod report;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use rolecall_template::{Location, Map, Text, Value};
+use rolecall_template::{Error, ErrorKind, Location, Map, Text, Value};
 
 use crate::Interruption;
 
@@ -128,6 +128,13 @@ pub enum Stage {
     Setup,
     /// A task failed (2).
     Task,
+}
+
+impl Stage {
+    /// The stage at which an error outside any task stops a run.
+    pub fn of(error: &Error) -> Self {
+        if error.kind() == ErrorKind::Syntax { Self::Parsing } else { Self::Setup }
+    }
 }
 
 /// Why a run failed. It holds no secret.

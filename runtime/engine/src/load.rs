@@ -1,0 +1,189 @@
+//! Finds and reads playbooks, task files, variable files and roles, each once.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rolecall_template::yaml::{self, Node};
+use rolecall_template::{Error, ErrorKind, Map, Result, Text, Value, map};
+
+use crate::files::unreadable;
+use crate::model::{PlaybookItem, Role, RoleFiles, RoleMeta, Step, Task, parse_key_values};
+use crate::{Engine, TaskInfo, expand_path, normalize_path};
+
+/// The endings of variable and task files, in the order that they are tried.
+const EXTENSIONS: [&str; 3] = [".yml", ".yaml", ".json"];
+/// The folders in which a role or playbook keeps Python plugins.
+const PLUGIN_FOLDERS: [&str; 6] =
+    ["library", "action_plugins", "filter_plugins", "test_plugins", "lookup_plugins", "module_utils"];
+
+pub(crate) fn has_plugins(folder: &Path) -> bool {
+    PLUGIN_FOLDERS.iter().any(|name| folder.join(name).is_dir())
+}
+
+/// `folder/name` with the first ending that exists. A name that was given is tried as it is first.
+fn find_entry(folder: &Path, name: Option<&str>, accept: fn(&Path) -> bool) -> Result<Option<PathBuf>> {
+    let stem = name.unwrap_or("main");
+    let endings = name.map(|_| "").into_iter().chain(EXTENSIONS).chain([""]);
+    match (endings.map(|ending| folder.join(format!("{stem}{ending}"))).find(|path| accept(path)), name) {
+        (None, Some(name)) => Err(Error::new(ErrorKind::File, format!("there is no '{name}' in {}", folder.display()))),
+        (found, _) => Ok(found.map(|path| normalize_path(&path))),
+    }
+}
+
+/// The variable files in and below `folder`, in the order of their names.
+fn variable_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let is_visible = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0 || !(name.starts_with('.') || name.ends_with('~'))
+    };
+    let mut files = Vec::new();
+    for entry in
+        walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible)
+    {
+        let path = entry.map_err(|cause| unreadable(folder, &cause.into()))?.into_path();
+        let is_known = path.extension().is_none_or(|ending| EXTENSIONS.iter().any(|known| known[1..] == *ending));
+        if path.is_file() && (is_known || path == folder) {
+            files.push(path);
+        }
+    }
+    Ok(files)
+}
+
+/// Adds the line of source to an error that has only its number.
+fn quoting(error: Error, text: &str) -> Error {
+    let line = error.location().and_then(|location| text.lines().nth((location.line as usize).checked_sub(1)?));
+    match line {
+        Some(line) => error.with_source_text(line),
+        None => error,
+    }
+}
+
+fn parse<T>(text: &str, path: &Path, build: impl FnOnce(&Node) -> Result<T>) -> Result<T> {
+    build(&yaml::load_file(text, &path.into())?).map_err(|error| quoting(error, text))
+}
+
+fn variables_of(node: &Node) -> Result<Map> {
+    match &node.value {
+        Value::Map(variables) => Ok(variables.clone()),
+        Value::None => Ok(Map::new()),
+        other => Err(Error::syntax(format!("a variables file must hold a mapping, not {}", other.type_name()))
+            .at(&node.location)),
+    }
+}
+
+impl Engine {
+    fn passwords(&self) -> &[Vec<u8>] {
+        &self.settings.template.vault_passwords
+    }
+
+    pub(crate) fn playbook(&self, path: &Path) -> Result<Arc<[PlaybookItem]>> {
+        self.files
+            .playbooks
+            .get(path, self.passwords(), |text| parse(text, path, |node| Ok(PlaybookItem::list(node)?.into())))
+    }
+
+    pub(crate) fn task_file(&self, path: &Path) -> Result<Arc<[Step]>> {
+        let read = |node: &Node| Ok(Step::list(node, "a task file")?.into());
+        self.files.tasks.get(path, self.passwords(), |text| parse(text, path, read))
+    }
+
+    pub(crate) fn variables_file(&self, path: &Path) -> Result<Map> {
+        self.files.variables.get(path, self.passwords(), |text| parse(text, path, variables_of))
+    }
+
+    /// The variables of the file or folder called `name` in `folder`; of `main` if there is no name.
+    pub(crate) fn variables_entry(&self, folder: &Path, name: Option<&str>) -> Result<Map> {
+        let mut all = Map::new();
+        if let Some(entry) = find_entry(folder, name, Path::exists)? {
+            for file in variable_files(&entry)? {
+                self.combine(&mut all, &self.variables_file(&file)?);
+            }
+        }
+        Ok(all)
+    }
+
+    /// Lays `upper` over `lower`, by the `hash_behaviour` setting.
+    pub(crate) fn combine(&self, lower: &mut Map, upper: &Map) {
+        if self.settings.merge_hashes { merge(lower, upper) } else { lower.update(upper) }
+    }
+
+    /// Reads the values of ansible-playbook's `-e`: `key=value` pairs, YAML or JSON, or `@FILE`.
+    pub fn extra_vars(&self, arguments: &[String]) -> Result<Map> {
+        let mut all = Map::new();
+        for argument in arguments {
+            let variables = if let Some(file) = argument.strip_prefix('@') {
+                self.variables_file(&normalize_path(&expand_path(file)))?
+            } else if argument.starts_with(['{', '[']) {
+                parse(argument, Path::new("--extra-vars"), variables_of)?
+            } else {
+                parse_key_values(argument, false)?
+            };
+            self.combine(&mut all, &variables);
+        }
+        Ok(all)
+    }
+
+    /// The role in `path`. Its folder is searched only once.
+    pub(crate) fn role(&self, path: &Path, files: &RoleFiles) -> Result<Arc<Role>> {
+        let key = (path.to_owned(), files.clone());
+        if let Some(role) = self.files.roles.read().get(&key) {
+            return Ok(role.clone());
+        }
+        let steps =
+            |folder: &str, name: &Option<Text>| match find_entry(&path.join(folder), name.as_deref(), Path::is_file)? {
+                Some(file) => self.task_file(&file),
+                None => Ok(Arc::default()),
+            };
+        let meta = self.meta_file(path, "main", RoleMeta::parse)?.unwrap_or_default();
+        let specs = self.meta_file(path, "argument_specs", |node| Ok(node.get("argument_specs").cloned()))?;
+        let role = Arc::new(Role {
+            path: path.into(),
+            files: files.clone(),
+            defaults: self.variables_entry(&path.join("defaults"), files.defaults.as_deref())?,
+            vars: self.variables_entry(&path.join("vars"), files.vars.as_deref())?,
+            validation: specs
+                .unwrap_or_else(|| meta.argument_specs.clone())
+                .and_then(|specs| validation(&specs, path, files)),
+            tasks: steps("tasks", &files.tasks)?,
+            handlers: steps("handlers", &files.handlers)?,
+            has_plugins: has_plugins(path),
+            meta,
+        });
+        self.files.roles.write().insert(key, role.clone());
+        Ok(role)
+    }
+
+    fn meta_file<T>(&self, role: &Path, name: &str, build: impl FnOnce(&Node) -> Result<T>) -> Result<Option<T>> {
+        let file = find_entry(&role.join("meta"), Some(name), Path::is_file).unwrap_or_default();
+        file.map(|file| parse(&crate::files::read_text(&file, self.passwords())?, &file, build)).transpose()
+    }
+}
+
+/// The task that checks a role's arguments against the spec of its entry point.
+fn validation(specs: &Node, role: &Path, files: &RoleFiles) -> Option<Step> {
+    let entry_point = files.tasks.as_deref().unwrap_or("main");
+    let spec = specs.get(entry_point).filter(|spec| spec.value.is_truthy())?;
+    let summary = spec.value.get("short_description").map(|text| format!(" - {text}")).unwrap_or_default();
+    let info = TaskInfo {
+        name: format!("Validating arguments against arg spec '{entry_point}'{summary}").into(),
+        action: "ansible.builtin.validate_argument_spec".into(),
+        role: None,
+        location: spec.location.clone(),
+    };
+    let name = role.file_name().map(Path::new);
+    let args = map! {
+        "argument_spec" => spec.value.get("options").cloned().unwrap_or_else(|| Map::new().into()),
+        "validate_args_context" => map! { "type" => "role", "name" => name, "argument_spec_name" => entry_point, "path" => role },
+    };
+    Some(Step::Task(Arc::new(Task::implicit(info, args))))
+}
+
+/// Lays `upper` over `lower`, merging the mappings that both hold.
+pub(crate) fn merge(lower: &mut Map, upper: &Map) {
+    for (key, value) in upper {
+        match (lower.edit().get_mut(key), value) {
+            (Some(Value::Map(below)), Value::Map(above)) => merge(below, above),
+            _ => drop(lower.insert(key, value)),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Playbooks, roles and tasks as their files describe them. Nothing here depends on a run's variables.
+
+mod free_form;
+mod keywords;
+mod play;
+mod role;
+mod task;
+
+use rolecall_template::yaml::Node;
+use rolecall_template::{Error, Result, Value};
+
+pub use free_form::parse_key_values;
+pub(crate) use free_form::unquote;
+pub use keywords::Keywords;
+pub(crate) use play::{Play, PlaybookItem};
+pub(crate) use role::{Role, RoleFiles, RoleMeta, RoleUse};
+pub use task::{Action, Block, Loop, Step, Task};
+
+/// The entries of a mapping, with text keys. `what` names it in the error.
+fn entries<'a>(node: &'a Node, what: &str) -> Result<Vec<(&'a str, &'a Node, &'a Node)>> {
+    let found = node.value.type_name();
+    let entries = node
+        .entries()
+        .ok_or_else(|| Error::syntax(format!("{what} must be a mapping, not {found}")).at(&node.location))?;
+    let named = entries.iter().map(|(key, value)| match key.value.as_str() {
+        Some(name) => Ok((name, key, value)),
+        None => Err(Error::syntax(format!("{:?} is not a valid keyword for {what}", key.value)).at(&key.location)),
+    });
+    named.collect()
+}
+
+/// The items of a sequence, where nothing counts as none. `what` names it in the error.
+fn items<'a>(node: &'a Node, what: &str) -> Result<&'a [Node]> {
+    match node.items() {
+        Some(items) => Ok(items),
+        None if node.value.is_none() => Ok(&[]),
+        None => Err(Error::syntax(format!("{what} must be a list, not {}", node.value.type_name())).at(&node.location)),
+    }
+}
+
+/// A list's items, nothing for null, or the one value.
+pub(crate) fn listed(value: &Value) -> &[Value] {
+    match value {
+        Value::None => &[],
+        Value::List(items) | Value::Tuple(items) => items,
+        single => std::slice::from_ref(single),
+    }
+}
+
+/// Whether `name` may name a variable.
+pub(crate) fn is_identifier(name: &str) -> bool {
+    const PYTHON_KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else \
+        except finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
+    name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && (name.len() > "continue".len() || !PYTHON_KEYWORDS.split(' ').any(|keyword| keyword == name))
+}

@@ -1,0 +1,392 @@
+//! Tasks and blocks.
+
+use std::sync::Arc;
+
+use rolecall_template::yaml::Node;
+use rolecall_template::{Error, Map, Result, Text, Value, did_you_mean};
+
+use super::{Keywords, entries, is_identifier, items, listed, parse_key_values};
+use crate::{ArgSpec, TaskInfo};
+
+const BLOCK_KEYWORDS: [&str; 4] = ["block", "rescue", "always", "name"];
+const TASK_KEYWORDS: [&str; 15] = [
+    "name",
+    "action",
+    "local_action",
+    "args",
+    "register",
+    "loop",
+    "loop_control",
+    "until",
+    "retries",
+    "delay",
+    "changed_when",
+    "failed_when",
+    "async",
+    "poll",
+    "listen",
+];
+/// What `include_tasks` and `include_role` may carry beside a loop. Other keywords belong under `apply`.
+const INCLUDE_KEYWORDS: [&str; 15] = [
+    "name",
+    "action",
+    "args",
+    "register",
+    "loop",
+    "loop_control",
+    "listen",
+    "collections",
+    "debugger",
+    "ignore_errors",
+    "no_log",
+    "run_once",
+    "tags",
+    "timeout",
+    "vars",
+];
+const LOOP_CONTROLS: [&str; 7] =
+    ["loop_var", "index_var", "label", "pause", "extended", "extended_allitems", "break_when"];
+const COMMANDS: [&str; 4] = ["command", "shell", "raw", "script"];
+
+/// One entry of a task list.
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// A task.
+    Task(Arc<Task>),
+    /// A block.
+    Block(Arc<Block>),
+}
+
+/// Tasks with their error handling.
+#[derive(Debug, Default)]
+pub struct Block {
+    /// What all its tasks inherit.
+    pub keywords: Keywords,
+    /// `block`
+    pub body: Vec<Step>,
+    /// `rescue`
+    pub rescue: Vec<Step>,
+    /// `always`
+    pub always: Vec<Step>,
+}
+
+/// What a task does, as far as the runner must treat it apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Any module that is not named here.
+    Module,
+    /// `set_fact`
+    SetFact,
+    /// `include_vars`
+    IncludeVars,
+    /// `debug`
+    Debug,
+    /// `assert`
+    Assert,
+    /// `meta`
+    Meta,
+    /// `include_tasks`
+    IncludeTasks,
+    /// `import_tasks`
+    ImportTasks,
+    /// The old `include`: an import where it can be one.
+    Include,
+    /// `include_role`
+    IncludeRole,
+    /// `import_role`
+    ImportRole,
+}
+
+impl Action {
+    /// The actions that are no module, because they steer the run.
+    pub const STEERING: [(&'static str, Self); 6] = [
+        ("meta", Self::Meta),
+        ("include_tasks", Self::IncludeTasks),
+        ("import_tasks", Self::ImportTasks),
+        ("include", Self::Include),
+        ("include_role", Self::IncludeRole),
+        ("import_role", Self::ImportRole),
+    ];
+
+    pub(crate) fn named(name: &str) -> Self {
+        match builtin_name(name) {
+            "set_fact" => Self::SetFact,
+            "include_vars" => Self::IncludeVars,
+            "debug" => Self::Debug,
+            "assert" => Self::Assert,
+            name => Self::STEERING.iter().find(|(known, _)| *known == name).map_or(Self::Module, |(_, action)| *action),
+        }
+    }
+
+    /// Whether it loads more tasks when it is reached.
+    pub fn is_include(self) -> bool {
+        matches!(self, Self::IncludeTasks | Self::Include | Self::IncludeRole)
+    }
+
+    /// Whether a module carries it out.
+    pub fn is_module(self) -> bool {
+        !Self::STEERING.iter().any(|(_, action)| *action == self)
+    }
+}
+
+/// `name` without the prefix of Ansible's own collection.
+pub(crate) fn builtin_name(name: &str) -> &str {
+    name.strip_prefix("ansible.builtin.").or_else(|| name.strip_prefix("ansible.legacy.")).unwrap_or(name)
+}
+
+/// `loop` or `with_*`.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    /// The lookup of a `with_*`.
+    pub lookup: Option<Text>,
+    /// The list, or the lookup's terms, as written.
+    pub source: Value,
+}
+
+/// One task. Its values are as written, templates and all.
+#[derive(Clone, Debug)]
+pub struct Task {
+    /// Its name, module and place. The role is filled in when it runs.
+    pub info: TaskInfo,
+    /// What kind of thing it does.
+    pub action: Action,
+    /// Its arguments.
+    pub args: Map,
+    /// A template that gives more arguments, which those in `args` beat.
+    pub computed_args: Option<Value>,
+    /// The keywords that blocks have too.
+    pub keywords: Keywords,
+    /// `register`
+    pub register: Option<Text>,
+    /// Its loop.
+    pub looping: Option<Loop>,
+    /// `loop_control`
+    pub loop_control: Map,
+    /// The keywords that only tasks have, such as `until` and `changed_when`.
+    pub controls: Map,
+}
+
+impl Step {
+    /// Reads a list of tasks and blocks.
+    pub(crate) fn list(node: &Node, what: &str) -> Result<Vec<Self>> {
+        items(node, what)?.iter().filter(|item| !item.value.is_none()).map(Self::parse).collect()
+    }
+
+    fn parse(node: &Node) -> Result<Self> {
+        if ["block", "rescue", "always"].iter().all(|key| node.value.get(key).is_none()) {
+            return Task::parse(node).map(|task| Self::Task(Arc::new(task))).map_err(|error| error.at(&node.location));
+        }
+        let mut block = Block::default();
+        for (name, key, value) in entries(node, "a block")? {
+            match name {
+                "block" => block.body = Self::list(value, "block")?,
+                "rescue" => block.rescue = Self::list(value, "rescue")?,
+                "always" => block.always = Self::list(value, "always")?,
+                _ if name == "name" || block.keywords.take(name, value)? => {}
+                _ => return Err(Keywords::unknown(key, "a block", &BLOCK_KEYWORDS)),
+            }
+        }
+        if block.body.is_empty() && !(block.rescue.is_empty() && block.always.is_empty()) {
+            return Err(Error::syntax("'rescue' and 'always' need a 'block' with tasks").at(&node.location));
+        }
+        Ok(Self::Block(Arc::new(block)))
+    }
+}
+
+impl Task {
+    /// A task that no file holds, such as the one that gathers facts.
+    pub(crate) fn implicit(info: TaskInfo, args: Map) -> Self {
+        Self {
+            action: Action::named(&info.action),
+            info,
+            args,
+            computed_args: None,
+            keywords: Keywords { tags: vec!["always".into()], ..Keywords::default() },
+            register: None,
+            looping: None,
+            loop_control: Map::new(),
+            controls: Map::new(),
+        }
+    }
+
+    fn parse(node: &Node) -> Result<Self> {
+        let info =
+            TaskInfo { name: Text::default(), action: Text::default(), role: None, location: node.location.clone() };
+        let mut task = Self { keywords: Keywords::default(), ..Self::implicit(info, Map::new()) };
+        let mut modules = Vec::new();
+        let entries = entries(node, "a task")?;
+        for &(name, key, value) in &entries {
+            if !task.take(name, value).map_err(|error| error.at(&key.location))? {
+                modules.push((name, key, &value.value));
+            }
+        }
+        match modules[..] {
+            [] => return Err(Error::syntax("this task has no module")),
+            [("action" | "local_action", _, value)] => task.set_spelled_out_action(value)?,
+            [(name, _, value)] => task.set_action(name, value)?,
+            [(first, ..), (second, key, _), ..] => {
+                let hints = [second, first].map(|name| did_you_mean(name, Keywords::names().chain(TASK_KEYWORDS)));
+                let hint = hints.iter().find(|hint| !hint.is_empty()).map_or("", String::as_str);
+                return Err(
+                    Error::syntax(format!("conflicting action statements: {first}, {second}{hint}")).at(&key.location)
+                );
+            }
+        }
+        if matches!(task.action, Action::IncludeTasks | Action::IncludeRole) {
+            let is_allowed =
+                |name: &str| INCLUDE_KEYWORDS.contains(&name) || name == "when" || name.starts_with("with_");
+            if let Some((name, key, _)) = entries.iter().find(|(name, ..)| *name != modules[0].0 && !is_allowed(name)) {
+                let message = format!("'{name}' is not a valid keyword for {}; put it under `apply`", task.info.action);
+                return Err(Error::syntax(message).at(&key.location));
+            }
+        }
+        if task.looping.is_some() && matches!(task.action, Action::ImportTasks | Action::ImportRole) {
+            return Err(Error::syntax(format!("{} cannot loop; use an include", task.info.action)));
+        }
+        task.check_inclusion()?;
+        if task.info.name.is_empty() {
+            task.info.name = task.info.action.clone();
+        }
+        Ok(task)
+    }
+
+    /// Takes one entry, and says whether it is a keyword.
+    fn take(&mut self, name: &str, node: &Node) -> Result<bool> {
+        let value = &node.value;
+        match name {
+            "action" | "local_action" => return Ok(false),
+            _ if value.is_none() && TASK_KEYWORDS.contains(&name) => {}
+            "name" => self.info.name = value.to_text(),
+            "args" => match value {
+                Value::Map(args) => self.args = args.clone(),
+                Value::Text(text) if text.is_template() => self.computed_args = Some(value.clone()),
+                _ => return Err(Error::syntax("args must be a mapping, or a template that gives one")),
+            },
+            "register" => match value.as_text().filter(|name| is_identifier(name)) {
+                Some(variable) => self.register = Some(variable.clone()),
+                None => return Err(Error::syntax(format!("{value:?} is not a valid variable name for register"))),
+            },
+            "loop_control" => {
+                self.loop_control = value.as_map().cloned().unwrap_or_default();
+                if let Some((name, ..)) =
+                    entries(node, "loop_control")?.iter().find(|(name, ..)| !LOOP_CONTROLS.contains(name))
+                {
+                    let hint = did_you_mean(name, LOOP_CONTROLS);
+                    return Err(Error::syntax(format!("'{name}' is not a valid keyword for loop_control{hint}")));
+                }
+            }
+            _ if name == "loop" || name.starts_with("with_") => {
+                let looping = Loop { lookup: name.strip_prefix("with_").map(Text::from), source: value.clone() };
+                if value.is_none() || self.looping.replace(looping).is_some() {
+                    return Err(Error::syntax(format!("{name} needs a value, and a task may have only one loop")));
+                }
+            }
+            _ if TASK_KEYWORDS.contains(&name) => drop(self.controls.insert(name, value)),
+            _ => return self.keywords.take(name, node),
+        }
+        Ok(true)
+    }
+
+    /// `action: debug msg=x`, or `action: {module: debug, msg: x}`.
+    fn set_spelled_out_action(&mut self, value: &Value) -> Result<()> {
+        let mut rest = value.as_map().cloned().unwrap_or_default();
+        let line = rest.remove("module").unwrap_or_else(|| value.clone());
+        let line = line.as_str().ok_or_else(|| Error::syntax("action must name a module"))?.trim();
+        let name_end = if line.starts_with("{{") { line.find("}}").map(|at| at + 2) } else { line.find([' ', '\n']) };
+        let (name, arguments) = line.split_at(name_end.unwrap_or(line.len()));
+        if let Some(Value::Map(nested)) = rest.remove("args") {
+            rest.update(&nested);
+        }
+        self.args.update(&rest);
+        self.set_action(name, &arguments.into())
+    }
+
+    fn set_action(&mut self, name: &str, value: &Value) -> Result<()> {
+        self.info.action = name.into();
+        self.action = Action::named(name);
+        let is_command = COMMANDS.contains(&builtin_name(name));
+        let mut given = match value {
+            Value::None => Map::new(),
+            Value::Map(args) => args.clone(),
+            Value::Text(line) => parse_key_values(line, is_command)?,
+            other => {
+                return Err(Error::syntax(format!(
+                    "the arguments of {name} must be a mapping or text, not {}",
+                    other.type_name()
+                )));
+            }
+        };
+        let takes_text = is_command || !self.action.is_module() || self.action == Action::IncludeVars;
+        if !takes_text && let Some(text) = given.remove(ArgSpec::FREE_FORM) {
+            if !text.needs_templating() {
+                return Err(Error::syntax(format!("{name} takes key=value pairs, not the free-form text {text:?}")));
+            }
+            self.computed_args = Some(text.as_str().map_or(text.clone(), |text| text.trim().into()));
+        }
+        self.args.update(&given);
+        Ok(())
+    }
+
+    /// Checks the arguments of an include or import, and puts its file or role under [`ArgSpec::FREE_FORM`].
+    fn check_inclusion(&mut self) -> Result<()> {
+        const ROLE: [&str; 8] = [
+            "apply",
+            "public",
+            "tasks_from",
+            "vars_from",
+            "defaults_from",
+            "handlers_from",
+            "allow_duplicates",
+            "rolespec_validate",
+        ];
+        let (targets, options): (&[&str], &[&str]) = match self.action {
+            Action::IncludeTasks => (&["file"], &["apply"]),
+            Action::ImportTasks | Action::Include => (&["file"], &[]),
+            Action::IncludeRole => (&["name", "role"], &ROLE),
+            Action::ImportRole => (&["name", "role"], &ROLE[1..]),
+            _ => return Ok(()),
+        };
+        let action = &self.info.action;
+        let target =
+            targets.iter().chain([&ArgSpec::FREE_FORM]).find_map(|key| self.args.remove(key)).filter(Value::is_truthy);
+        let target = target.ok_or_else(|| Error::syntax(format!("{action} needs a {}", targets[0])))?;
+        if self.action == Action::Include {
+            self.keywords.vars.update(&std::mem::take(&mut self.args));
+        }
+        if let Some(unknown) = self.args.keys().map(Value::to_text).find(|key| !options.contains(&key.as_str())) {
+            return Err(Error::syntax(format!(
+                "'{unknown}' is not an option of {action}{}",
+                did_you_mean(&unknown, options)
+            )));
+        }
+        self.args.insert(ArgSpec::FREE_FORM, target.to_text().trim());
+        self.applied().map(drop)
+    }
+
+    /// The keywords under an include's `apply`.
+    pub(crate) fn applied(&self) -> Result<Keywords> {
+        let mut keywords = Keywords::default();
+        let Some(apply) = self.args.get("apply").filter(|apply| !apply.is_none()) else { return Ok(keywords) };
+        for (key, value) in apply.as_map().ok_or_else(|| Error::syntax("apply must be a mapping of keywords"))? {
+            let node = |value: &Value| Node {
+                value: value.clone(),
+                location: self.info.location.clone(),
+                children: rolecall_template::yaml::Children::None,
+            };
+            if key.as_str() != Some("name") && !keywords.take(&key.to_text(), &node(value))? {
+                return Err(Keywords::unknown(&node(key), "apply", &[]));
+            }
+        }
+        Ok(keywords)
+    }
+
+    /// The entries of one of its lists of conditions, such as `until`.
+    pub fn conditions(&self, keyword: &str) -> &[Value] {
+        self.controls.get(keyword).map_or(&[], listed)
+    }
+
+    /// The module's name without its collection.
+    pub fn short_action(&self) -> &str {
+        self.info.action.rsplit('.').next().unwrap_or_default()
+    }
+}
