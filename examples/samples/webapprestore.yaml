@@ -1,0 +1,7 @@
+apiVersion: apps.example.com/v1alpha1
+kind: WebAppRestore
+metadata:
+  name: undo-upgrade
+spec:
+  backup: before-upgrade
+  webApp: shop

@@ -1,0 +1,16 @@
+- name: Look for the WebApp
+  ansible.builtin.import_tasks: find_webapp.yml
+
+- name: Remove this restore's annotation
+  kubernetes.core.k8s:
+    state: patched
+    merge_type: merge
+    api_version: "{{ webapp_api }}"
+    kind: WebApp
+    name: "{{ web_app }}"
+    namespace: "{{ webapp_namespace }}"
+    definition:
+      metadata:
+        annotations: "{{ {webapp_hold_annotation: none} }}"
+        ownerReferences: "{{ restore_other_owners }}"
+  when: restore_holder == restore_name

@@ -1,0 +1,21 @@
+restore_object: "{{ _apps_example_com_webapprestore }}"
+restore_name: "{{ ansible_operator_meta.name }}"
+restore_backup: "{{ restore_backups.resources[0] }}"
+
+# Of the WebApp, as tasks/find_webapp.yml last saw it.
+restore_target: "{{ restore_webapps.resources | first | default({}) }}"
+restore_holder: "{{ restore_target.metadata.annotations[webapp_hold_annotation] | default('') }}"
+# The operator makes this restore the owner of a WebApp that it creates, and deleting the restore must not take that.
+restore_other_owners: >-
+  {{ restore_target.metadata.ownerReferences | default([]) | rejectattr('uid', 'eq', restore_object.metadata.uid) | list }}
+
+# Five minutes for the WebApp's own run, and again for its pods to end.
+restore_wait_retries: 300
+
+job_name: "{{ restore_name }}-restore"
+job_claim: "{{ restore_backup.status.claim }}"
+job_file: "{{ restore_backup.status.file }}"
+# One transaction, so that a failure leaves the database as it was.
+job_script: |
+  until pg_isready; do sleep 2; done
+  pg_restore --clean --if-exists --no-owner --no-privileges --single-transaction --dbname="$PGDATABASE" "$DUMP"

@@ -1,0 +1,30 @@
+# Our own operator. examples/operator installs it, and docs/webapp.md describes the WebApp kinds.
+- group: cache.example.com
+  version: v1alpha1
+  kind: Memcached
+  role: memcached
+  markUnsafe: true # text in a spec is never a template
+
+- group: apps.example.com
+  version: v1alpha1
+  kind: WebApp
+  role: webapp
+  markUnsafe: true
+  watchAnnotationsChanges: true # a restore stops the application with an annotation
+  watchReadResources: true # an edit of a supplied Secret runs the role again
+
+- group: apps.example.com
+  version: v1alpha1
+  kind: WebAppBackup
+  role: webapp_backup
+  markUnsafe: true
+
+- group: apps.example.com
+  version: v1alpha1
+  kind: WebAppRestore
+  role: webapp_restore
+  markUnsafe: true
+  finalizer:
+    name: apps.example.com/release-webapp
+    vars:
+      restore_deleted: true
