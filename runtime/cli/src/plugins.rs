@@ -1,8 +1,13 @@
 //! The one place where every crate's modules and lookups come together.
 
+use std::sync::Arc;
+
 use rolecall_engine::Registry;
+use rolecall_python::Bridge;
 
 /// Every native module and lookup, and the bridge to all others.
 pub fn registry() -> Registry {
-    Registry::with_builtins()
+    let mut registry = Registry::with_builtins();
+    registry.set_foreign(Arc::new(Bridge::from_environment()));
+    registry
 }

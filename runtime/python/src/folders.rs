@@ -1,0 +1,114 @@
+//! What plugin folders seem to hold, judged from file names and source text, without Python.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use rolecall_engine::expand_path;
+
+use crate::catalog::Kind;
+
+/// For each sort of folder: what it holds, its name in a role, its variable, and its name below `plugins`.
+const FOLDERS: [(Kind, &str, &str, &str); 5] = [
+    (Kind::Module, "library", "ANSIBLE_LIBRARY", "modules"),
+    (Kind::Module, "action_plugins", "ANSIBLE_ACTION_PLUGINS", "action"),
+    (Kind::Lookup, "lookup_plugins", "ANSIBLE_LOOKUP_PLUGINS", "lookup"),
+    (Kind::Filter, "filter_plugins", "ANSIBLE_FILTER_PLUGINS", "filter"),
+    (Kind::Test, "test_plugins", "ANSIBLE_TEST_PLUGINS", "test"),
+];
+/// Ansible looks this many levels below a configured folder, and not at all below a role's.
+const CONFIGURED_DEPTH: usize = 2;
+/// Files beside plugins that are none themselves.
+const OTHER_EXTENSIONS: [&str; 8] = ["pyc", "pyo", "md", "rst", "txt", "yml", "yaml", "bak"];
+
+/// Plugin names, by kind.
+#[derive(Debug, Default)]
+pub(crate) struct Contents([HashSet<String>; 4]);
+
+impl Contents {
+    /// The plugins of a role, or those beside a playbook.
+    pub(crate) fn of_role(folder: &Path) -> Self {
+        let mut contents = Self::default();
+        for (kind, name, _, _) in FOLDERS {
+            contents.scan(kind, &folder.join(name), 0);
+        }
+        contents
+    }
+
+    /// The plugins in `ANSIBLE_LIBRARY` and its kin, or in their default folders.
+    pub(crate) fn configured() -> Self {
+        let mut contents = Self::default();
+        for (kind, _, variable, name) in FOLDERS {
+            let paths = std::env::var(variable)
+                .unwrap_or_else(|_| format!("~/.ansible/plugins/{name}:/usr/share/ansible/plugins/{name}"));
+            paths.split(':').for_each(|path| contents.scan(kind, &expand_path(path), CONFIGURED_DEPTH));
+        }
+        contents
+    }
+
+    /// The modules and action plugins of an installed collection.
+    pub(crate) fn modules_of_collection(collection: &str, roots: &[PathBuf]) -> Self {
+        let mut contents = Self::default();
+        for root in roots {
+            let plugins = root.join("ansible_collections").join(collection.replace('.', "/")).join("plugins");
+            for (kind, _, _, name) in FOLDERS.into_iter().filter(|(kind, ..)| *kind == Kind::Module) {
+                contents.scan(kind, &plugins.join(name), 0);
+            }
+        }
+        contents
+    }
+
+    pub(crate) fn has(&self, kind: Kind, name: &str) -> bool {
+        self.0[kind as usize].contains(name)
+    }
+
+    fn scan(&mut self, kind: Kind, folder: &Path, depth: usize) {
+        for path in std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            let extension = path.extension().unwrap_or_default().to_string_lossy();
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            let names = &mut self.0[kind as usize];
+            match kind {
+                _ if path.is_dir() && depth > 0 => self.scan(kind, &path, depth - 1),
+                _ if path.is_dir() || OTHER_EXTENSIONS.contains(&&*extension) => {}
+                // A leading underscore marks a plugin as deprecated, and is no part of its name.
+                Kind::Module => names.extend([stem.to_string(), stem.trim_start_matches('_').to_owned()]),
+                _ if extension != "py" => {}
+                Kind::Lookup => drop(names.insert(stem.into())),
+                Kind::Filter | Kind::Test => {
+                    let source = std::fs::read(&path).unwrap_or_default();
+                    names.extend(keys_in(&String::from_utf8_lossy(&source), kind).map(String::from));
+                }
+            }
+        }
+    }
+}
+
+/// The words that Python source uses as keys: `'a': …`, `['a'] = …`, and `dict(a=…)` below `def filters`.
+fn keys_in(source: &str, kind: Kind) -> impl Iterator<Item = &str> {
+    let table = source.find(&format!("def {}s(", kind.word())).unwrap_or(source.len());
+    let is_letter = |c: char| c.is_alphanumeric() || c == '_';
+    let ends = source.match_indices(move |c| !is_letter(c));
+    ends.filter_map(move |(end, _)| {
+        let (before, after) = source.split_at(end);
+        let lead = before.trim_end_matches(is_letter);
+        let is_key = match after.strip_prefix(['\'', '"']).map(str::trim_start) {
+            Some(rest) => {
+                let assigned = rest.strip_prefix(']').is_some_and(|rest| rest.trim_start().starts_with("= "));
+                lead.ends_with(['\'', '"']) && (rest.starts_with(':') || assigned)
+            }
+            None => end > table && after.trim_start().starts_with('=') && lead.trim_end().ends_with(['(', ',']),
+        };
+        before.get(lead.len()..).filter(|word| is_key && !word.is_empty())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_keys_count_as_filter_names() {
+        let source = "def f(x, default=1):\n    return int(x.split('m')[0])\n\
+            def filters(self):\n    first = {'one': f, \"two\" : f}\n    first['three'] = f\n    return dict(first, four=f)\n";
+        assert_eq!(keys_in(source, Kind::Filter).collect::<Vec<_>>(), ["one", "two", "three", "four"]);
+    }
+}
