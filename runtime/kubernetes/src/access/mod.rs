@@ -1,0 +1,154 @@
+//! What one task has of the cluster: reads and writes under the run's rules if there is a run, and plain ones if not.
+
+mod connection;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use rolecall_engine::{Args, Context, ModuleError};
+use rolecall_template::{Map, Value};
+
+use connection::Route;
+pub use connection::connection_params;
+
+use crate::api::found;
+use crate::{Cluster, Error, Kind, ROLE_FIELD_MANAGER, Request, Result, Session, Target, Write};
+
+/// One task's way to a cluster. Its methods block.
+pub struct Access<'a> {
+    cluster: Cluster,
+    /// The run, unless the task's options lead elsewhere.
+    session: Option<&'a Session>,
+    route: Route,
+    context: Context<'a>,
+}
+
+impl<'a> Access<'a> {
+    /// Connects as the [`connection_params`] in `args` say.
+    pub fn new(args: &Args, context: &Context<'a>) -> Result<Self> {
+        let session = context.extension::<Session>();
+        let (cluster, route) = connection::connect(args, context, session)?;
+        Ok(Self { cluster, session: session.filter(|_| route != Route::Elsewhere), route, context: *context })
+    }
+
+    /// The cluster, for calls that neither read nor write an object.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// The run, if its cache may answer this task.
+    fn cache(&self) -> Option<&'a Session> {
+        self.session.filter(|_| self.route == Route::Own)
+    }
+
+    /// Finds a kind loosely, as [`Cluster::find_kind`] does.
+    pub fn find_kind(&self, api_version: &str, name: &str) -> Result<Option<Arc<Kind>>> {
+        self.cluster.block_on(self.cluster.find_kind(api_version, name))
+    }
+
+    /// Like [`Self::find_kind`], but a kind that is not there fails the task.
+    pub fn kind(&self, api_version: &str, name: &str) -> Result<Arc<Kind>, ModuleError> {
+        self.find_kind(api_version, name)?.ok_or_else(|| {
+            ModuleError::new(format!(
+                "Failed to find exact match for {api_version}.{name} by [kind, name, singularName, shortNames]"
+            ))
+        })
+    }
+
+    /// What `target` selects, as an answer for the role: from the cache where that is safe, and noted for
+    /// `watchReadResources`.
+    pub fn read(&self, target: &Target) -> Result<Vec<Value>> {
+        let Some(session) = self.cache() else { return self.fetch(target) };
+        session.watch_read(target);
+        // What wakes a polling task can come before the cache has heard of it.
+        let may_be_cached = target.name.is_some() && !self.context.is_polling();
+        if let Some(object) = may_be_cached.then(|| session.cached_answer(target)).flatten() {
+            self.note_secrets(target, &object);
+            return Ok(vec![object]);
+        }
+        let objects = self.fetch(target)?;
+        if target.name.is_none() {
+            // Its members are followed by name too, so that one which stops matching is noticed.
+            objects.iter().for_each(|object| session.watch_read(&Target::of(&target.kind, object)));
+        }
+        Ok(objects)
+    }
+
+    /// What `target` selects, from the server.
+    pub fn fetch(&self, target: &Target) -> Result<Vec<Value>> {
+        let asked_at = Instant::now();
+        let objects: Vec<Value> = match target.name {
+            Some(_) => self.cluster.block_on(self.cluster.get(target))?.into_iter().collect(),
+            None => found(self.cluster.block_on(self.cluster.list(target)))?.unwrap_or_default(),
+        };
+        objects.iter().for_each(|object| self.note_secrets(target, object));
+        if let Some(session) = self.session {
+            for object in &objects {
+                session.note_read(&Target::of(&target.kind, object), object, asked_at);
+            }
+            if objects.is_empty() && target.name.is_some() {
+                session.doubt(target);
+            }
+        }
+        Ok(objects)
+    }
+
+    /// Creates `object` at `target`, with the run's owner.
+    pub fn create(&self, target: &Target, object: &Map) -> Result<Value> {
+        if target.kind.namespaced && target.namespace.is_none() {
+            return Err(Error::Invalid(format!(
+                "Namespace is required for {}.{}",
+                target.kind.api_version, target.kind.kind
+            )));
+        }
+        let mut object = object.clone();
+        if let Some(session) = self.session {
+            session.add_owner(target, &mut object);
+        }
+        let request = Request::post(target.kind.path(target.namespace.as_deref(), None), &object)?;
+        self.write(target, None, request, None).inspect_err(|error| {
+            if error.is_not_found() {
+                self.cluster.forget_kinds(&target.kind.api_version);
+            }
+        })
+    }
+
+    /// Sends a write to `target` or its `subresource`, which in check mode is a dry run. `before` is the object as it
+    /// stood, where known.
+    pub fn write(
+        &self,
+        target: &Target,
+        subresource: Option<&str>,
+        mut request: Request,
+        before: Option<&Value>,
+    ) -> Result<Value> {
+        if request.method != http::Method::DELETE && !request.path.contains("fieldManager=") {
+            request = request.query("fieldManager", ROLE_FIELD_MANAGER);
+        }
+        if self.context.check_mode() {
+            request = request.query("dryRun", "All");
+        }
+        let write = Write { target, subresource, request: &request, before, task: Some(self.context.task()) };
+        let answer = match self.session {
+            Some(session) => match session.write_through(&self.cluster, write)? {
+                (_, Some(answer)) => answer,
+                (reply, None) => reply.value()?,
+            },
+            None => self.cluster.block_on(self.cluster.call(&request))?,
+        };
+        self.note_secrets(target, &answer);
+        if target.kind.is("apiextensions.k8s.io", "CustomResourceDefinition") && !self.context.check_mode() {
+            self.cluster.expect_kind(&answer);
+        }
+        Ok(answer)
+    }
+
+    /// Keeps a Secret's data out of logs, events and the status.
+    pub(crate) fn note_secrets(&self, target: &Target, object: &Value) {
+        if target.kind.is("", "Secret") {
+            let texts = |field| object.get(field).and_then(Value::as_map).into_iter().flat_map(Map::values);
+            texts("data").filter_map(Value::as_text).for_each(|text| self.context.secrets().add_encoded(text));
+            texts("stringData").for_each(|value| self.context.secrets().add(&value.to_text()));
+        }
+    }
+}

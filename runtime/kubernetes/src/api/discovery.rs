@@ -1,0 +1,231 @@
+//! Which kinds the server has. They are asked for when first needed, kept, and asked for again on a miss.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use rolecall_template::Value;
+
+use super::kind::api_path;
+use super::{Cluster, Kind, Request, Result, found, split_api_version};
+use crate::object::{items, texts};
+
+/// One answer with every kind, or from servers before 1.30 only the groups.
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+/// A CRD is served within milliseconds, or after five seconds where there are several API servers.
+const NEW_KIND_PATIENCE: Duration = Duration::from_secs(10);
+const NEW_KIND_POLL: Duration = Duration::from_millis(50);
+const CORE: &str = "v1";
+
+type Kinds = Arc<[Arc<Kind>]>;
+
+#[derive(Default)]
+pub(super) struct Discovery {
+    by_api_version: Mutex<HashMap<String, Kinds>>,
+    all: Mutex<Option<Kinds>>,
+    /// The names in CRDs that this process has just written.
+    expected: Mutex<HashMap<String, Instant>>,
+}
+
+impl Cluster {
+    /// Finds a kind as the modules do: by its name, plural, singular or short name, and in any group if `api_version`
+    /// names none. `None` means that the server has no such kind now, or more than one.
+    pub async fn find_kind(&self, api_version: &str, name: &str) -> Result<Option<Arc<Kind>>> {
+        let (group, version) = split_api_version(api_version);
+        let known = self.0.discovery.by_api_version.lock().get(api_version).cloned();
+        if let Some(kind) = known.as_ref().and_then(|kinds| choose(kinds, version, name)) {
+            return Ok(Some(kind));
+        }
+        if group.is_empty() && (known.is_some() || version != CORE) {
+            let all = self.0.discovery.all.lock().clone();
+            if let Some(kind) = all.and_then(|kinds| choose(&kinds, version, name)) {
+                return Ok(Some(kind));
+            }
+        }
+        loop {
+            let mut kind = None;
+            if !group.is_empty() || version == CORE {
+                kind = choose(&self.discover(api_version).await?, version, name);
+            }
+            if kind.is_none() && group.is_empty() {
+                kind = choose(&self.all_kinds().await?, version, name);
+            }
+            if kind.is_some() || !self.is_expected(name) {
+                return Ok(kind);
+            }
+            tokio::time::sleep(NEW_KIND_POLL).await;
+        }
+    }
+
+    /// Every version of every kind that the server has now.
+    pub async fn all_kinds(&self) -> Result<Arc<[Arc<Kind>]>> {
+        let known_core = self.0.discovery.by_api_version.lock().get(CORE).cloned();
+        let mut kinds = match known_core {
+            Some(kinds) => kinds.to_vec(),
+            None => self.discover(CORE).await?.to_vec(),
+        };
+        let answer = self.call(&Request::get("/apis").accept(AGGREGATED)).await?;
+        kinds.extend(items(&answer, &["items"]).iter().flat_map(aggregated_kinds).map(Arc::new));
+        let plain = items(&answer, &["groups"]).iter().flat_map(|group| {
+            items(group, &["versions"]).iter().map(|version| {
+                let api_version = version.str_at(&["groupVersion"]).unwrap_or_default();
+                self.fetch_kinds(api_version, group.get("preferredVersion") == Some(version))
+            })
+        });
+        kinds.extend(try_join_all(plain.collect::<Vec<_>>()).await?.into_iter().flatten());
+        let kinds: Kinds = kinds.into();
+        *self.0.discovery.all.lock() = Some(kinds.clone());
+        Ok(kinds)
+    }
+
+    /// The names of the API groups that the server has now, without the core group.
+    pub async fn api_groups(&self) -> Result<Vec<String>> {
+        let answer = self.call(&Request::get("/apis")).await?;
+        Ok(items(&answer, &["groups"]).iter().filter_map(|group| group.str_at(&["name"])).map(str::to_owned).collect())
+    }
+
+    /// The server's answer at `/version`.
+    pub async fn version(&self) -> Result<Value> {
+        self.call(&Request::get("/version")).await
+    }
+
+    /// Drops what is known of a group's version, because its CRDs have changed.
+    pub fn forget_kinds(&self, api_version: &str) {
+        self.0.discovery.by_api_version.lock().remove(api_version);
+        *self.0.discovery.all.lock() = None;
+    }
+
+    /// Notes that `crd` was just written, so that a search for its kind waits until it is served.
+    pub(crate) fn expect_kind(&self, crd: &Value) {
+        let group = crd.str_at(&["spec", "group"]).unwrap_or_default();
+        for version in items(crd, &["spec", "versions"]).iter().filter_map(|version| version.str_at(&["name"])) {
+            self.forget_kinds(&format!("{group}/{version}"));
+        }
+        let names = ["kind", "plural", "singular"].into_iter().filter_map(|key| crd.str_at(&["spec", "names", key]));
+        let mut expected = self.0.discovery.expected.lock();
+        expected.retain(|_, since| since.elapsed() < NEW_KIND_PATIENCE);
+        expected.extend(names.map(|name| (name.to_owned(), Instant::now())));
+    }
+
+    fn is_expected(&self, name: &str) -> bool {
+        self.0.discovery.expected.lock().get(name).is_some_and(|since| since.elapsed() < NEW_KIND_PATIENCE)
+    }
+
+    async fn discover(&self, api_version: &str) -> Result<Kinds> {
+        let kinds: Kinds = self.fetch_kinds(api_version, api_version == CORE).await?.into();
+        if !kinds.is_empty() {
+            self.0.discovery.by_api_version.lock().insert(api_version.to_owned(), kinds.clone());
+        }
+        Ok(kinds)
+    }
+
+    async fn fetch_kinds(&self, api_version: &str, preferred: bool) -> Result<Vec<Arc<Kind>>> {
+        let answer = match found(self.call(&Request::get(api_path(api_version))).await) {
+            // An extension server that is down has no kinds, and must not hide those of the others.
+            Err(error)
+                if error.status() == Some(http::StatusCode::SERVICE_UNAVAILABLE) && !is_built_in(api_version) =>
+            {
+                None
+            }
+            answer => answer?,
+        };
+        let answer = answer.unwrap_or_default();
+        let resources = items(&answer, &["resources"]);
+        let kinds = resources.iter().filter(|resource| !text(resource, "name").contains('/')).map(|resource| {
+            let plural = text(resource, "name");
+            let subresources = resources
+                .iter()
+                .filter_map(|other| other.str_at(&["name"])?.strip_prefix(&plural)?.strip_prefix('/'))
+                .map(str::to_owned);
+            Arc::new(Kind {
+                kind: text(resource, "kind"),
+                singular: text(resource, "singularName"),
+                namespaced: resource.get("namespaced").is_some_and(Value::is_truthy),
+                subresources: subresources.collect(),
+                plural,
+                ..common_fields(api_version, preferred, resource)
+            })
+        });
+        Ok(kinds.collect())
+    }
+}
+
+fn is_built_in(api_version: &str) -> bool {
+    !split_api_version(api_version).0.contains('.')
+}
+
+fn text(value: &Value, key: &str) -> String {
+    value.str_at(&[key]).unwrap_or_default().to_owned()
+}
+
+/// The fields that both forms of discovery spell alike.
+fn common_fields(api_version: &str, preferred: bool, resource: &Value) -> Kind {
+    let (group, version) = split_api_version(api_version);
+    let list = |key| texts(resource, &[key]).map(str::to_owned).collect();
+    Kind {
+        group: group.to_owned(),
+        version: version.to_owned(),
+        api_version: api_version.to_owned(),
+        short_names: list("shortNames"),
+        categories: list("categories"),
+        verbs: list("verbs"),
+        preferred,
+        ..Kind::default()
+    }
+}
+
+fn aggregated_kinds(group: &Value) -> Vec<Kind> {
+    let name = crate::object::name(group).unwrap_or_default();
+    let mut kinds = Vec::new();
+    // Versions come in order of preference.
+    for (rank, version) in items(group, &["versions"]).iter().enumerate() {
+        let api_version = format!("{name}/{}", text(version, "version"));
+        kinds.extend(items(version, &["resources"]).iter().filter_map(|resource| {
+            Some(Kind {
+                kind: resource.str_at(&["responseKind", "kind"]).filter(|kind| !kind.is_empty())?.to_owned(),
+                plural: text(resource, "resource"),
+                singular: text(resource, "singularResource"),
+                namespaced: resource.str_at(&["scope"]) == Some("Namespaced"),
+                subresources: items(resource, &["subresources"]).iter().map(|sub| text(sub, "subresource")).collect(),
+                ..common_fields(&api_version, rank == 0, resource)
+            })
+        }));
+    }
+    kinds
+}
+
+/// The one kind of `version` that answers to `name`, trying each sort of name in turn.
+fn choose(kinds: &[Arc<Kind>], version: &str, name: &str) -> Option<Arc<Kind>> {
+    let sorts: [fn(&Kind, &str) -> bool; 4] = [
+        |kind, name| kind.kind == name,
+        |kind, name| kind.plural == name,
+        |kind, name| kind.singular == name,
+        |kind, name| kind.short_names.iter().any(|short| short == name),
+    ];
+    sorts.iter().find_map(|answers| {
+        let matches = || kinds.iter().filter(|kind| kind.version == version && answers(kind, name));
+        // OpenShift serves one kind under two plurals, of which only one has all the verbs.
+        let best = matches().max_by_key(|kind| kind.verbs.len())?;
+        matches().all(|kind| kind.group == best.group).then(|| best.clone())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kind(group: &str, name: &str, plural: &str) -> Arc<Kind> {
+        let (group, kind, plural) = (group.into(), name.into(), plural.into());
+        Arc::new(Kind { group, version: "v1".into(), kind, plural, ..Kind::default() })
+    }
+
+    #[test]
+    fn a_name_that_two_groups_share_finds_nothing() {
+        let kinds = [kind("a.io", "Ingress", "ingresses"), kind("b.io", "Ingress", "doors")];
+        assert!(choose(&kinds, "v1", "Ingress").is_none());
+        assert_eq!(choose(&kinds, "v1", "doors").unwrap().group, "b.io");
+        assert!(choose(&kinds, "v2", "doors").is_none());
+    }
+}

@@ -1,0 +1,182 @@
+//! A kind that the API server serves, and the ways to address its objects.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use rolecall_template::{Map, Text, Value};
+
+use super::request::escape;
+use crate::object::{self, ObjectKey};
+
+/// One version of one kind, as discovery describes it.
+#[derive(Debug, Default)]
+pub struct Kind {
+    /// The group, which is empty for the core kinds.
+    pub group: String,
+    /// The version.
+    pub version: String,
+    /// Both, as objects spell them.
+    pub api_version: String,
+    /// The name, such as `ConfigMap`.
+    pub kind: String,
+    /// The name in paths, such as `configmaps`.
+    pub plural: String,
+    /// The singular name, such as `configmap`.
+    pub singular: String,
+    /// The short names, such as `cm`.
+    pub short_names: Vec<String>,
+    /// The categories, such as `all`.
+    pub categories: Vec<String>,
+    /// The verbs that it supports.
+    pub verbs: Vec<String>,
+    /// Its subresources, such as `status`.
+    pub subresources: Vec<String>,
+    /// Whether its objects live in namespaces.
+    pub namespaced: bool,
+    /// Whether this is its group's preferred version. Only [`crate::Cluster::all_kinds`] knows.
+    pub preferred: bool,
+    /// Set once the server has refused a strategic merge, as it does for every custom kind.
+    pub(crate) refuses_strategic_merge: AtomicBool,
+}
+
+/// The group and the version in an `apiVersion`.
+pub fn split_api_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}
+
+pub(super) fn api_path(api_version: &str) -> String {
+    match split_api_version(api_version) {
+        ("", version) => format!("/api/{}", escape(version)),
+        (group, version) => format!("/apis/{}/{}", escape(group), escape(version)),
+    }
+}
+
+impl Kind {
+    /// The path of a collection or, with a name, of an object. A namespace counts only where the kind has them.
+    pub fn path(&self, namespace: Option<&str>, name: Option<&str>) -> String {
+        let mut path = api_path(&self.api_version);
+        let scope = namespace.filter(|_| self.namespaced).into_iter().flat_map(|namespace| ["namespaces", namespace]);
+        for segment in scope.chain([self.plural.as_str()]).chain(name) {
+            path.push('/');
+            path.extend(escape(segment));
+        }
+        path
+    }
+
+    /// Whether it has a subresource, such as `status`.
+    pub fn has_subresource(&self, name: &str) -> bool {
+        self.subresources.iter().any(|subresource| subresource == name)
+    }
+
+    /// Whether its objects are stored, and so can be owned and watched. A `TokenReview` is not.
+    pub fn is_stored(&self) -> bool {
+        ["get", "list", "watch"].iter().all(|needed| self.verbs.iter().any(|verb| verb == needed))
+    }
+
+    pub(crate) fn is(&self, group: &str, kind: &str) -> bool {
+        self.group == group && self.kind == kind
+    }
+
+    /// Gives an item of a list the `apiVersion` and `kind` that the server leaves out there.
+    pub(crate) fn complete(&self, mut item: Value) -> Value {
+        if let Some(map) = item.as_map_mut().filter(|map| !map.contains("kind")) {
+            self.label(map);
+        }
+        item
+    }
+
+    pub(crate) fn label(&self, object: &mut Map) {
+        object.insert("apiVersion", Text::data(self.api_version.as_str()));
+        object.insert("kind", Text::data(self.kind.as_str()));
+    }
+}
+
+/// One object, a collection, or the part of a collection that selectors choose.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// The kind.
+    pub kind: Arc<Kind>,
+    /// The namespace, if the kind has them and one is meant.
+    pub namespace: Option<String>,
+    /// The name of the one object.
+    pub name: Option<String>,
+    /// A label selector, or empty.
+    pub labels: String,
+    /// A field selector, or empty.
+    pub fields: String,
+}
+
+impl Target {
+    /// A target without selectors. An empty namespace or name counts as none.
+    pub fn new(kind: &Arc<Kind>, namespace: Option<&str>, name: Option<&str>) -> Self {
+        let given = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(str::to_owned);
+        Self {
+            kind: kind.clone(),
+            namespace: given(namespace).filter(|_| kind.namespaced),
+            name: given(name),
+            labels: String::new(),
+            fields: String::new(),
+        }
+    }
+
+    /// The target that an object's own metadata names.
+    pub fn of(kind: &Arc<Kind>, object: &Value) -> Self {
+        Self::new(kind, object::namespace(object), object::name(object))
+    }
+
+    /// This target with selectors, which count only where it has no name.
+    #[must_use]
+    pub fn selecting(self, labels: impl Into<String>, fields: impl Into<String>) -> Self {
+        if self.name.is_some() { self } else { Self { labels: labels.into(), fields: fields.into(), ..self } }
+    }
+
+    /// Its path, without the selectors.
+    pub fn path(&self) -> String {
+        self.kind.path(self.namespace.as_deref(), self.name.as_deref())
+    }
+
+    /// The path and the selectors, which together tell one target from another.
+    pub(crate) fn identity(&self) -> String {
+        format!("{} {} {}", self.path(), self.labels, self.fields)
+    }
+
+    pub(crate) fn key(&self) -> ObjectKey {
+        let (namespace, name) = (self.namespace.as_deref(), self.name.as_deref());
+        ObjectKey::new(&self.kind.group, &self.kind.kind, namespace, name.unwrap_or_default())
+    }
+}
+
+/// `ConfigMap shop/settings`.
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.namespace, &self.name) {
+            (Some(namespace), Some(name)) => write!(f, "{} {namespace}/{name}", self.kind.kind),
+            (Some(namespace), None) => write!(f, "{} in {namespace}", self.kind.kind),
+            (None, Some(name)) => write!(f, "{} {name}", self.kind.kind),
+            (None, None) => f.write_str(&self.kind.kind),
+        }
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    pub(crate) fn config_maps() -> Arc<Kind> {
+        Arc::new(Kind {
+            version: "v1".into(),
+            api_version: "v1".into(),
+            kind: "ConfigMap".into(),
+            plural: "configmaps".into(),
+            namespaced: true,
+            ..Kind::default()
+        })
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_place_in_the_path() {
+        let target = Target::new(&config_maps(), Some("shop"), Some("../secrets/x?y"));
+        assert_eq!(target.path(), "/api/v1/namespaces/shop/configmaps/..%2Fsecrets%2Fx%3Fy");
+    }
+}

@@ -1,0 +1,169 @@
+//! One call to the API server, and its answer.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
+use rolecall_template::Value;
+use serde::Serialize;
+
+use super::{Error, Result};
+
+/// The API server itself gives up on a request after a minute.
+const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
+const JSON: &str = "application/json";
+/// All but the characters that RFC 3986 calls unreserved.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub(super) fn escape(text: &str) -> PercentEncode<'_> {
+    utf8_percent_encode(text, RESERVED)
+}
+
+/// The ways to patch an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PatchType {
+    /// RFC 7386.
+    Merge,
+    /// Kubernetes' merge by key, for built-in kinds only.
+    Strategic,
+    /// RFC 6902.
+    Json,
+    /// Server-side apply.
+    Apply,
+}
+
+impl PatchType {
+    fn content_type(self) -> &'static str {
+        match self {
+            Self::Merge => "application/merge-patch+json",
+            Self::Strategic => "application/strategic-merge-patch+json",
+            Self::Json => "application/json-patch+json",
+            Self::Apply => "application/apply-patch+yaml",
+        }
+    }
+}
+
+/// A call that [`crate::Cluster::send`] can make more than once.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The method.
+    pub method: Method,
+    /// The path and the query, escaped.
+    pub path: String,
+    /// The headers.
+    pub headers: HeaderMap,
+    /// The body.
+    pub body: Bytes,
+    pub(super) deadline: Duration,
+    pub(super) repeatable: bool,
+    pub(super) gated: bool,
+}
+
+impl Request {
+    /// A call with any body. Unless it is a GET, it is never repeated once it may have arrived.
+    pub fn new(method: Method, path: impl Into<String>, headers: HeaderMap, body: Bytes) -> Self {
+        let reads = method.is_safe();
+        Self { method, path: path.into(), headers, body, deadline: DEFAULT_DEADLINE, repeatable: reads, gated: !reads }
+    }
+
+    fn with_json(method: Method, path: String, content_type: &'static str, body: &impl Serialize) -> Result<Self> {
+        let body = serde_json::to_vec(body).map_err(|error| Error::Invalid(error.to_string()))?;
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
+        let repeatable = method != Method::POST && content_type != PatchType::Json.content_type();
+        Ok(Self { repeatable, ..Self::new(method, path, headers, body.into()) })
+    }
+
+    /// A GET.
+    pub fn get(path: impl Into<String>) -> Self {
+        Self::new(Method::GET, path, HeaderMap::new(), Bytes::new())
+    }
+
+    /// A POST. It is never repeated once it may have arrived.
+    pub fn post(path: impl Into<String>, body: &impl Serialize) -> Result<Self> {
+        Self::with_json(Method::POST, path.into(), JSON, body)
+    }
+
+    /// A PUT.
+    pub fn put(path: impl Into<String>, body: &impl Serialize) -> Result<Self> {
+        Self::with_json(Method::PUT, path.into(), JSON, body)
+    }
+
+    /// A PATCH. A JSON patch is never repeated once it may have arrived.
+    pub fn patch(path: impl Into<String>, kind: PatchType, body: &impl Serialize) -> Result<Self> {
+        Self::with_json(Method::PATCH, path.into(), kind.content_type(), body)
+    }
+
+    /// A DELETE with these `DeleteOptions`.
+    pub fn delete(path: impl Into<String>, options: &impl Serialize) -> Result<Self> {
+        Self::with_json(Method::DELETE, path.into(), JSON, options)
+    }
+
+    /// Adds a query parameter, unless its value is empty.
+    #[must_use]
+    pub fn query(mut self, name: &str, value: &str) -> Self {
+        if !value.is_empty() {
+            let separator = if self.path.contains('?') { '&' } else { '?' };
+            self.path = format!("{}{separator}{name}={}", self.path, escape(value));
+        }
+        self
+    }
+
+    /// Asks for another media type.
+    #[must_use]
+    pub fn accept(mut self, media_type: &'static str) -> Self {
+        self.headers.insert(ACCEPT, HeaderValue::from_static(media_type));
+        self
+    }
+
+    /// Limits the time for all attempts together. The default is a minute.
+    #[must_use]
+    pub fn deadline(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
+    }
+
+    /// Forbids repeating it once it may have arrived.
+    #[must_use]
+    pub fn once(self) -> Self {
+        Self { repeatable: false, ..self }
+    }
+
+    /// Lets it pass a closed [`crate::WriteGate`], as the election's own writes and access reviews must.
+    #[must_use]
+    pub fn ungated(self) -> Self {
+        Self { gated: false, ..self }
+    }
+
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.path.split_once('?').is_some_and(|(_, query)| query.split('&').any(|pair| pair == "dryRun=All"))
+    }
+
+    pub(super) fn to_http(&self) -> Result<http::Request<kube::client::Body>> {
+        let mut request = http::Request::builder()
+            .method(&self.method)
+            .uri(&self.path)
+            .body(self.body.clone().into())
+            .map_err(|error| Error::Invalid(format!("cannot call {}: {error}", self.path)))?;
+        *request.headers_mut() = self.headers.clone();
+        Ok(request)
+    }
+}
+
+/// A successful answer.
+#[derive(Clone, Debug)]
+pub struct Reply {
+    /// The status.
+    pub status: StatusCode,
+    /// The headers.
+    pub headers: HeaderMap,
+    /// The body.
+    pub body: Bytes,
+}
+
+impl Reply {
+    /// The body as a value, with all its text marked as data.
+    pub fn value(&self) -> Result<Value> {
+        serde_json::from_slice(&self.body).map_err(Error::Unreadable)
+    }
+}

@@ -1,0 +1,68 @@
+//! Short digests that stand for objects and requests inside this process. They are never stored anywhere else.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::LazyLock;
+
+use foldhash::quality::RandomState;
+use rolecall_template::Value;
+
+static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+
+/// The digest of anything hashable.
+pub(crate) fn of(value: impl Hash) -> u64 {
+    SEED.hash_one(value)
+}
+
+/// Which object is meant, in whichever version of its kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ObjectKey(u64);
+
+impl ObjectKey {
+    pub(crate) fn new(group: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
+        Self(of((group, kind, namespace.unwrap_or_default(), name)))
+    }
+}
+
+/// Hashes a value as JSON sees it, where `1` is not `true`.
+pub(crate) struct Exact<'a>(pub(crate) &'a Value);
+
+impl Hash for Exact<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::mem::discriminant(self.0).hash(state);
+        match self.0 {
+            Value::List(items) | Value::Tuple(items) => {
+                items.len().hash(state);
+                items.iter().for_each(|item| Exact(item).hash(state));
+            }
+            Value::Map(map) => {
+                map.len().hash(state);
+                map.iter().for_each(|(key, item)| (Exact(key), Exact(item)).hash(state));
+            }
+            Value::Text(text) => text.hash(state),
+            Value::Int(number) => number.hash(state),
+            Value::Bool(flag) => flag.hash(state),
+            other => serde_json::to_string(other).ok().hash(state),
+        }
+    }
+}
+
+/// The digest of the entries of a mapping whose keys `keep` accepts, in any order.
+pub(crate) fn of_entries(map: Option<&Value>, keep: impl Fn(&str) -> bool) -> u64 {
+    let entries = map.and_then(Value::as_map).into_iter().flatten();
+    let kept = entries.filter(|(key, _)| key.as_str().is_some_and(&keep));
+    kept.map(|(key, item)| of((Exact(key), Exact(item)))).fold(0, u64::wrapping_add)
+}
+
+/// All of an object but its type, metadata and status.
+pub(crate) fn body(object: &Value) -> u64 {
+    of_entries(Some(object), |key| !matches!(key, "apiVersion" | "kind" | "metadata" | "status"))
+}
+
+/// What makes an update of a dependent worth a run: all but its status, version and the times in `managedFields`.
+/// A status field that appears or goes changes `managedFields`, and so counts.
+pub(crate) fn essence(object: &Value) -> u64 {
+    let metadata = of_entries(object.get("metadata"), |key| !matches!(key, "resourceVersion" | "managedFields"));
+    let managers = super::items(object, &["metadata", "managedFields"]).iter();
+    let managers = managers.map(|entry| of(of_entries(Some(entry), |key| key != "time"))).fold(0, u64::wrapping_add);
+    of((body(object), metadata, managers))
+}

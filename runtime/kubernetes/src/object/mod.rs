@@ -1,0 +1,60 @@
+//! Objects as values: reading their metadata, packing, comparing and merging them. Nothing here makes a request.
+
+pub(crate) mod diff;
+pub(crate) mod digest;
+mod packed;
+pub(crate) mod selector;
+
+use rolecall_template::Value;
+
+pub(crate) use digest::ObjectKey;
+pub(crate) use packed::Header;
+pub use packed::Packed;
+
+/// What every annotation of this runtime starts with.
+pub const ANNOTATION_PREFIX: &str = "ansible.sdk.operatorframework.io/";
+
+/// `metadata.name`.
+pub fn name(object: &Value) -> Option<&str> {
+    object.str_at(&["metadata", "name"])
+}
+
+/// `metadata.namespace`.
+pub fn namespace(object: &Value) -> Option<&str> {
+    object.str_at(&["metadata", "namespace"]).filter(|namespace| !namespace.is_empty())
+}
+
+/// `metadata.uid`.
+pub fn uid(object: &Value) -> Option<&str> {
+    object.str_at(&["metadata", "uid"])
+}
+
+/// `metadata.resourceVersion`.
+pub fn resource_version(object: &Value) -> Option<&str> {
+    object.str_at(&["metadata", "resourceVersion"])
+}
+
+/// `metadata.resourceVersion` as a number. Of two versions of one kind, the later has the greater number.
+pub fn revision(object: &Value) -> Option<u64> {
+    resource_version(object)?.parse().ok()
+}
+
+/// `metadata.generation`.
+pub fn generation(object: &Value) -> Option<i64> {
+    object.at(&["metadata", "generation"])?.as_i64()
+}
+
+/// One of `metadata.annotations`.
+pub fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    object.str_at(&["metadata", "annotations", key])
+}
+
+/// The items of the list at `path`, or none.
+pub fn items<'a>(value: &'a Value, path: &[&str]) -> &'a [Value] {
+    value.at(path).and_then(Value::as_list).map_or(&[], |items| items)
+}
+
+/// The texts in the list at `path`.
+pub fn texts<'a>(value: &'a Value, path: &[&str]) -> impl Iterator<Item = &'a str> + use<'a> {
+    items(value, path).iter().filter_map(Value::as_str)
+}

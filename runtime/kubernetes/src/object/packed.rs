@@ -1,0 +1,83 @@
+//! An object kept as JSON text, which takes a tenth of the memory of a value.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use rolecall_template::Value;
+use serde::Deserialize;
+
+use crate::Kind;
+
+/// An object as JSON text. Clones share it.
+#[derive(Clone)]
+pub struct Packed(Arc<[u8]>);
+
+/// The metadata that says which object this is and whose, read without building the rest.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Header<'a> {
+    #[serde(borrow)]
+    pub(crate) name: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) namespace: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) resource_version: Cow<'a, str>,
+    pub(crate) generation: Option<i64>,
+    #[serde(borrow)]
+    pub(crate) owner_references: Vec<Reference<'a>>,
+    #[serde(borrow)]
+    pub(crate) annotations: OwnerAnnotations<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Reference<'a> {
+    #[serde(borrow)]
+    pub(crate) api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) kind: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) name: Cow<'a, str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct OwnerAnnotations<'a> {
+    #[serde(borrow, rename = "operator-sdk/primary-resource")]
+    pub(crate) owner: Cow<'a, str>,
+    #[serde(borrow, rename = "operator-sdk/primary-resource-type")]
+    pub(crate) owner_type: Cow<'a, str>,
+}
+
+impl Packed {
+    /// Packs an object that came from the API server.
+    pub fn new(object: &Value) -> Self {
+        Self::from_json(&serde_json::to_vec(object).unwrap_or_default())
+    }
+
+    pub(crate) fn from_json(json: &[u8]) -> Self {
+        Self(json.into())
+    }
+
+    /// The object, with the `apiVersion` and `kind` that lists leave out.
+    pub fn unpack(&self, kind: &Kind) -> Value {
+        kind.complete(serde_json::from_slice(&self.0).unwrap_or_default())
+    }
+
+    pub(crate) fn header(&self) -> Header<'_> {
+        #[derive(Deserialize)]
+        struct Object<'a> {
+            #[serde(borrow)]
+            metadata: Header<'a>,
+        }
+        serde_json::from_slice(&self.0).map(|object: Object<'_>| object.metadata).unwrap_or_default()
+    }
+}
+
+/// It shows only the size, as the object may be a Secret.
+impl fmt::Debug for Packed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Packed({} bytes)", self.0.len())
+    }
+}

@@ -1,0 +1,87 @@
+//! Label and field selectors, matched against objects in hand.
+
+use rolecall_template::Value;
+
+#[derive(Clone, Debug, PartialEq)]
+struct Requirement {
+    path: Vec<String>,
+    /// The values that count, or none if any does.
+    values: Option<Vec<String>>,
+    negated: bool,
+    /// A missing field reads as empty text, unlike a missing label.
+    is_field: bool,
+}
+
+/// Requirements that must all hold. Text that is no selector is left for the API server to refuse.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Selector(Vec<Requirement>);
+
+impl Selector {
+    pub(crate) fn new(labels: &str, fields: &str) -> Self {
+        let labels = terms(labels).map(|term| Requirement::parse(term, false));
+        Self(labels.chain(terms(fields).map(|term| Requirement::parse(term, true))).collect())
+    }
+
+    pub(crate) fn matches(&self, object: &Value) -> bool {
+        self.0.iter().all(|requirement| requirement.matches(object))
+    }
+}
+
+/// Splits at the commas outside parentheses.
+fn terms(selector: &str) -> impl Iterator<Item = &str> {
+    let mut inside = false;
+    let is_separator = move |character| {
+        inside = (inside || character == '(') && character != ')';
+        character == ',' && !inside
+    };
+    selector.split(is_separator).map(str::trim).filter(|term| !term.is_empty())
+}
+
+impl Requirement {
+    fn parse(term: &str, is_field: bool) -> Self {
+        let (key, values, negated) = if let Some((head, set)) = term.split_once('(') {
+            let (key, operator) = head.trim().rsplit_once(' ').unwrap_or((head, ""));
+            (key, Some(set.trim_end_matches(')')), operator == "notin")
+        } else if let Some((key, value)) = term.split_once('=') {
+            (key.trim_end_matches('!'), Some(value.trim_start_matches('=')), key.ends_with('!'))
+        } else {
+            (term.trim_start_matches('!'), None, term.starts_with('!'))
+        };
+        let path = if is_field { key.trim().split('.').collect() } else { vec!["metadata", "labels", key.trim()] };
+        Self {
+            path: path.into_iter().map(str::to_owned).collect(),
+            values: values.map(|values| values.split(',').map(|value| value.trim().to_owned()).collect()),
+            negated,
+            is_field,
+        }
+    }
+
+    fn matches(&self, object: &Value) -> bool {
+        let found = self.path.iter().try_fold(object, |value, key| value.get(key)).map(|value| match value {
+            Value::Bool(flag) => flag.to_string(),
+            other => other.to_string(),
+        });
+        let found = found.or_else(|| self.is_field.then(String::new));
+        found.is_some_and(|found| self.values.as_ref().is_none_or(|values| values.contains(&found))) != self.negated
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rolecall_template::map;
+
+    use super::*;
+
+    #[test]
+    fn every_form_of_requirement_is_understood() {
+        let labels = map! { "app.io/tier" => "gold", "b" => "x" };
+        let pod = map! { "metadata" => map! { "labels" => labels }, "status" => map! { "phase" => "Running" } }.into();
+        for selector in ["", "app.io/tier=gold", "b == x", "b!=y,c!=y", "b in (w, x),!c", "c notin (a,b), b"] {
+            assert!(Selector::new(selector, "status.phase=Running,spec.nodeName=").matches(&pod), "{selector}");
+        }
+        for selector in ["b=y", "b!=x", "c", "!b", "b notin (x,y)", "c in (x)"] {
+            assert!(!Selector::new(selector, "").matches(&pod), "{selector}");
+        }
+        assert!(!Selector::new("", "status.phase!=Running").matches(&pod));
+    }
+}

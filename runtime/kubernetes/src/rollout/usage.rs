@@ -1,0 +1,115 @@
+//! Which keys of which ConfigMaps and Secrets a pod template uses.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rolecall_template::Value;
+
+use crate::RolloutPolicy;
+use crate::object::items;
+
+/// The keys in use of one source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Keys {
+    All,
+    Only(BTreeSet<String>),
+}
+
+/// The keys in use, by source, such as `ConfigMap/settings`.
+#[derive(Debug, Default)]
+pub(super) struct Usage(pub(super) BTreeMap<String, Keys>);
+
+/// A kind of source, with its field in `valueFrom`, in `envFrom` and in a volume.
+const SOURCES: [[&str; 4]; 2] =
+    [["ConfigMap", "configMapKeyRef", "configMapRef", "configMap"], ["Secret", "secretKeyRef", "secretRef", "secret"]];
+
+impl Usage {
+    /// What the pods of `workload` use in the ways that `policy` cares about.
+    pub(super) fn of(workload: &Value, policy: RolloutPolicy) -> Self {
+        let mut usage = Self::default();
+        let Some(pod) = workload.at(&["spec", "template", "spec"]) else { return usage };
+        for container in items(pod, &["initContainers"]).iter().chain(items(pod, &["containers"])) {
+            usage.add_environment(container);
+            for mount in items(container, &["volumeMounts"]) {
+                let given = |key| mount.str_at(&[key]).filter(|path| !path.is_empty());
+                let volume = items(pod, &["volumes"]).iter().find(|volume| volume.get("name") == mount.get("name"));
+                // The kubelet refreshes a whole volume by itself. What an expression picks is known only in the pod.
+                let counts = given("subPath").or(given("subPathExpr")).is_some() || policy == RolloutPolicy::Always;
+                if let Some(volume) = volume.filter(|_| counts) {
+                    usage.add_volume(volume, given("subPath"));
+                }
+            }
+        }
+        usage
+    }
+
+    fn add_environment(&mut self, container: &Value) {
+        for [kind, key_field, whole_field, _] in SOURCES {
+            for reference in items(container, &["env"]).iter().filter_map(|entry| entry.at(&["valueFrom", key_field])) {
+                self.add(kind, reference, Some(reference.get("key").into_iter().collect()));
+            }
+            for reference in items(container, &["envFrom"]).iter().filter_map(|entry| entry.get(whole_field)) {
+                self.add(kind, reference, None);
+            }
+        }
+    }
+
+    fn add_volume(&mut self, volume: &Value, sub_path: Option<&str>) {
+        let sub_path = sub_path.map(|path| path.trim_start_matches("./").trim_end_matches('/'));
+        let is_mounted = |path: &str| {
+            let rest = sub_path.map_or(Some(""), |sub_path| path.strip_prefix(sub_path));
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let single_key = sub_path.map(Value::from);
+        for holder in std::iter::once(volume).chain(items(volume, &["projected", "sources"])) {
+            for [kind, _, _, field] in SOURCES {
+                let Some(reference) = holder.get(field) else { continue };
+                let files = items(reference, &["items"]);
+                let mounted = files.iter().filter(|file| file.str_at(&["path"]).is_some_and(is_mounted));
+                let keys = match files {
+                    [] => single_key.as_ref().map(|key| vec![key]),
+                    _ => Some(mounted.filter_map(|file| file.get("key")).collect()),
+                };
+                self.add(kind, reference, keys);
+            }
+        }
+    }
+
+    fn add(&mut self, kind: &str, reference: &Value, keys: Option<Vec<&Value>>) {
+        let Some(name) = reference.str_at(&["name"]).or(reference.str_at(&["secretName"])) else { return };
+        let known = self.0.entry(format!("{kind}/{name}")).or_insert_with(|| Keys::Only(BTreeSet::new()));
+        match (known, keys) {
+            (Keys::Only(known), Some(keys)) => known.extend(keys.iter().map(ToString::to_string)),
+            (known, _) => *known = Keys::All,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn usage(container: &str, volume: &str, policy: RolloutPolicy) -> String {
+        let pod = format!(r#"{{"containers": [{{{container}}}], "volumes": [{{"name": "v", {volume}}}]}}"#);
+        let workload = serde_json::from_str(&format!(r#"{{"spec": {{"template": {{"spec": {pod}}}}}}}"#)).unwrap();
+        format!("{:?}", Usage::of(&workload, policy).0).replace('"', "")
+    }
+
+    #[test]
+    fn only_the_keys_that_pods_cannot_see_again_count() {
+        let plain = r#""secret": {"secretName": "s"}"#;
+        let projected = r#""projected": {"sources": [{"configMap": {"name": "m", "items": [
+            {"key": "a", "path": "conf/a"}, {"key": "b", "path": "config"}]}}]}"#;
+        let mount = |more: &str| format!(r#""volumeMounts": [{{"name": "v"{more}}}]"#);
+        let env = r#""env": [{"valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]"#.to_owned();
+        for (container, volume, expected) in [
+            (mount(""), plain, "{}"),
+            (mount(r#", "subPath": "k""#), plain, "{Secret/s: Only({k})}"),
+            (mount(r#", "subPathExpr": "$(K)""#), plain, "{Secret/s: All}"),
+            (mount(r#", "subPath": "conf""#), projected, "{ConfigMap/m: Only({a})}"),
+            (env, plain, "{Secret/s: Only({k})}"),
+        ] {
+            assert_eq!(usage(&container, volume, RolloutPolicy::Stale), expected);
+        }
+        assert_eq!(usage(&mount(""), projected, RolloutPolicy::Always), "{ConfigMap/m: Only({a, b})}");
+    }
+}

@@ -1,0 +1,50 @@
+//! What a watch's settings ask of the runs of its objects.
+
+use crate::Kind;
+
+/// When a workload rolls after a change to a ConfigMap or Secret that it uses: `rolloutOnConfigChange`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RolloutPolicy {
+    /// When its pods would never see the change.
+    #[default]
+    Stale,
+    /// Whatever the use.
+    Always,
+    /// Never.
+    Never,
+}
+
+/// A version of a kind, by name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KindName {
+    /// The group, which is empty for the core kinds.
+    pub group: String,
+    /// The version.
+    pub version: String,
+    /// The kind.
+    pub kind: String,
+}
+
+/// The settings of one watch that concern its runs' reads and writes. The default turns all but rollouts off.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    /// `--inject-owner-ref`. Without it, dependents are not watched either.
+    pub inject_owner: bool,
+    /// `watchDependentResources`.
+    pub watch_dependents: bool,
+    /// `watchClusterScopedResources`.
+    pub watch_cluster_scoped: bool,
+    /// `watchReadResources`.
+    pub watch_reads: bool,
+    /// `blacklist`: kinds that are neither watched nor cached.
+    pub blacklist: Vec<KindName>,
+    /// `rolloutOnConfigChange`.
+    pub rollout: RolloutPolicy,
+}
+
+impl Policy {
+    pub(super) fn allows_watching(&self, kind: &Kind) -> bool {
+        let barred = |name: &KindName| kind.is(&name.group, &name.kind) && kind.version == name.version;
+        kind.is_stored() && !self.blacklist.iter().any(barred)
+    }
+}

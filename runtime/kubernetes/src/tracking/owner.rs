@@ -1,0 +1,142 @@
+//! Who owns a dependent: by an owner reference, or by two annotations where Kubernetes allows no reference.
+
+use std::fmt;
+
+use rolecall_template::{Map, Value, map};
+
+use crate::object::{self, Header, ObjectKey};
+use crate::{Target, split_api_version};
+
+const OWNER_ANNOTATION: &str = "operator-sdk/primary-resource";
+const OWNER_TYPE_ANNOTATION: &str = "operator-sdk/primary-resource-type";
+
+/// An object that the operator serves, in whichever version.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct OwnerId {
+    /// Its group, which is empty for the core kinds.
+    pub group: String,
+    /// Its kind.
+    pub kind: String,
+    /// Its namespace, unless it is cluster-scoped.
+    pub namespace: Option<String>,
+    /// Its name.
+    pub name: String,
+}
+
+impl OwnerId {
+    /// The identity of `object`.
+    pub fn of(object: &Value) -> Self {
+        Self {
+            group: split_api_version(object.str_at(&["apiVersion"]).unwrap_or_default()).0.to_owned(),
+            kind: object.str_at(&["kind"]).unwrap_or_default().to_owned(),
+            namespace: object::namespace(object).map(str::to_owned),
+            name: object::name(object).unwrap_or_default().to_owned(),
+        }
+    }
+
+    pub(crate) fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.group, &self.kind, self.namespace.as_deref(), &self.name)
+    }
+
+    pub(crate) fn owner_kind(&self) -> OwnerKind {
+        OwnerKind { group: self.group.clone(), kind: self.kind.clone(), namespaced: self.namespace.is_some() }
+    }
+
+    pub(crate) fn owns(&self, dependent: &Header<'_>) -> bool {
+        self.owner_kind().owners_of(dependent).any(|owner| owner == *self)
+    }
+
+    /// Whether Kubernetes allows an object at `target` to refer to this owner.
+    fn can_be_referred_to_from(&self, target: &Target) -> bool {
+        self.namespace.is_none() || self.namespace == target.namespace
+    }
+}
+
+/// `App shop/one`.
+impl fmt::Display for OwnerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}
+
+/// A kind whose objects own dependents.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct OwnerKind {
+    group: String,
+    kind: String,
+    namespaced: bool,
+}
+
+impl OwnerKind {
+    fn annotation(&self) -> String {
+        if self.group.is_empty() { self.kind.clone() } else { format!("{}.{}", self.kind, self.group) }
+    }
+
+    /// The owners of this kind that `dependent` names.
+    pub(crate) fn owners_of<'a>(&'a self, dependent: &'a Header<'_>) -> impl Iterator<Item = OwnerId> + 'a {
+        let referred = dependent.owner_references.iter().filter_map(|reference| {
+            let matches = reference.kind == self.kind && split_api_version(&reference.api_version).0 == self.group;
+            matches.then_some((&*dependent.namespace, &*reference.name))
+        });
+        let annotations = &dependent.annotations;
+        let annotated = (!annotations.owner.is_empty() && annotations.owner_type == self.annotation())
+            .then(|| annotations.owner.split_once('/').unwrap_or(("", &annotations.owner)));
+        referred.chain(annotated).map(|(namespace, name)| OwnerId {
+            group: self.group.clone(),
+            kind: self.kind.clone(),
+            namespace: self.namespaced.then(|| namespace.to_owned()),
+            name: name.to_owned(),
+        })
+    }
+}
+
+/// Marks `dependent`, which is about to be created at `target`, as belonging to `owner`.
+pub(crate) fn add_owner(owner: &Value, target: &Target, dependent: &mut Map) {
+    let id = OwnerId::of(owner);
+    let metadata = dependent.child_mut("metadata");
+    if id.can_be_referred_to_from(target) {
+        let mut references = metadata.get("ownerReferences").and_then(Value::as_list).cloned().unwrap_or_default();
+        references.push(map! {
+            "apiVersion" => owner.get("apiVersion"), "kind" => id.kind, "name" => id.name, "uid" => object::uid(owner),
+        });
+        metadata.insert("ownerReferences", references);
+    } else {
+        let annotations = metadata.child_mut("annotations");
+        annotations.insert(OWNER_ANNOTATION, format!("{}/{}", id.namespace.as_deref().unwrap_or_default(), id.name));
+        annotations.insert(OWNER_TYPE_ANNOTATION, id.owner_kind().annotation());
+    }
+}
+
+/// Carries the owners of `existing` over into its `replacement`, unless that says it has none.
+pub(crate) fn keep_owners(existing: &Value, replacement: &mut Map) {
+    let metadata = replacement.child_mut("metadata");
+    let given = metadata.get("ownerReferences");
+    if given.is_none_or(Value::is_truthy) {
+        let mut references = given.and_then(Value::as_list).cloned().unwrap_or_default();
+        for reference in object::items(existing, &["metadata", "ownerReferences"]) {
+            if !references.iter().any(|given| given.get("uid") == reference.get("uid")) {
+                references.push(reference);
+            }
+        }
+        if !references.is_empty() {
+            metadata.insert("ownerReferences", references);
+        }
+    }
+    for key in [OWNER_ANNOTATION, OWNER_TYPE_ANNOTATION] {
+        if let Some(value) = object::annotation(existing, key)
+            .filter(|_| !metadata.get("annotations").is_some_and(|all| all.get(key).is_some()))
+        {
+            metadata.child_mut("annotations").insert(key, value);
+        }
+    }
+}
+
+/// A quick test that rules out most objects which no owner of this one's kind has.
+pub(crate) fn may_be_owned_by(object: &Value, owner: &OwnerId) -> bool {
+    let references = object::items(object, &["metadata", "ownerReferences"]);
+    references.iter().any(|reference| reference.str_at(&["kind"]) == Some(&owner.kind))
+        || object::annotation(object, OWNER_ANNOTATION).is_some()
+}
