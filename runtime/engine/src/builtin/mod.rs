@@ -2,8 +2,10 @@
 //!
 //! Those that steer a run or set its variables, such as `include_tasks` and `set_fact`, are part of the runner.
 
+mod disk;
 mod lookups;
 mod modules;
+mod support;
 
 use crate::Registry;
 

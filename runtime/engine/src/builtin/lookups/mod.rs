@@ -1,5 +1,71 @@
 //! The builtin lookups.
 
-use crate::Registry;
+mod files;
+mod lists;
+mod password;
+mod process;
+mod sequence;
+mod tables;
+mod variables;
 
-pub(super) fn register(_registry: &mut Registry) {}
+use rolecall_template::{Error, Map, Result, Value, did_you_mean};
+
+use crate::{ArgSpec, Args, Param, Registry};
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add_lookup("ansible.builtin.csvfile", tables::csvfile);
+    registry.add_lookup("ansible.builtin.dict", lists::dict);
+    registry.add_lookup("ansible.builtin.env", variables::env);
+    registry.add_lookup("ansible.builtin.file", files::file);
+    registry.add_lookup("ansible.builtin.fileglob", files::fileglob);
+    registry.add_lookup("ansible.builtin.first_found", files::first_found);
+    registry.add_lookup("ansible.builtin.indexed_items", lists::indexed_items);
+    registry.add_lookup("ansible.builtin.ini", tables::ini);
+    registry.add_lookup("ansible.builtin.items", lists::items);
+    registry.add_lookup("ansible.builtin.lines", process::lines);
+    registry.add_lookup("ansible.builtin.list", lists::list);
+    registry.add_lookup("ansible.builtin.nested", lists::nested);
+    registry.add_lookup("ansible.builtin.password", password::password);
+    registry.add_lookup("ansible.builtin.pipe", process::pipe);
+    registry.add_lookup("ansible.builtin.random_choice", lists::random_choice);
+    registry.add_lookup("ansible.builtin.sequence", sequence::sequence);
+    registry.add_lookup("ansible.builtin.subelements", lists::subelements);
+    registry.add_lookup("ansible.builtin.template", files::template);
+    registry.add_lookup("ansible.builtin.together", lists::together);
+    registry.add_lookup("ansible.builtin.unvault", files::unvault);
+    registry.add_lookup("ansible.builtin.varnames", variables::varnames);
+    registry.add_lookup("ansible.builtin.vars", variables::vars);
+    registry.add_lookup("community.general.cartesian", lists::nested);
+    registry.add_lookup("community.general.flattened", lists::flattened);
+}
+
+/// Checks a lookup's keyword arguments. As in Ansible, unknown ones are passed over.
+fn read_options(params: impl IntoIterator<Item = Param>, given: &Map) -> Result<Args> {
+    ArgSpec::new(params).open().check("lookup", given).map_err(|error| Error::lookup(error.message()))
+}
+
+/// Splits a term such as `name length=8` into its bare words and its options, which beat the keyword arguments.
+fn read_term(lookup: &str, term: &str, params: &[Param], keywords: &Map) -> Result<(Option<String>, Args)> {
+    let mut inline = crate::model::parse_key_values(term, false).map_err(|error| Error::lookup(error.message()))?;
+    let words = inline.remove(ArgSpec::FREE_FORM).map(|words| words.to_string());
+    let spec = ArgSpec::new(params.to_vec());
+    if let Some(unknown) = inline.keys().map(Value::to_text).find(|key| spec.param(key).is_none()) {
+        let hint = did_you_mean(&unknown, spec.names());
+        return Err(Error::lookup(format!("Unrecognized parameter(s) given to {lookup} lookup: {unknown}{hint}")));
+    }
+    let mut all = keywords.clone();
+    all.update(&inline);
+    Ok((words, read_options(spec.params, &all)?))
+}
+
+/// A term that must be text.
+fn text_of(term: &Value) -> Result<&str> {
+    term.defined()?
+        .as_str()
+        .ok_or_else(|| Error::lookup(format!("{term:?} is not a string, it is a {}", term.type_name())))
+}
+
+/// Gives one value for each term, which must be text.
+fn each_text(terms: &[Value], find: impl Fn(&str) -> Result<Value>) -> Result<Vec<Value>> {
+    terms.iter().map(|term| find(text_of(term)?)).collect()
+}

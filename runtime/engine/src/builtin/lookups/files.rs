@@ -1,0 +1,129 @@
+//! The lookups that find and read a role's files.
+
+use std::path::{Path, PathBuf};
+
+use rolecall_template::{Conversion, Error, ErrorKind, Map, Result, Value};
+
+use super::{each_text, read_options, text_of};
+use crate::builtin::modules::syntax_options;
+use crate::builtin::support::wildcard;
+use crate::{Context, Param};
+
+/// Finds a file for a lookup, whose `errors` option may then excuse a missing one.
+pub(super) fn locate(subfolder: &str, name: &str, context: &Context<'_>) -> Result<PathBuf> {
+    context.find_file(subfolder, name).map_err(|error| error.map_message(|cause| format!("{cause}: file not found")))
+}
+
+pub(super) fn file(terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
+    let options = read_options([Param::bool("lstrip"), Param::bool("rstrip").default(true)], options)?;
+    each_text(terms, |name| {
+        let text = context.read_text(&locate("files", name, context)?)?;
+        let text = if options.flag("lstrip") { text.trim_start() } else { &text };
+        Ok(if options.flag("rstrip") { text.trim_end() } else { text }.into())
+    })
+}
+
+pub(super) fn unvault(terms: &[Value], _: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
+    each_text(terms, |name| Ok(context.read_text(&locate("files", name, context)?)?.into()))
+}
+
+pub(super) fn template(terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
+    let delimiters = ["variable_start_string", "variable_end_string", "comment_start_string", "comment_end_string"];
+    let params =
+        [Param::bool("convert_data").default(true), Param::bool("jinja2_native"), Param::dict("template_vars")];
+    // Only the delimiters that this lookup declares may reach the syntax.
+    let is_declared = |key: &str| delimiters.contains(&key) || params.iter().any(|param| *param.name == *key);
+    let known = options.iter().filter(|(key, _)| key.as_str().is_some_and(is_declared)).collect();
+    let options = read_options(params.into_iter().chain(delimiters.map(Param::str)), &known)?;
+    // With native types on, a template gives text unless it asks for them too.
+    let converts = if context.engine().settings().template.native_types { "jinja2_native" } else { "convert_data" };
+    let conversion = if options.flag(converts) { Conversion::Literals } else { Conversion::Text };
+    let (variables, syntax) = (options.map("template_vars").cloned().unwrap_or_default(), syntax_options(&options));
+    each_text(terms, |name| context.render_template(name, &variables, &syntax, conversion))
+}
+
+pub(super) fn fileglob(terms: &[Value], _: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
+    let mut found = Vec::new();
+    for term in terms {
+        let term = text_of(term)?;
+        let (folders, pattern): (Vec<PathBuf>, &str) = match term.rsplit_once('/') {
+            Some((folder, pattern)) => {
+                (context.find_file("files", &format!("{folder}/")).into_iter().collect(), pattern)
+            }
+            None => {
+                (context.search_path().iter().flat_map(|root| [root.join("files"), root.to_path_buf()]).collect(), term)
+            }
+        };
+        let files_in = |folder: &PathBuf| -> Vec<Value> {
+            wildcard::expand(folder, pattern)
+                .iter()
+                .filter(|path| path.is_file())
+                .map(|path| path.as_path().into())
+                .collect()
+        };
+        found.extend(folders.iter().map(files_in).find(|files| !files.is_empty()).unwrap_or_default());
+    }
+    Ok(found)
+}
+
+pub(super) fn first_found(terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
+    let mut names = Vec::new();
+    let skip = if terms.is_empty() {
+        list_candidates(&options.clone().into(), options, &mut names)?
+    } else {
+        list_candidates(&terms.to_vec().into(), options, &mut names)?
+    };
+    let action = &context.task().action;
+    let own = [("template", "templates"), ("var", "vars")].into_iter().find(|(word, _)| action.contains(word));
+    for name in names {
+        // A candidate that needs an undefined variable is passed over.
+        let name = match context.templar().template(&name) {
+            Err(error) if error.kind() == ErrorKind::Undefined => continue,
+            other => other?.to_text(),
+        };
+        let mut subfolders = own.map(|(_, subfolder)| subfolder).into_iter().chain(["files"]);
+        if let Some(path) = subfolders.find_map(|subfolder| context.find_file(subfolder, &name).ok()) {
+            return Ok(vec![path.as_path().into()]);
+        }
+    }
+    if skip { Ok(Vec::new()) } else { Err(Error::lookup("No file was found when using first_found.")) }
+}
+
+/// Adds the names that `term` stands for, and says whether finding none is fine. The last term decides that.
+fn list_candidates(term: &Value, keywords: &Map, names: &mut Vec<Value>) -> Result<bool> {
+    let (given, files) = match term {
+        Value::List(terms) | Value::Tuple(terms) => {
+            let skip = keywords.get("skip").and_then(Value::as_option_bool).unwrap_or(false);
+            return terms.iter().try_fold(skip, |_, term| list_candidates(term, keywords, names));
+        }
+        Value::Map(own) => (own, own.get("files")),
+        Value::Text(_) | Value::Undefined(_) => (keywords, Some(term)),
+        _ => {
+            return Err(Error::lookup(format!(
+                "Invalid term supplied, can handle string, mapping or list of strings but got: {term:?}"
+            )));
+        }
+    };
+    let (files, folders) = (split_names(files, &[',', ';']), split_names(given.get("paths"), &[',', ':', ';']));
+    let joined = |folder: &Value, file: &Value| {
+        Value::from(Path::new(&folder.to_string()).join(file.to_string()).as_path())
+            .marked(folder.origin().max(file.origin()))
+    };
+    if folders.is_empty() {
+        names.extend(files);
+    } else {
+        names.extend(folders.iter().flat_map(|folder| files.iter().map(|file| joined(folder, file))));
+    }
+    Ok(read_options([Param::bool("skip")], given)?.flag("skip"))
+}
+
+fn split_names(given: Option<&Value>, separators: &[char]) -> Vec<Value> {
+    match given {
+        Some(Value::List(items) | Value::Tuple(items)) => {
+            items.iter().flat_map(|item| split_names(Some(item), separators)).collect()
+        }
+        Some(Value::Text(text)) if text.is_template() => vec![text.clone().into()],
+        Some(Value::Text(text)) => text.split(separators).map(|part| Value::from(part).marked(text.origin())).collect(),
+        _ => Vec::new(),
+    }
+}

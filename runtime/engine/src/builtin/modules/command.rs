@@ -1,0 +1,249 @@
+//! `command`, `shell`, `raw` and `script`.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use nix::errno::Errno;
+use rolecall_template::{Map, Value, map};
+
+use crate::builtin::disk::Content;
+use crate::builtin::support::process::{self, Output, ProcessError, SHELL};
+use crate::builtin::support::text::{quote_word, split_words};
+use crate::builtin::support::{OrFail, Step, fail, wildcard};
+use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, expand_path, module};
+
+/// The code that Ansible gives for arguments that make no command.
+const BAD_ARGUMENTS: i32 = 256;
+/// Linux reads no more than this of a script's `#!` line.
+const MAX_SHEBANG_BYTES: u64 = 256;
+
+fn spec(more: impl IntoIterator<Item = Param>) -> ArgSpec {
+    let common = [
+        Param::str(ArgSpec::FREE_FORM).aliases(&["cmd"]),
+        Param::path("chdir"),
+        Param::str("executable"),
+        Param::path("creates"),
+        Param::path("removes"),
+    ];
+    ArgSpec::new(common.into_iter().chain(more)).check_mode()
+}
+
+fn command_spec() -> ArgSpec {
+    spec([
+        Param::list("argv").elements(ParamType::Str),
+        Param::bool("expand_argument_vars").default(true),
+        Param::str("stdin"),
+        Param::bool("stdin_add_newline").default(true),
+        Param::bool("strip_empty_ends").default(true),
+    ])
+}
+
+pub(super) fn command() -> impl Module {
+    module(command_spec(), |args, context| run(args, context, false))
+}
+
+pub(super) fn shell() -> impl Module {
+    module(command_spec(), |args, context| run(args, context, true))
+}
+
+pub(super) fn raw() -> impl Module {
+    let spec = ArgSpec::new([Param::str(ArgSpec::FREE_FORM).required(), Param::str("executable")]);
+    module(spec, |args, context| {
+        let line = args.str(ArgSpec::FREE_FORM).unwrap_or_default();
+        run_plainly(&mut process::command(&[shell_of(args), "-c", line], context)?, context)
+    })
+}
+
+pub(super) fn script() -> impl Module {
+    module(spec([Param::bool("decrypt").default(true)]), run_script)
+}
+
+fn shell_of(args: &Args) -> &str {
+    args.str("executable").filter(|shell| !shell.is_empty()).unwrap_or(SHELL)
+}
+
+fn run(args: &Args, context: &Context<'_>, uses_shell: bool) -> ModuleResult {
+    let mut result = Output::default().to_result();
+    let nothing = || Value::None;
+    result.update(&map! {
+        "changed" => false, "cmd" => nothing(), "start" => nothing(), "end" => nothing(), "delta" => nothing(), "msg" => "",
+    });
+    let refuse =
+        |result: Map, code: Value, message: &str| ModuleError::Failed(result.with("rc", code).with("msg", message));
+    let line = args.str(ArgSpec::FREE_FORM).filter(|line| !line.trim().is_empty());
+    let argv: Vec<String> = args.strings("argv").map(Into::into).collect();
+    let words = match line {
+        None if argv.is_empty() => return Err(refuse(result, BAD_ARGUMENTS.into(), "no command given")),
+        None => argv,
+        Some(_) if !argv.is_empty() => {
+            return Err(refuse(result, BAD_ARGUMENTS.into(), "only command or argv can be given, not both"));
+        }
+        Some(line) if uses_shell => vec![line.to_owned()],
+        Some(line) => split_words(line)?,
+    };
+    let shown = line.filter(|_| uses_shell).map_or_else(|| words.iter().map(String::as_str).collect(), Value::from);
+    result.insert("cmd", shown);
+
+    let folder = context.base_dir().join(args.str("chdir").unwrap_or_default());
+    if !folder.is_dir() {
+        let cause = if folder.exists() { Errno::ENOTDIR } else { Errno::ENOENT };
+        let cause = python_error(cause, args.str("chdir").unwrap_or_default());
+        return Err(refuse(result, Value::None, &format!("Unable to change directory before execution: {cause}")));
+    }
+    if let Some((path, finding)) = reason_to_skip(args, |pattern| !wildcard::expand(&folder, pattern).is_empty()) {
+        let verb = if context.check_mode() { "Would" } else { "Did" };
+        result.update(&Output { stdout: format!("skipped, since {path} {finding}"), ..Output::default() }.to_result());
+        return Ok(result.with("msg", format!("{verb} not run command since '{path}' {finding}")));
+    }
+    if context.check_mode() {
+        let outcome = if is_guarded(args) { "changed" } else { "skipped" };
+        return Ok(result.with(outcome, true).with("msg", "Command would have run if not in check mode"));
+    }
+
+    let quoted =
+        || words.iter().map(|word| quote_word(word)).collect::<Result<Vec<_>, _>>().map(|words| words.join(" "));
+    let mut command = if uses_shell {
+        process::command(&[shell_of(args), "-c", &line.map_or_else(quoted, |line| Ok(line.to_owned()))?], context)?
+    } else {
+        if args.str("executable").is_some() {
+            context.warn("the 'command' module ignores 'executable'; use 'shell'");
+        }
+        let environment = context.child_environment()?;
+        let expand = |word: &String| {
+            if args.flag("expand_argument_vars") { expand_word(word, &environment) } else { word.clone() }
+        };
+        process::command(&words.iter().map(expand).collect::<Vec<_>>(), context)?
+    };
+    let mut input = args.str("stdin").unwrap_or_default().to_owned();
+    if !input.is_empty() && args.flag("stdin_add_newline") {
+        input.push('\n');
+    }
+
+    context.control().commit();
+    let start = jiff::ZonedDateTime::now();
+    let mut output = match process::run(command.current_dir(folder), input.as_bytes(), context.control()) {
+        Err(ProcessError::Start(cause)) if let Some(code) = cause.raw_os_error() => {
+            let message = python_error(Errno::from_raw(code), &command.get_program().to_string_lossy());
+            return Err(refuse(Output::default().to_result().with("cmd", quoted()?), code.into(), &message));
+        }
+        other => other?,
+    };
+    if args.flag("strip_empty_ends") {
+        for text in [&mut output.stdout, &mut output.stderr] {
+            text.truncate(text.trim_end_matches(['\r', '\n']).len());
+        }
+    }
+    result.update(&timing(&start, &jiff::ZonedDateTime::now()));
+    conclude(result, &output)
+}
+
+fn conclude(mut result: Map, output: &Output) -> ModuleResult {
+    result.update(&output.to_result().with("changed", true));
+    if output.code == 0 { Ok(result) } else { Err(ModuleError::Failed(result.with("msg", "non-zero return code"))) }
+}
+
+fn run_plainly(command: &mut Command, context: &Context<'_>) -> ModuleResult {
+    context.control().commit();
+    conclude(Map::new(), &process::run(command, &[], context.control())?)
+}
+
+/// Roles look for these words in `msg`.
+fn python_error(code: Errno, path: &str) -> String {
+    format!("[Errno {}] {}: b'{path}'", code as i32, code.desc())
+}
+
+fn timing(start: &jiff::ZonedDateTime, end: &jiff::ZonedDateTime) -> Map {
+    let taken = end.duration_since(start).abs();
+    let (hours, minutes, seconds) = (taken.as_hours(), taken.as_mins() % 60, taken.as_secs() % 60);
+    let delta = format!("{hours}:{minutes:02}:{seconds:02}.{:06}", taken.subsec_micros());
+    map! { "start" => super::show_time(start), "end" => super::show_time(end), "delta" => delta }
+}
+
+fn is_guarded(args: &Args) -> bool {
+    args.get("creates").or(args.get("removes")).is_some()
+}
+
+/// The path in `creates` or `removes` that says there is nothing to do, and what was found of it.
+pub(super) fn reason_to_skip(args: &Args, exists: impl Fn(&str) -> bool) -> Option<(&str, &'static str)> {
+    let path = |name| args.str(name).filter(|path| !path.is_empty());
+    let made = path("creates").filter(|path| exists(path)).map(|path| (path, "exists"));
+    made.or_else(|| path("removes").filter(|path| !exists(path)).map(|path| (path, "does not exist")))
+}
+
+/// Expands `$NAME` from the child's environment, and a leading `~`.
+fn expand_word(word: &str, environment: &[(String, String)]) -> String {
+    static VARIABLE: LazyLock<fancy_regex::Regex> =
+        LazyLock::new(|| fancy_regex::Regex::new(r"\$([A-Za-z0-9_]+|\{[^}]*\})").expect("the pattern is valid"));
+    let find = |name: &str| {
+        let own = environment.iter().rev().find(|(key, _)| key == name);
+        own.map(|(_, value)| value.clone()).or_else(|| std::env::var(name).ok())
+    };
+    let mut expanded = String::new();
+    let mut done = 0;
+    for found in VARIABLE.find_iter(word).flatten() {
+        if let Some(value) = find(found.as_str().trim_matches(['$', '{', '}'])) {
+            expanded = expanded + &word[done..found.start()] + &value;
+            done = found.end();
+        }
+    }
+    expanded += &word[done..];
+    match (expanded.strip_prefix('~'), find("HOME")) {
+        (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with('/') => home + rest,
+        _ => expanded,
+    }
+}
+
+fn run_script(args: &Args, context: &Context<'_>) -> ModuleResult {
+    let line = args.str(ArgSpec::FREE_FORM).unwrap_or_default().trim();
+    let words = split_words(line)?;
+    let Some(name) = words.first() else { return fail("one of the following is required: _raw_params, cmd") };
+    if let Some((path, finding)) = reason_to_skip(args, |path| context.base_dir().join(path).exists()) {
+        let option = if finding == "exists" { "creates" } else { "removes" };
+        return Ok(map! { "skipped" => true, "msg" => format!("{path} {finding}, matching {option} option") });
+    }
+    let folder = args.path("chdir").unwrap_or(context.base_dir());
+    if folder.is_relative() && args.get("chdir").is_some() {
+        return fail(format!("chdir {} must be an absolute path for a Unix-aware remote node", folder.display()));
+    }
+    let source = context.find_file("files", &expand_path(name).to_string_lossy())?;
+    if context.check_mode() && is_guarded(args) {
+        return Ok(map! { "changed" => true });
+    } else if context.check_mode() {
+        return Ok(map! { "skipped" => true, "msg" => "Check mode is not supported for this task." });
+    }
+
+    // A script runs where it lies, so it need not be executable. Only an opened vault needs a copy.
+    let content = Content::of_source(&source, args, context)?;
+    let opened = match &content {
+        Content::Bytes(bytes) => Some(
+            tempfile::NamedTempFile::new()
+                .and_then(|mut file| file.write_all(bytes).map(|()| file))
+                .or_fail("cannot write the decrypted script")?,
+        ),
+        Content::File(_) => None,
+    };
+    let path: &Path = opened.as_ref().map_or(&source, |file| file.path());
+    let interpreter = args.str("executable").map_or_else(|| interpreter_of(&content), |given| Ok(given.to_owned()))?;
+    // The arguments go through a shell as they were written.
+    let after_name =
+        |(at, _): (usize, &str)| split_words(&line[..at]).is_ok_and(|first| first == words[..1]).then(|| &line[at..]);
+    let arguments = line.match_indices(char::is_whitespace).find_map(after_name).unwrap_or_default();
+    let line = format!("{interpreter} {}{arguments}", quote_word(&path.to_string_lossy())?);
+    run_plainly(process::command(&[SHELL, "-c", &line], context)?.current_dir(folder), context)
+}
+
+/// What goes before a script's path to run it: its `#!` line, the shell, or nothing for a compiled program.
+fn interpreter_of(script: &Content) -> Step<String> {
+    let start = script.head(MAX_SHEBANG_BYTES).or_fail("cannot read the script")?;
+    let start = String::from_utf8_lossy(&start);
+    match start.lines().next().and_then(|line| line.strip_prefix("#!")).map(str::trim) {
+        Some(line) => {
+            let words = line.splitn(2, char::is_whitespace).map(|word| quote_word(word.trim()));
+            Ok(words.collect::<Result<Vec<_>, _>>()?.join(" "))
+        }
+        None if start.contains('\0') => Ok(String::new()),
+        None => Ok(SHELL.into()),
+    }
+}

@@ -1,0 +1,58 @@
+//! INI files as Python's `configparser` reads them.
+
+use rolecall_template::{Error, Map, Result, Value};
+
+/// The section whose options all others inherit.
+pub(crate) const DEFAULTS: &str = "DEFAULT";
+
+/// How a file is read.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Dialect {
+    /// Whether names keep their letter case.
+    pub(crate) case_sensitive: bool,
+    /// Whether a name may stand without a value.
+    pub(crate) allow_no_value: bool,
+}
+
+/// The options of each section.
+pub(crate) fn parse(text: &str, dialect: Dialect) -> Result<Map> {
+    let mut sections = Map::new();
+    let mut section = None;
+    // The option that deeper lines continue, and its indent.
+    let mut open: Option<(String, usize)> = None;
+    let mut blank_lines = 0;
+    for (index, line) in text.lines().enumerate() {
+        let complain = |cause: &str| Err(Error::syntax(format!("line {}: {cause}", index + 1)));
+        let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
+        if content.is_empty() || content.starts_with(['#', ';']) {
+            blank_lines += usize::from(content.is_empty());
+            continue;
+        }
+        let gap = std::mem::take(&mut blank_lines);
+        if let (Some(section), Some((name, depth))) = (section, &open)
+            && indent > *depth
+            && let Some(value) = sections.child_mut(section).get_mut(name)
+        {
+            *value = format!("{value}{}{content}", "\n".repeat(gap + 1)).into();
+        } else if let Some((name, _)) = content.strip_prefix('[').and_then(|rest| rest.rsplit_once(']')) {
+            if name != DEFAULTS && sections.contains(name) {
+                return complain(&format!("the section '{name}' already exists"));
+            }
+            sections.child_mut(name);
+            (section, open) = (Some(name), None);
+        } else {
+            let Some(section) = section else { return complain("there is no section header above it") };
+            let (name, value) = match content.split_once(['=', ':']) {
+                Some((name, value)) => (name.trim(), Value::from(value.trim())),
+                None if dialect.allow_no_value => (content, Value::None),
+                None => return complain("it is no option"),
+            };
+            let name = if dialect.case_sensitive { name.to_owned() } else { name.to_lowercase() };
+            if sections.child_mut(section).insert(name.as_str(), value).is_some() {
+                return complain(&format!("Duplicate option '{name}' in section '{section}'"));
+            }
+            open = Some((name, indent));
+        }
+    }
+    Ok(sections)
+}
