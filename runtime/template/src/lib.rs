@@ -8,6 +8,7 @@ mod call;
 mod environment;
 mod error;
 pub mod filters;
+mod jmespath;
 pub mod json;
 pub mod objects;
 pub mod regex;

@@ -135,6 +135,7 @@ impl Writer<'_> {
             }
             self.new_line(depth + 1);
             write(self, item)?;
+            crate::filters::check_text_size(self.output.len())?;
         }
         if !items.is_empty() {
             self.new_line(depth);

@@ -97,7 +97,8 @@ fn write(value: &Value, options: &DumpOptions, stand_in: char) -> Result<(String
         "\r\n" => Break::CrLn,
         _ => Break::Ln,
     });
-    let mut writer = Writer { emitter, options, stand_in, astral: Vec::new(), shared: HashMap::default(), anchors: 0 };
+    let mut writer =
+        Writer { emitter, options, stand_in, astral: Vec::new(), shared: HashMap::default(), anchors: 0, size: 0 };
     if options.anchors {
         writer.find_repeats(value);
     }
@@ -124,6 +125,8 @@ struct Writer<'a> {
     astral: Vec<char>,
     shared: HashMap<usize, Shared>,
     anchors: usize,
+    /// The bytes of the scalars so far.
+    size: usize,
 }
 
 /// The address of a container's contents. Empty ones have none.
@@ -246,6 +249,8 @@ impl Writer<'_> {
             _ if self.options.literal_blocks && text.contains('\n') => ScalarStyle::Literal,
             _ => ScalarStyle::Plain,
         };
+        self.size += text.len() + 1;
+        crate::filters::check_text_size(self.size)?;
         let mut written = String::with_capacity(text.len());
         for character in text.chars() {
             if character.len_utf16() > 1 {
