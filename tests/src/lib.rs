@@ -22,6 +22,7 @@
 mod api;
 mod audit;
 mod cluster;
+mod example;
 mod identity;
 mod object;
 mod operator;
@@ -33,6 +34,7 @@ mod workloads;
 pub use api::{Api, Reply};
 pub use audit::{Mark, Request};
 pub use cluster::Cluster;
+pub use example::EXAMPLE_OPERATOR;
 pub use identity::Identity;
 pub use object::{condition, name_of, secret_value, succeeded};
 pub use operator::{Launch, Operator};

@@ -35,8 +35,10 @@ spec:
                 - rule: "!has(self.ingressType) || self.ingressType == 'None' || has(self.hostname)"
                   message: an Ingress or a Route needs a hostname
                 - rule: >-
-                    self.?postgresStorageSize == oldSelf.?postgresStorageSize &&
-                    self.?postgresStorageClass == oldSelf.?postgresStorageClass
+                    has(self.postgresStorageSize) == has(oldSelf.postgresStorageSize) &&
+                    has(self.postgresStorageClass) == has(oldSelf.postgresStorageClass) &&
+                    (!has(self.postgresStorageSize) || self.postgresStorageSize == oldSelf.postgresStorageSize) &&
+                    (!has(self.postgresStorageClass) || self.postgresStorageClass == oldSelf.postgresStorageClass)
                   message: the database's storage cannot be changed here; edit its PersistentVolumeClaim
               properties:
                 image: {type: string, minLength: 1, description: The application's image without a tag.}

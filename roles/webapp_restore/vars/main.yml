@@ -15,7 +15,11 @@ restore_wait_retries: 300
 job_name: "{{ restore_name }}-restore"
 job_claim: "{{ restore_backup.status.claim }}"
 job_file: "{{ restore_backup.status.file }}"
-# One transaction, so that a failure leaves the database as it was.
+# One transaction, so that a failure leaves the database as it was. Dropping the schema removes tables that are newer
+# than the dump.
 job_script: |
   until pg_isready; do sleep 2; done
-  pg_restore --clean --if-exists --no-owner --no-privileges --single-transaction --dbname="$PGDATABASE" "$DUMP"
+  {
+    echo 'BEGIN; DROP SCHEMA public CASCADE; CREATE SCHEMA public;'
+    pg_restore --clean --if-exists --no-owner --no-privileges --file=- "$DUMP" && echo 'COMMIT;'
+  } | psql --no-psqlrc --quiet --set=ON_ERROR_STOP=1

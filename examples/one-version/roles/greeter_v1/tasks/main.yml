@@ -1,0 +1,11 @@
+- name: Write the settings as INI
+  kubernetes.core.k8s:
+    apply: true
+    definition:
+      apiVersion: v1
+      kind: ConfigMap
+      metadata:
+        name: "{{ ansible_operator_meta.name }}"
+        namespace: "{{ ansible_operator_meta.namespace }}"
+      data:
+        settings.ini: "greeting={{ greeting }}"
