@@ -1,0 +1,147 @@
+//! `make bench`: Rolecall beside a hand-written controller (the limit) and ansible-playbook (the baseline).
+//!
+//! A [`subject`] is something measured, and a [`trial`] is one subject serving one workload on a real control plane.
+//! The measurements in [`operators`], [`growth`] and [`engine`] add rows to a [`report`], which [`chart`] draws.
+
+mod chart;
+mod engine;
+mod growth;
+mod meter;
+mod operators;
+mod report;
+mod subject;
+mod trial;
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use clap::{Parser, ValueEnum};
+
+use crate::report::Report;
+use crate::subject::Subject;
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Measurement {
+    /// From a new object to its Successful condition
+    Latency,
+    /// Objects a second, CPU and memory, with many objects waiting at start-up
+    Fleet,
+    /// API requests of a run with nothing to do
+    Repeat,
+    /// Installing roles/webapp, and a pass over an installed one
+    Webapp,
+    /// Start-up, tasks, loops and templates, with no cluster
+    Engine,
+    /// Time and memory from --fleet to --large-fleet objects, then a restart
+    Scale,
+    /// Memory with --secrets Secrets that are not the operator's
+    Secrets,
+    /// A loop of ten times --items beside one of --items
+    Loops,
+    /// A task that crosses the Python bridge
+    Bridge,
+}
+
+/// Measures Rolecall beside a hand-written controller and ansible-playbook, which must be on PATH.
+#[derive(Debug, Parser)]
+struct Options {
+    /// What to measure [default: everything]
+    measurements: Vec<Measurement>,
+    /// Another ansible-operator binary to measure too
+    #[arg(long, value_name = "PATH")]
+    against: Option<PathBuf>,
+    /// Leave out ansible-playbook, which takes most of the time
+    #[arg(long)]
+    no_baseline: bool,
+    /// Objects timed one at a time
+    #[arg(long, default_value_t = 50, value_parser = count)]
+    rounds: usize,
+    /// Objects in a fleet
+    #[arg(long, default_value_t = 1_000, value_parser = count)]
+    fleet: usize,
+    /// Objects in the large fleet
+    #[arg(long, default_value_t = 10_000, value_parser = count)]
+    large_fleet: usize,
+    /// Secrets that are not the operator's
+    #[arg(long, default_value_t = 20_000, value_parser = count)]
+    secrets: usize,
+    /// Items in the engine's loops
+    #[arg(long, default_value_t = 1_000, value_parser = count)]
+    items: usize,
+    /// Seconds after which a slow subject is judged on what it has finished
+    #[arg(long, default_value = "12", value_parser = seconds)]
+    budget: Duration,
+    /// Where to write the chart, as SVG
+    #[arg(long, value_name = "PATH", default_value = "target/bench.svg")]
+    chart: PathBuf,
+}
+
+impl Options {
+    /// Those of `wanted` that this run measures.
+    fn among(&self, wanted: &[Subject]) -> Vec<Subject> {
+        let measured = |subject: &Subject| match subject {
+            Subject::Baseline => !self.no_baseline,
+            Subject::Other => self.against.is_some(),
+            Subject::Rolecall | Subject::Limit => true,
+        };
+        wanted.iter().copied().filter(measured).collect()
+    }
+}
+
+fn count(text: &str) -> anyhow::Result<usize> {
+    Ok(text.parse::<std::num::NonZero<usize>>()?.get())
+}
+
+fn seconds(text: &str) -> anyhow::Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+/// Says on standard error what is going on.
+fn progress(message: impl std::fmt::Display) {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    eprintln!("[{:>4} s] {message}", START.elapsed().as_secs());
+}
+
+fn main() -> anyhow::Result<()> {
+    let mut options = Options::parse();
+    ensure!(cfg!(target_os = "linux"), "the benchmark reads CPU time and memory from Linux's /proc");
+    if let Some(path) = &mut options.against {
+        *path = fs::canonicalize(&path).with_context(|| format!("--against {}", path.display()))?;
+    }
+    if !options.no_baseline {
+        let found = std::process::Command::new("ansible-playbook").arg("--version").output();
+        found.context("ansible-playbook is not on PATH: use `make bench`, or --no-baseline")?;
+    }
+    if cfg!(debug_assertions) {
+        progress("this is an unoptimised build, so its figures say little");
+    }
+
+    let mut report = Report::default();
+    let chosen = if options.measurements.is_empty() { Measurement::value_variants() } else { &options.measurements };
+    for measurement in chosen {
+        let measure = match measurement {
+            Measurement::Latency => operators::latency,
+            Measurement::Fleet => operators::fleet,
+            Measurement::Repeat => operators::repeat,
+            Measurement::Webapp => operators::webapp,
+            Measurement::Engine => engine::basics,
+            Measurement::Scale => growth::scale,
+            Measurement::Secrets => growth::foreign_secrets,
+            Measurement::Loops => engine::loop_growth,
+            Measurement::Bridge => engine::bridge,
+        };
+        measure(&options, &mut report);
+    }
+
+    println!("\n{report}{}", chart::text(&report));
+    if let Some(svg) = chart::svg(&report) {
+        let path = &options.chart;
+        let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, svg));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+        progress(format_args!("wrote {}", path.display()));
+    }
+    Ok(())
+}

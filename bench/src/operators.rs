@@ -1,0 +1,120 @@
+//! The measurements that set subjects side by side on a control plane.
+
+use std::time::{Duration, Instant};
+
+use rolecall_tests::{Cluster, Operator, eventually, json};
+
+use crate::meter::{Meter, Usage};
+use crate::report::{Report, milliseconds};
+use crate::subject::Subject;
+use crate::trial::{Trial, Workload};
+use crate::{Options, progress};
+
+/// Runs that a request count is averaged over.
+const REPEAT_RUNS: f64 = 3.0;
+
+/// The median, in milliseconds, of `--rounds` rounds numbered from 1, or of as many as start within the budget.
+fn median(options: &Options, round: impl FnMut(usize) -> Duration) -> f64 {
+    let start = Instant::now();
+    let in_budget = |&number: &usize| number == 1 || start.elapsed() < options.budget;
+    let mut times: Vec<_> = (1..=options.rounds).take_while(in_budget).map(round).collect();
+    times.sort();
+    milliseconds(times[times.len() / 2])
+}
+
+pub fn latency(options: &Options, report: &mut Report) {
+    for subject in options.among(&Subject::ALL) {
+        progress(format_args!("latency: {}", subject.name()));
+        let trial = Trial::new(options, Cluster::private(), subject, Workload::Cache);
+        let (observer, operator) = (trial.observe(), trial.launch().spawn());
+        let round = |number| observer.time(&operator, || trial.project.cluster.create(&trial.manifest(number)));
+        // Start-up and discovery are no part of it.
+        round(0);
+        report.cost("New object to Successful (ms)", subject, median(options, round));
+    }
+}
+
+/// How a subject dealt with the objects that were waiting when it started.
+pub struct Fleet {
+    pub operator: Operator,
+    pub done: usize,
+    pub time: Duration,
+    pub usage: Usage,
+}
+
+impl Fleet {
+    pub fn run(trial: &Trial, count: usize, budget: Option<Duration>) -> Self {
+        trial.fill(count, |number| trial.manifest(number));
+        let observer = trial.observe();
+        let start = Instant::now();
+        let operator = trial.launch().spawn();
+        let meter = Meter::start(operator.id());
+        let (done, end) = observer.count(&operator, count, budget.map(|budget| start + budget));
+        Self { operator, done, time: end - start, usage: meter.read() }
+    }
+}
+
+pub fn fleet(options: &Options, report: &mut Report) {
+    for subject in options.among(&Subject::ALL) {
+        progress(format_args!("fleet of {}: {}", options.fleet, subject.name()));
+        let trial = Trial::new(options, Cluster::private(), subject, Workload::Cache);
+        let budget = matches!(subject, Subject::Baseline | Subject::Other).then_some(options.budget);
+        let Fleet { done, time, usage, .. } = Fleet::run(&trial, options.fleet, budget);
+        if done < options.fleet {
+            report.note(format!(
+                "{} was stopped after {done} of the fleet's {} objects.",
+                subject.name(),
+                options.fleet
+            ));
+        }
+        report.rate(
+            &format!("Objects a second, fleet of {}", options.fleet),
+            subject,
+            done as f64 / time.as_secs_f64(),
+        );
+        report.cost("CPU for each object (ms)", subject, milliseconds(usage.cpu) / done as f64);
+        report.cost(&format!("Peak memory, fleet of {} (MiB)", options.fleet), subject, usage.peak_mib);
+    }
+}
+
+pub fn repeat(options: &Options, report: &mut Report) {
+    let cluster = Cluster::private();
+    for subject in options.among(&[Subject::Rolecall, Subject::Other]) {
+        progress(format_args!("repeat runs: {}", subject.name()));
+        let trial = Trial::new(options, cluster.clone(), subject, Workload::Cache);
+        let operator = trial.launch().arg("--reconcile-period=1s").start();
+        trial.project.reconciled(&trial.project.cluster.create(&trial.manifest(0)));
+        let runs_reach =
+            |wanted| eventually("more runs", || Some(finished_runs(&operator)).filter(|&runs| runs >= wanted));
+        let before = runs_reach(2.0);
+        let mark = trial.project.mark();
+        let runs = runs_reach(before + REPEAT_RUNS) - before;
+        let requests = trial.project.requests_since(mark).len();
+        report.cost("API requests of a repeat run", subject, requests as f64 / runs);
+    }
+}
+
+fn finished_runs(operator: &Operator) -> f64 {
+    let metrics = operator.metrics();
+    let counters = metrics.lines().filter(|line| line.starts_with("controller_runtime_reconcile_total"));
+    counters.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
+}
+
+pub fn webapp(options: &Options, report: &mut Report) {
+    let cluster = Cluster::private();
+    cluster.install_example_operator();
+    for subject in options.among(&[Subject::Rolecall, Subject::Baseline, Subject::Other]) {
+        progress(format_args!("roles/webapp: {}", subject.name()));
+        let trial = Trial::new(options, cluster.clone(), subject, Workload::WebApp);
+        let (observer, operator) = (trial.observe(), trial.launch().spawn());
+        let meter = Meter::start(operator.id());
+        let install = |number| observer.time(&operator, || cluster.create(&trial.manifest(number)));
+        report.cost("roles/webapp, install (ms)", subject, median(options, install));
+
+        // A ClusterIP Service has no use for this field, so the whole role runs and finds nothing to change.
+        let edit = |number| cluster.patch(&trial.manifest(1), json!({"spec": {"nodePort": number}}));
+        let pass = |number| observer.time(&operator, || edit(number));
+        report.cost("roles/webapp, pass with no change (ms)", subject, median(options, pass));
+        report.cost("roles/webapp, peak memory (MiB)", subject, meter.read().peak_mib);
+    }
+}

@@ -1,0 +1,27 @@
+//! What is measured.
+
+/// One way of getting a role's work done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    /// The binary that was built beside this one, or `OPERATOR_BIN`.
+    Rolecall,
+    /// A controller that makes the same writes by hand.
+    Limit,
+    /// ansible-playbook, started for each run by that same controller.
+    Baseline,
+    /// The binary given with `--against`.
+    Other,
+}
+
+impl Subject {
+    pub const ALL: [Self; 4] = [Self::Rolecall, Self::Limit, Self::Baseline, Self::Other];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rolecall => "Rolecall",
+            Self::Limit => "Hand-written",
+            Self::Baseline => "ansible-playbook",
+            Self::Other => "Other binary",
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! One subject serving one workload, in a namespace of its own.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use rolecall_tests::{Cluster, Launch, Operator, Project, Value, condition, json, name_of, succeeded};
+
+use crate::subject::Subject;
+use crate::{Options, progress};
+
+/// A subject that finishes nothing for this long is stuck. One pass of roles/webapp can take Ansible a minute.
+const STALL_LIMIT: Duration = Duration::from_secs(300);
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
+/// Clients that fill a namespace before a measurement.
+const FILLERS: usize = 8;
+
+/// What a subject is asked to do for each object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Workload {
+    /// `workloads/cache.yml`, the only one that the hand-written controller knows.
+    Cache,
+    /// `workloads/secret.yml`.
+    Secret,
+    /// `roles/webapp`, whose CRD must be installed.
+    WebApp,
+}
+
+pub struct Trial<'a> {
+    pub project: Project,
+    options: &'a Options,
+    subject: Subject,
+    workload: Workload,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(options: &'a Options, cluster: Arc<Cluster>, subject: Subject, workload: Workload) -> Self {
+        let project = Project::on(cluster);
+        match workload {
+            Workload::Cache => project.app(include_str!("../workloads/cache.yml"), ""),
+            Workload::Secret => project.app(include_str!("../workloads/secret.yml"), ""),
+            Workload::WebApp => {}
+        }
+        Self { project, options, subject, workload }
+    }
+
+    /// The workload's object of that number.
+    pub fn manifest(&self, number: usize) -> Value {
+        let name = format!("app-{number}");
+        match self.workload {
+            Workload::WebApp => self.project.example_manifest("WebApp", &name, json!({"image": "example.com/shop"})),
+            Workload::Cache | Workload::Secret => self.project.manifest("v1", "App", &name, json!({"note": number})),
+        }
+    }
+
+    /// Creates `count` objects, as fast as the API server takes them.
+    pub fn fill(&self, count: usize, manifest: impl Fn(usize) -> Value + Sync) {
+        let next = AtomicUsize::new(0);
+        let work = || {
+            while let Some(number) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&number| number < count) {
+                self.project.cluster.create(&manifest(number));
+            }
+        };
+        thread::scope(|scope| (0..FILLERS).for_each(|_| drop(scope.spawn(work))));
+    }
+
+    fn group_version_kind(&self) -> [String; 3] {
+        let sample = self.manifest(0);
+        let text = |field: &str| sample[field].as_str().expect("a manifest names its type");
+        let (group, version) = text("apiVersion").split_once('/').expect("a custom kind has a group");
+        [group, version, text("kind")].map(str::to_owned)
+    }
+
+    /// The subject, ready to be started.
+    pub fn launch(&self) -> Launch<'_> {
+        let reference = || {
+            let this = env::current_exe().expect("the path of this executable");
+            let [group, version, kind] = self.group_version_kind();
+            let launch = self.project.operator_from(&this.with_file_name("rolecall-reference"));
+            launch.env("BENCH_GROUP", group).env("BENCH_VERSION", version).env("BENCH_KIND", kind)
+        };
+        let is_webapp = self.workload == Workload::WebApp;
+        let launch = match self.subject {
+            Subject::Rolecall => self.project.operator(),
+            Subject::Limit => reference(),
+            Subject::Baseline => reference().env("BENCH_ROLE", if is_webapp { "webapp" } else { "app" }),
+            Subject::Other => self.project.operator_from(self.options.against.as_ref().expect("--against was given")),
+        };
+        if is_webapp { launch.folder(rolecall_tests::repository()) } else { launch }
+    }
+
+    /// Starts to follow the workload's objects. Call it before whatever is to be timed.
+    pub fn observe(&self) -> Observer {
+        let [group, version, kind] = self.group_version_kind();
+        let events = self.project.cluster.watch(&format!("{group}/{version}"), &kind, &self.project.ns);
+        let (sender, receiver) = mpsc::channel();
+        thread::spawn(move || {
+            events.map(|mut event| (Instant::now(), event["object"].take())).try_for_each(|seen| sender.send(seen))
+        });
+        Observer(receiver)
+    }
+}
+
+/// Each change to a trial's objects, with the time at which it arrived.
+pub struct Observer(Receiver<(Instant, Value)>);
+
+impl Observer {
+    /// The next change. Panics if the operator has ended, is stuck, or reports a failure.
+    fn next(&self, operator: &Operator) -> (Instant, Value) {
+        let start = Instant::now();
+        loop {
+            match self.0.recv_timeout(CHECK_INTERVAL) {
+                Ok((time, object)) => {
+                    let failure = condition(&object, "Failure");
+                    assert!(failure["status"] != "True", "a run failed: {failure:#}");
+                    return (time, object);
+                }
+                Err(RecvTimeoutError::Timeout) => operator.assert_running(),
+                Err(RecvTimeoutError::Disconnected) => panic!("the API server ended the benchmark's watch"),
+            }
+            assert!(start.elapsed() < STALL_LIMIT, "no object has changed for {STALL_LIMIT:?}");
+        }
+    }
+
+    /// The time from the start of `write` until a run of the generation that it returns has succeeded.
+    pub fn time(&self, operator: &Operator, write: impl FnOnce() -> Value) -> Duration {
+        let start = Instant::now();
+        let written = write();
+        // Upstream's conditions name no generation, so the old success must be seen to end first.
+        let mut began = false;
+        loop {
+            let (time, object) = self.next(operator);
+            if ["name", "generation"].iter().all(|field| object["metadata"][field] == written["metadata"][field]) {
+                if began && succeeded(&object) {
+                    return time - start;
+                }
+                began |= !succeeded(&object);
+            }
+        }
+    }
+
+    /// Waits until `count` objects have succeeded, or any does after `deadline`. Returns how many had, and when.
+    pub fn count(&self, operator: &Operator, count: usize, deadline: Option<Instant>) -> (usize, Instant) {
+        let mut done = HashSet::new();
+        let mut reported = Instant::now();
+        loop {
+            let (time, object) = self.next(operator);
+            let is_news = succeeded(&object) && done.insert(name_of(&object).to_owned());
+            if is_news && (done.len() == count || deadline.is_some_and(|deadline| time > deadline)) {
+                return (done.len(), time);
+            }
+            if reported.elapsed() > PROGRESS_INTERVAL {
+                progress(format_args!("    {} of {count} objects", done.len()));
+                reported = Instant::now();
+            }
+        }
+    }
+}
