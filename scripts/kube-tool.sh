@@ -1,6 +1,6 @@
 #!/bin/sh
 # Prints the path of etcd, kube-apiserver or kubectl. Looks in KUBEBUILDER_ASSETS, then on PATH, then in .tools/,
-# where it installs all three if need be.
+# where it installs all three if need be. It finds kube-controller-manager too, but only conda can install that.
 #
 #   TOOLS_DIR         the folder to use in place of .tools/
 #   ENVTEST_BASE_URL  a mirror of the releases of kubernetes-sigs/controller-tools
@@ -22,7 +22,7 @@ fail() {
 install_with_conda() {
     "$1" create --yes --quiet --prefix "$work/conda" --override-channels --channel conda-forge \
         "kubernetes-server=$KUBERNETES_VERSION" "kubernetes-client=$KUBERNETES_VERSION" etcd
-    for program in $PROGRAMS; do
+    for program in $PROGRAMS kube-controller-manager; do
         cp "$work/conda/bin/$program" "$work/bin/"
     done
 }
@@ -71,13 +71,14 @@ install() {
 }
 
 case ${1:-} in
-    etcd | kube-apiserver | kubectl) name=$1 ;;
-    *) fail "usage: kube-tool.sh etcd|kube-apiserver|kubectl" ;;
+    etcd | kube-apiserver | kubectl | kube-controller-manager) name=$1 ;;
+    *) fail "usage: kube-tool.sh etcd|kube-apiserver|kubectl|kube-controller-manager" ;;
 esac
 
 if [ -n "${KUBEBUILDER_ASSETS:-}" ] && [ -x "$KUBEBUILDER_ASSETS/$name" ]; then
     echo "$(cd "$KUBEBUILDER_ASSETS" && pwd)/$name"
 elif ! command -v "$name"; then
     [ -x "$installed/$name" ] || install >&2
+    [ -x "$installed/$name" ] || fail "envtest has no $name: install micromamba or conda, or set KUBEBUILDER_ASSETS"
     echo "$installed/$name"
 fi
