@@ -1,6 +1,8 @@
 //! How Rolecall's time and memory grow with the cluster.
 
-use rolecall_tests::{Cluster, Signal, json};
+use std::time::Instant;
+
+use rolecall_tests::{Cluster, json};
 
 use crate::meter::Meter;
 use crate::operators::Fleet;
@@ -13,32 +15,22 @@ use crate::{Options, progress};
 const SECRET_BYTES: usize = 1024;
 
 pub fn scale(options: &Options, report: &mut Report) {
-    let serve = |count| {
-        progress(format_args!("scale: {count} objects"));
-        let trial = Trial::new(options, Cluster::private(), Subject::Rolecall, Workload::Cache);
-        (Fleet::run(&trial, count, None), trial)
-    };
     let (few, many) = (options.fleet, options.large_fleet);
-    // Dropped at once, so that its servers do not compete with the next.
-    let (small_time, small_usage) = {
-        let (small, _trial) = serve(few);
-        (small.time, small.usage)
-    };
-    let (large, trial) = serve(many);
+    let small = Fleet::run(options, Subject::Rolecall, few).0;
+    let (large, trial) = Fleet::run(options, Subject::Rolecall, many);
     let linear = format!("at most {:.0}", many as f64 / few as f64);
     for (what, growth) in [
-        ("Time", large.time.div_duration_f64(small_time)),
-        ("CPU", large.usage.cpu.div_duration_f64(small_usage.cpu)),
-        ("Memory", large.usage.peak_mib / small_usage.peak_mib),
+        ("Time", large.time.div_duration_f64(small.time)),
+        ("CPU", large.usage.cpu.div_duration_f64(small.usage.cpu)),
+        ("Memory", large.usage.peak_mib / small.usage.peak_mib),
     ] {
         report.growth(&format!("{what} from {few} to {many} objects (times)"), growth, &linear);
     }
     report.growth(&format!("Peak memory at {many} objects (MiB)"), large.usage.peak_mib, "at most 150 at 10000");
 
     progress("scale: restart");
-    large.operator.stop(Signal::SIGTERM);
     let observer = trial.observe();
-    let start = std::time::Instant::now();
+    let start = Instant::now();
     let operator = trial.launch().start();
     report.growth(&format!("Restart with {many} settled objects, to ready (ms)"), milliseconds(start.elapsed()), "");
     let wait = observer.time(&operator, || trial.project.cluster.create(&trial.manifest(many)));

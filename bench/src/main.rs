@@ -71,7 +71,7 @@ struct Options {
     /// Items in the engine's loops
     #[arg(long, default_value_t = 1_000, value_parser = count)]
     items: usize,
-    /// Seconds after which a slow subject is judged on what it has finished
+    /// Seconds that a slow subject gets for each figure, roughly: it is given fewer rounds or objects
     #[arg(long, default_value = "12", value_parser = seconds)]
     budget: Duration,
     /// Where to write the chart, as SVG

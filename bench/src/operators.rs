@@ -1,8 +1,9 @@
 //! The measurements that set subjects side by side on a control plane.
 
+use std::thread;
 use std::time::{Duration, Instant};
 
-use rolecall_tests::{Cluster, Operator, eventually, json};
+use rolecall_tests::{Cluster, Operator, Signal, eventually, json};
 
 use crate::meter::{Meter, Usage};
 use crate::report::{Report, milliseconds};
@@ -12,6 +13,8 @@ use crate::{Options, progress};
 
 /// Runs that a request count is averaged over.
 const REPEAT_RUNS: f64 = 3.0;
+/// The smallest fleet keeps every core busy for this many runs.
+const RUNS_FOR_EACH_CORE: usize = 2;
 
 /// The median, in milliseconds, of `--rounds` rounds numbered from 1, or of as many as start within the budget.
 fn median(options: &Options, round: impl FnMut(usize) -> Duration) -> f64 {
@@ -36,43 +39,57 @@ pub fn latency(options: &Options, report: &mut Report) {
 
 /// How a subject dealt with the objects that were waiting when it started.
 pub struct Fleet {
-    pub operator: Operator,
-    pub done: usize,
+    pub count: usize,
     pub time: Duration,
     pub usage: Usage,
 }
 
 impl Fleet {
-    pub fn run(trial: &Trial, count: usize, budget: Option<Duration>) -> Self {
+    /// Serves `count` objects on a cluster of their own, which is returned with the trial.
+    pub fn run(options: &Options, subject: Subject, count: usize) -> (Self, Trial<'_>) {
+        progress(format_args!("fleet of {count}: {}", subject.name()));
+        let trial = Trial::new(options, Cluster::private(), subject, Workload::Cache);
         trial.fill(count, |number| trial.manifest(number));
         let observer = trial.observe();
         let start = Instant::now();
         let operator = trial.launch().spawn();
         let meter = Meter::start(operator.id());
-        let (done, end) = observer.count(&operator, count, budget.map(|budget| start + budget));
-        Self { operator, done, time: end - start, usage: meter.read() }
+        let time = observer.all_succeed(&operator, count) - start;
+        let usage = meter.read();
+        operator.stop(Signal::SIGTERM);
+        (Self { count, time, usage }, trial)
+    }
+
+    /// The largest fleet, up to `--fleet`, that a subject of unknown speed serves in about the budget. Each is served
+    /// to its end, since stopping early would charge the subject for runs that it had not finished.
+    fn within_budget(options: &Options, subject: Subject) -> Self {
+        let mut count = RUNS_FOR_EACH_CORE * thread::available_parallelism().map_or(1, usize::from);
+        loop {
+            let (fleet, _trial) = Self::run(options, subject, count.min(options.fleet));
+            let room = options.budget.div_duration_f64(fleet.time) as usize;
+            if count >= options.fleet || room < 2 {
+                return fleet;
+            }
+            count = count.saturating_mul(room);
+        }
     }
 }
 
 pub fn fleet(options: &Options, report: &mut Report) {
     for subject in options.among(&Subject::ALL) {
-        progress(format_args!("fleet of {}: {}", options.fleet, subject.name()));
-        let trial = Trial::new(options, Cluster::private(), subject, Workload::Cache);
-        let budget = matches!(subject, Subject::Baseline | Subject::Other).then_some(options.budget);
-        let Fleet { done, time, usage, .. } = Fleet::run(&trial, options.fleet, budget);
-        if done < options.fleet {
-            report.note(format!(
-                "{} was stopped after {done} of the fleet's {} objects.",
-                subject.name(),
-                options.fleet
-            ));
+        let Fleet { count, time, usage } = match subject {
+            Subject::Rolecall | Subject::Limit => Fleet::run(options, subject, options.fleet).0,
+            Subject::Baseline | Subject::Other => Fleet::within_budget(options, subject),
+        };
+        if count < options.fleet {
+            report.note(format!("To save time, the fleet of {} had only {count} objects.", subject.name()));
         }
         report.rate(
             &format!("Objects a second, fleet of {}", options.fleet),
             subject,
-            done as f64 / time.as_secs_f64(),
+            count as f64 / time.as_secs_f64(),
         );
-        report.cost("CPU for each object (ms)", subject, milliseconds(usage.cpu) / done as f64);
+        report.cost("CPU for each object (ms)", subject, milliseconds(usage.cpu) / count as f64);
         report.cost(&format!("Peak memory, fleet of {} (MiB)", options.fleet), subject, usage.peak_mib);
     }
 }

@@ -143,15 +143,14 @@ impl Observer {
         }
     }
 
-    /// Waits until `count` objects have succeeded, or any does after `deadline`. Returns how many had, and when.
-    pub fn count(&self, operator: &Operator, count: usize, deadline: Option<Instant>) -> (usize, Instant) {
+    /// Waits until `count` objects have succeeded, and returns when the last did.
+    pub fn all_succeed(&self, operator: &Operator, count: usize) -> Instant {
         let mut done = HashSet::new();
         let mut reported = Instant::now();
         loop {
             let (time, object) = self.next(operator);
-            let is_news = succeeded(&object) && done.insert(name_of(&object).to_owned());
-            if is_news && (done.len() == count || deadline.is_some_and(|deadline| time > deadline)) {
-                return (done.len(), time);
+            if succeeded(&object) && done.insert(name_of(&object).to_owned()) && done.len() == count {
+                return time;
             }
             if reported.elapsed() > PROGRESS_INTERVAL {
                 progress(format_args!("    {} of {count} objects", done.len()));
