@@ -3,6 +3,7 @@
 //! Those that steer a run or set its variables, such as `include_tasks` and `set_fact`, are part of the runner.
 
 mod disk;
+mod http;
 mod lookups;
 mod modules;
 mod support;

@@ -61,7 +61,7 @@ pub(crate) fn unquote(text: &str) -> &str {
 }
 
 /// Replaces Python's escapes, such as `\n` and `\u00e9`. Any other backslash stays.
-fn unescape(text: &str) -> String {
+pub(crate) fn unescape(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     let mut rest = text;
     while let Some((before, after)) = rest.split_once('\\') {

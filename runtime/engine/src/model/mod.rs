@@ -10,7 +10,7 @@ use rolecall_template::yaml::Node;
 use rolecall_template::{Error, Result, Value};
 
 pub use free_form::parse_key_values;
-pub(crate) use free_form::unquote;
+pub(crate) use free_form::{unescape, unquote};
 pub use keywords::Keywords;
 pub(crate) use play::{Play, PlaybookItem};
 pub(crate) use role::{Role, RoleFiles, RoleMeta, RoleUse};

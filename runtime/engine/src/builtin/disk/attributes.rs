@@ -48,6 +48,12 @@ impl<'a> Attributes<'a> {
         Self { mode, ..self.clone() }
     }
 
+    /// Whether the mode is another than a new file gets anyway.
+    pub(crate) fn differ_from_a_new_file(&self) -> bool {
+        let usual = mode::of_new_file();
+        self.mode.as_ref().is_some_and(|wanted| mode::resolve(wanted, usual, false) != Some(usual))
+    }
+
     /// Gives them to `target`, and says whether it differed. In check mode it only says.
     pub(crate) fn apply(&self, target: &Target) -> Step<bool> {
         self.apply_noting(target, &mut Map::new())

@@ -15,6 +15,11 @@ pub(crate) static UMASK: LazyLock<u32> = LazyLock::new(|| {
     current.bits() as _
 });
 
+/// The mode that a file gets unless one is asked for.
+pub(crate) fn of_new_file() -> u32 {
+    0o666 & !*UMASK
+}
+
 /// A mode as results show it: `0644`.
 pub(crate) fn show(mode: u32) -> String {
     format!("0{:03o}", mode & PERMISSIONS)

@@ -5,16 +5,22 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use rolecall_template::filters::shell_quote;
 use rolecall_template::{Map, map, vault};
 use tempfile::TempPath;
 
 use super::{Attributes, Target, mode};
-use crate::builtin::support::text::{quote_word, split_words};
+use crate::builtin::support::text::split_words;
 use crate::builtin::support::{OrFail, Step, digest, fail, process};
 use crate::{Args, Context, ModuleError};
 
 /// Ansible's `max_diff_size`.
 const MAX_DIFF_BYTES: u64 = 104_448;
+
+/// An open [`Content`].
+pub(crate) trait Source: Read + io::Seek {}
+
+impl<T: Read + io::Seek> Source for T {}
 
 /// What goes into a file. Files are streamed, so their size costs no memory.
 pub(crate) enum Content {
@@ -34,9 +40,9 @@ impl Content {
         Ok(file)
     }
 
-    pub(crate) fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+    pub(crate) fn open(&self) -> io::Result<Box<dyn Source + '_>> {
         Ok(match self {
-            Self::Bytes(bytes) => Box::new(bytes.as_slice()),
+            Self::Bytes(bytes) => Box::new(io::Cursor::new(bytes)),
             Self::File(path) => Box::new(File::open(path)?),
         })
     }
@@ -74,11 +80,24 @@ pub(crate) struct Writer<'a> {
     pub(crate) attributes: Attributes<'a>,
     pub(crate) args: &'a Args,
     pub(crate) context: Context<'a>,
+    /// Whether a failed validation gives its output as fields, as in `copy`, or in its message.
+    pub(crate) details_as_fields: bool,
 }
 
 impl<'a> Writer<'a> {
     pub(crate) fn new(args: &'a Args, context: &Context<'a>) -> Step<Self> {
-        Ok(Self { attributes: Attributes::new(args, context)?, args, context: *context })
+        Ok(Self { attributes: Attributes::new(args, context)?, args, context: *context, details_as_fields: false })
+    }
+
+    /// Makes `target` hold `content` and have the attributes, and adds `changed` and `backup_file` to `result`.
+    pub(crate) fn update(&self, target: &Target, content: &Content, mut result: Map) -> Step<Map> {
+        if digest::of_file("sha1", &target.path).ok() == Some(content.checksum("sha1")?) {
+            return Ok(result.with("changed", self.attributes.apply(target)?));
+        }
+        if let Some(backup) = self.write(target, content)? {
+            result.insert("backup_file", backup);
+        }
+        Ok(result.with("changed", true))
     }
 
     /// Puts `content` at `target`, and gives the path of the backup if one was made.
@@ -115,15 +134,15 @@ impl<'a> Writer<'a> {
         if !line.contains("%s") {
             return fail(format!("validate must contain %s: {line}"));
         }
-        let path = quote_word(&staged.to_string_lossy())?;
+        let path = shell_quote(&staged.to_string_lossy());
         let line = line.split("%%").map(|part| part.replace("%s", &path)).collect::<Vec<_>>().join("%");
         let mut command = process::command(&split_words(&line)?, &self.context)?;
         let output = process::run(&mut command, &[], self.context.control())?;
         if output.code == 0 {
             return Ok(());
         }
-        // `copy` and `template` give the details as fields, the other modules in the message.
-        if self.args.all().contains("decrypt") && self.args.all().contains("force") {
+
+        if self.details_as_fields {
             let mut result = output.to_result().with("msg", "failed to validate").with("exit_status", output.code);
             result.remove("rc");
             return Err(ModuleError::Failed(result));
@@ -160,7 +179,7 @@ fn stage(folder: &Path, target: &Target, content: &Content) -> io::Result<TempPa
             let _ = fchown(staged.as_file(), Some(existing.uid()), Some(existing.gid()));
             existing.mode() & mode::PERMISSIONS
         }
-        _ => 0o666 & !*mode::UMASK,
+        _ => mode::of_new_file(),
     };
     staged.as_file().set_permissions(Permissions::from_mode(bits))?;
     Ok(staged.into_temp_path())

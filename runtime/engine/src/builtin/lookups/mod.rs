@@ -1,11 +1,13 @@
 //! The builtin lookups.
 
+mod config;
 mod files;
 mod lists;
 mod password;
 mod process;
 mod sequence;
 mod tables;
+mod url;
 mod variables;
 
 use rolecall_template::{Error, Map, Result, Value, did_you_mean};
@@ -13,6 +15,7 @@ use rolecall_template::{Error, Map, Result, Value, did_you_mean};
 use crate::{ArgSpec, Args, Param, Registry};
 
 pub(super) fn register(registry: &mut Registry) {
+    registry.add_lookup("ansible.builtin.config", config::config);
     registry.add_lookup("ansible.builtin.csvfile", tables::csvfile);
     registry.add_lookup("ansible.builtin.dict", lists::dict);
     registry.add_lookup("ansible.builtin.env", variables::env);
@@ -21,6 +24,7 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add_lookup("ansible.builtin.first_found", files::first_found);
     registry.add_lookup("ansible.builtin.indexed_items", lists::indexed_items);
     registry.add_lookup("ansible.builtin.ini", tables::ini);
+    registry.add_lookup("ansible.builtin.inventory_hostnames", config::inventory_hostnames);
     registry.add_lookup("ansible.builtin.items", lists::items);
     registry.add_lookup("ansible.builtin.lines", process::lines);
     registry.add_lookup("ansible.builtin.list", lists::list);
@@ -33,6 +37,7 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add_lookup("ansible.builtin.template", files::template);
     registry.add_lookup("ansible.builtin.together", lists::together);
     registry.add_lookup("ansible.builtin.unvault", files::unvault);
+    registry.add_lookup("ansible.builtin.url", url::url);
     registry.add_lookup("ansible.builtin.varnames", variables::varnames);
     registry.add_lookup("ansible.builtin.vars", variables::vars);
     registry.add_lookup("community.general.cartesian", lists::nested);

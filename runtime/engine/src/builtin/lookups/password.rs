@@ -6,10 +6,12 @@ use std::path::Path;
 
 use parking_lot::Mutex;
 use rand::seq::IndexedRandom;
+use rolecall_template::filters::Random;
+use rolecall_template::filters::password::{Scheme, hash, salt_size};
 use rolecall_template::{Error, Map, Result, Text, Value};
 
 use super::{each_text, read_term};
-use crate::{Args, Context, Param, ParamType, expand_path};
+use crate::{Args, Context, Param, expand_path};
 
 /// The path that stands for "keep it nowhere".
 const NOWHERE: &str = "/dev/null";
@@ -30,7 +32,7 @@ pub(super) fn password(terms: &[Value], keywords: &Map, context: &Context<'_>) -
         Param::raw("chars"),
         Param::str("encrypt"),
         Param::str("ident"),
-        Param::new("seed", ParamType::Str),
+        Param::str("seed"),
     ];
     each_text(terms, |term| {
         let (first, rest) = term.split_once(' ').unwrap_or((term, ""));
@@ -93,7 +95,9 @@ impl Entry {
             )));
         }
         if let Some(scheme) = options.str("encrypt") {
-            entry.salt.get_or_insert_with(|| new_salt(scheme));
+            let size =
+                salt_size(scheme).ok_or_else(|| Error::lookup(format!("'{scheme}' is no known value of 'encrypt'")))?;
+            entry.salt.get_or_insert_with(|| new_salt(scheme, size));
             entry.ident = entry.ident.or(options.str("ident").or((scheme == "bcrypt").then_some("2b")).map(Into::into));
         }
         Ok(entry)
@@ -113,20 +117,20 @@ impl Entry {
     fn render(&self, options: &Args) -> Result<String> {
         match options.str("encrypt") {
             None => Ok(self.password.clone()),
-            Some(_) => Err(Error::lookup("the option 'encrypt' is not supported")),
+            Some(algorithm) => {
+                let scheme =
+                    Scheme { algorithm, salt: self.salt.as_deref(), ident: self.ident.as_deref(), ..Scheme::default() };
+                hash(self.password.as_bytes(), &scheme)
+            }
         }
     }
 }
 
-fn new_salt(scheme: &str) -> String {
+fn new_salt(scheme: &str, size: usize) -> String {
     // The last of bcrypt's 22 characters holds only two bits.
-    let (length, end) = match scheme {
-        "bcrypt" => (21, "e"),
-        "sha256_crypt" | "sha512_crypt" => (16, ""),
-        _ => (8, ""),
-    };
+    let end = if scheme == "bcrypt" { "e" } else { "" };
     let alphabet: Vec<char> = [LOWERCASE, UPPERCASE, DIGITS, "./"].concat().chars().collect();
-    (0..length).filter_map(|_| alphabet.choose(&mut rand::rng())).collect::<String>() + end
+    (end.len()..size).filter_map(|_| alphabet.choose(&mut rand::rng())).collect::<String>() + end
 }
 
 /// The characters that `chars` names: constants of Python's `string` module, or characters as they are.
@@ -166,6 +170,6 @@ fn generate(options: &Args) -> Result<String> {
     } else if length > MAX_LENGTH {
         return Err(Error::limit(format!("a password may have at most {MAX_LENGTH} characters")));
     }
-    crate::builtin::support::refuse_options(options, &["seed"])?;
-    Ok((0..length).filter_map(|_| alphabet.choose(&mut rand::rng())).collect())
+    let mut random = Random::new(options.get("seed"))?;
+    Ok((0..length).map(|_| alphabet[random.index(alphabet.len())]).collect())
 }

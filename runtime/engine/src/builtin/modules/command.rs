@@ -6,11 +6,12 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use nix::errno::Errno;
+use rolecall_template::filters::shell_quote;
 use rolecall_template::{Map, Value, map};
 
 use crate::builtin::disk::Content;
 use crate::builtin::support::process::{self, Output, ProcessError, SHELL};
-use crate::builtin::support::text::{quote_word, split_words};
+use crate::builtin::support::text::split_words;
 use crate::builtin::support::{OrFail, Step, fail, wildcard};
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, expand_path, module};
 
@@ -102,10 +103,9 @@ fn run(args: &Args, context: &Context<'_>, uses_shell: bool) -> ModuleResult {
         return Ok(result.with(outcome, true).with("msg", "Command would have run if not in check mode"));
     }
 
-    let quoted =
-        || words.iter().map(|word| quote_word(word)).collect::<Result<Vec<_>, _>>().map(|words| words.join(" "));
+    let quoted = || words.iter().map(|word| shell_quote(word)).collect::<Vec<_>>().join(" ");
     let mut command = if uses_shell {
-        process::command(&[shell_of(args), "-c", &line.map_or_else(quoted, |line| Ok(line.to_owned()))?], context)?
+        process::command(&[shell_of(args), "-c", &line.map_or_else(quoted, Into::into)], context)?
     } else {
         if args.str("executable").is_some() {
             context.warn("the 'command' module ignores 'executable'; use 'shell'");
@@ -126,7 +126,7 @@ fn run(args: &Args, context: &Context<'_>, uses_shell: bool) -> ModuleResult {
     let mut output = match process::run(command.current_dir(folder), input.as_bytes(), context.control()) {
         Err(ProcessError::Start(cause)) if let Some(code) = cause.raw_os_error() => {
             let message = python_error(Errno::from_raw(code), &command.get_program().to_string_lossy());
-            return Err(refuse(Output::default().to_result().with("cmd", quoted()?), code.into(), &message));
+            return Err(refuse(Output::default().to_result().with("cmd", quoted()), code.into(), &message));
         }
         other => other?,
     };
@@ -230,7 +230,7 @@ fn run_script(args: &Args, context: &Context<'_>) -> ModuleResult {
     let after_name =
         |(at, _): (usize, &str)| split_words(&line[..at]).is_ok_and(|first| first == words[..1]).then(|| &line[at..]);
     let arguments = line.match_indices(char::is_whitespace).find_map(after_name).unwrap_or_default();
-    let line = format!("{interpreter} {}{arguments}", quote_word(&path.to_string_lossy())?);
+    let line = format!("{interpreter} {}{arguments}", shell_quote(&path.to_string_lossy()));
     run_plainly(process::command(&[SHELL, "-c", &line], context)?.current_dir(folder), context)
 }
 
@@ -240,8 +240,8 @@ fn interpreter_of(script: &Content) -> Step<String> {
     let start = String::from_utf8_lossy(&start);
     match start.lines().next().and_then(|line| line.strip_prefix("#!")).map(str::trim) {
         Some(line) => {
-            let words = line.splitn(2, char::is_whitespace).map(|word| quote_word(word.trim()));
-            Ok(words.collect::<Result<Vec<_>, _>>()?.join(" "))
+            let words = line.splitn(2, char::is_whitespace).map(|word| shell_quote(word.trim()));
+            Ok(words.collect::<Vec<_>>().join(" "))
         }
         None if start.contains('\0') => Ok(String::new()),
         None => Ok(SHELL.into()),

@@ -123,7 +123,7 @@ struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     fn new(args: &'a Args, context: &Context<'a>) -> Step<Self> {
-        let writer = Writer::new(args, context)?;
+        let writer = Writer { details_as_fields: true, ..Writer::new(args, context)? };
         let folders = writer.attributes.with_mode(args.get("directory_mode").cloned());
         Ok(Self { writer, folders, args, context: *context })
     }

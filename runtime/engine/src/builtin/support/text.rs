@@ -44,11 +44,6 @@ pub(crate) fn split_words(line: &str) -> Result<Vec<String>> {
     Ok(words)
 }
 
-/// `word` as one word of a shell's command line.
-pub(crate) fn quote_word(word: &str) -> Result<String> {
-    shlex::try_quote(word).map(Into::into).map_err(|cause| Error::evaluation(cause.to_string()))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

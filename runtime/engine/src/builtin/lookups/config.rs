@@ -1,0 +1,85 @@
+//! `config` and `inventory_hostnames`: what Ansible knows of its own set-up.
+
+use std::path::PathBuf;
+
+use rolecall_template::{Error, Map, Result, Value, did_you_mean, map};
+
+use super::{read_options, text_of};
+use crate::builtin::support::{refuse_options, wildcard};
+use crate::{Context, Param};
+
+/// The names that stand for this machine without being in any inventory.
+const IMPLICIT_HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
+
+/// The settings that mean something here, under Ansible's names.
+fn settings(context: &Context<'_>) -> Map {
+    let (settings, options) = (context.engine().settings(), context.options());
+    let paths = |paths: &[PathBuf]| Value::from_iter(paths.iter().map(PathBuf::as_path));
+    let texts = |texts: &[String]| Value::from_iter(texts.iter().map(String::as_str));
+    map! {
+        "CONFIG_FILE" => settings.config_file.as_deref(),
+        "COLLECTIONS_PATHS" => paths(&settings.collections_path),
+        "DEFAULT_ROLES_PATH" => paths(&settings.roles_path),
+        "DEFAULT_GATHERING" => format!("{:?}", settings.gathering).to_lowercase(),
+        "DEFAULT_HASH_BEHAVIOUR" => if settings.merge_hashes { "merge" } else { "replace" },
+        "DEFAULT_JINJA2_NATIVE" => settings.template.native_types,
+        "DEFAULT_PRIVATE_ROLE_VARS" => settings.private_role_vars,
+        "DEFAULT_FORCE_HANDLERS" => settings.force_handlers,
+        "DEFAULT_MANAGED_STR" => settings.ansible_managed.as_deref().unwrap_or("Ansible managed"),
+        "DEFAULT_VERBOSITY" => u32::from(options.verbosity),
+        "TAGS_RUN" => texts(&options.tags),
+        "TAGS_SKIP" => texts(&options.skip_tags),
+        "DEFAULT_UNDEFINED_VAR_BEHAVIOR" => true,
+        "INJECT_FACTS_AS_VARS" => true,
+        "DEFAULT_BECOME" => false,
+        "DEFAULT_BECOME_USER" => "root",
+        "DEFAULT_REMOTE_USER" => Value::None,
+        "DEFAULT_STRATEGY" => "linear",
+        "DEFAULT_FORKS" => 5,
+        "DEFAULT_TIMEOUT" => 10,
+    }
+}
+
+pub(super) fn config(terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
+    let options =
+        read_options([Param::str("on_missing").choices(&["error", "warn", "skip"]).default("error")], options)?;
+    refuse_options(&options, &["plugin_type", "plugin_name", "show_origin"])?;
+    let (settings, mut found) = (settings(context), Vec::new());
+    for term in terms {
+        let name = text_of(term)?;
+        let complaint =
+            || format!("Unable to find setting {name}{}", did_you_mean(name, settings.keys().map(Value::to_text)));
+        match (settings.get(name), options.str("on_missing")) {
+            (Some(value), _) => found.push(value.clone()),
+            (None, Some("skip")) => {}
+            (None, Some("warn")) => context.warn(&complaint()),
+            (None, _) => return Err(Error::lookup(complaint())),
+        }
+    }
+    Ok(found)
+}
+
+pub(super) fn inventory_hostnames(terms: &[Value], _: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
+    let groups = context.templar().variable("groups")?.unwrap_or_default();
+    let select = |pattern: &str| -> Vec<Value> {
+        let names = |name: &Value| wildcard::matches(pattern, &name.to_text());
+        let members =
+            groups.as_map().into_iter().flatten().filter_map(|(group, hosts)| Some((group, hosts.as_list()?)));
+        let listed =
+            members.flat_map(|(group, hosts)| hosts.iter().filter(move |host| names(group) || names(host)).cloned());
+        listed.chain(IMPLICIT_HOSTS.contains(&pattern).then(|| pattern.into())).collect()
+    };
+    let terms = terms.iter().map(text_of).collect::<Result<Vec<_>>>()?;
+    let patterns: Vec<&str> = terms.iter().flat_map(|term| term.split([',', ':'])).map(str::trim).collect();
+    let (narrowing, mut adding): (Vec<&str>, Vec<&str>) =
+        patterns.iter().partition(|pattern| pattern.starts_with(['!', '&']));
+    if adding.is_empty() {
+        adding.push("all");
+    }
+    let mut hosts: indexmap::IndexSet<Value> = adding.into_iter().flat_map(select).collect();
+    for pattern in narrowing {
+        let selected = select(&pattern[1..]);
+        hosts.retain(|host| selected.contains(host) == pattern.starts_with('&'));
+    }
+    Ok(hosts.into_iter().collect())
+}

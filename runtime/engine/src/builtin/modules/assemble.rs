@@ -1,0 +1,80 @@
+//! `assemble`: one file from the fragments in a folder.
+
+use std::path::PathBuf;
+
+use rolecall_template::regex::{Flags, Regex};
+use rolecall_template::{Error, map};
+
+use crate::builtin::disk::{Content, Target, Writer, with_file_params};
+use crate::builtin::support::{OrFail, Step, fail};
+use crate::files::MAX_FILE_BYTES;
+use crate::{Args, Context, Module, ModuleResult, Param, module};
+
+pub(super) fn assemble() -> impl Module {
+    let spec = with_file_params([
+        Param::path("src").required(),
+        Param::path("dest").required(),
+        Param::str("delimiter"),
+        Param::str("regexp"),
+        Param::str("validate"),
+        Param::bool("backup"),
+        Param::bool("ignore_hidden"),
+        Param::bool("remote_src").default(true),
+        Param::bool("decrypt").default(true),
+    ]);
+    module(spec, run)
+}
+
+fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
+    let (mut source, dest) = (Target::of(args, "src", context), Target::of(args, "dest", context));
+    if !args.flag("remote_src") {
+        source.path = context.find_file("files", &source.shown)?;
+    }
+    if !source.path.is_dir() {
+        return fail(format!(
+            "Source ({source}) {}",
+            if source.path.exists() { "is not a directory" } else { "does not exist" }
+        ));
+    }
+    let content = Content::Bytes(join_fragments(&source, args, context)?);
+    let result = map! { "src" => &source, "msg" => "OK", "checksum" => content.checksum("sha1")?, "md5sum" => content.checksum("md5")? };
+    Ok(dest.described("dest", Writer::new(args, context)?.update(&dest, &content, result)?))
+}
+
+fn join_fragments(folder: &Target, args: &Args, context: &Context<'_>) -> Step<Vec<u8>> {
+    let pattern = Regex::compile(args.str("regexp").unwrap_or_default(), Flags::default())?;
+    let delimiter = args.str("delimiter").filter(|delimiter| !delimiter.is_empty()).map(crate::model::unescape);
+    let paths = folder.path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = paths.or_fail(format_args!("cannot read {folder}"))?;
+    paths.sort();
+    let mut joined = Vec::new();
+    // Whether the fragment before ended its last line, if there was one.
+    let mut ended = None;
+    for path in paths {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if !path.is_file() || (args.flag("ignore_hidden") && name.starts_with('.')) || pattern.search(&name)?.is_none()
+        {
+            continue;
+        }
+        if ended == Some(false) {
+            joined.push(b'\n');
+        }
+        if let (Some(_), Some(delimiter)) = (ended, &delimiter) {
+            joined.extend(delimiter.bytes().chain([b'\n']));
+        }
+        let content = if args.flag("remote_src") {
+            Content::File(path.clone())
+        } else {
+            Content::of_source(&path, args, context)?
+        };
+        let fragment = content.head(MAX_FILE_BYTES + 1).or_fail(format_args!("cannot read {}", path.display()))?;
+        ended = Some(fragment.ends_with(b"\n"));
+        joined.extend(fragment);
+        if joined.len() as u64 > MAX_FILE_BYTES {
+            return Err(
+                Error::limit(format!("{folder} passes the file size limit of {} MiB", MAX_FILE_BYTES >> 20)).into()
+            );
+        }
+    }
+    Ok(joined)
+}

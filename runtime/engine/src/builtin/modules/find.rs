@@ -1,0 +1,208 @@
+//! `find`.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use rolecall_template::regex::{Flags, Regex};
+use rolecall_template::{Map, Result, Value, map};
+
+use super::inspect::{describe, read_whole};
+use crate::builtin::disk::{Target, group_name, mode, user_name};
+use crate::builtin::support::{Step, digest, encoding, fail, wildcard};
+use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, module};
+
+const SECONDS: [(char, i64); 5] = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
+const BYTES: [(char, i64); 5] = [('b', 1), ('k', 1 << 10), ('m', 1 << 20), ('g', 1 << 30), ('t', 1 << 40)];
+
+pub(super) fn find() -> impl Module {
+    let spec = ArgSpec::new([
+        Param::list("paths").aliases(&["name", "path"]).elements(ParamType::Path).required(),
+        Param::list("patterns").aliases(&["pattern"]).elements(ParamType::Str),
+        Param::list("excludes").aliases(&["exclude"]).elements(ParamType::Str),
+        Param::bool("use_regex"),
+        Param::str("contains"),
+        Param::bool("read_whole_file"),
+        Param::str("encoding"),
+        Param::str("file_type").choices(&["any", "directory", "file", "link"]).default("file"),
+        Param::str("age"),
+        Param::str("age_stamp").choices(&["atime", "ctime", "mtime"]).default("mtime"),
+        Param::str("size"),
+        Param::raw("mode"),
+        Param::bool("exact_mode").default(true),
+        Param::bool("recurse"),
+        Param::int("depth"),
+        Param::bool("hidden"),
+        Param::bool("follow"),
+        Param::bool("get_checksum"),
+        Param::int("limit"),
+    ]);
+    module(spec.check_mode(), run)
+}
+
+/// An argument such as `-2d`, in the smallest of `units`.
+fn quantity(args: &Args, name: &str, units: &[(char, i64)]) -> Step<Option<i64>> {
+    let Some(text) = args.str(name).map(str::to_lowercase) else { return Ok(None) };
+    let (number, unit) =
+        units.iter().find_map(|(letter, unit)| Some((text.strip_suffix(*letter)?, *unit))).unwrap_or((&text, 1));
+    let number: i64 =
+        number.parse().map_err(|_| ModuleError::new(format!("failed to process {name}")).with(name, text.as_str()))?;
+    Ok(Some(number.saturating_mul(unit)))
+}
+
+/// Whether `actual` is at least `bound`, or at most its size where it is negative.
+fn is_within(actual: f64, bound: Option<i64>) -> bool {
+    bound.is_none_or(|bound| if bound < 0 { actual <= -(bound as f64) } else { actual >= bound as f64 })
+}
+
+fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
+    let mode = match args.get("mode") {
+        Some(given @ Value::Text(_)) => {
+            Some(mode::resolve(given, 0, false).ok_or_else(|| ModuleError::new(format!("bad mode: {given}")))?)
+        }
+        Some(other) => {
+            return fail(format!(
+                "argument 'mode' is not a string and conversion is not allowed, value is of type {}",
+                other.type_name()
+            ));
+        }
+        None => None,
+    };
+    let limit = match args.int("limit") {
+        Some(limit @ ..=0) => return fail(format!("limit cannot be {limit} (use None for unlimited)")),
+        limit => limit.map_or(usize::MAX, |limit| limit as usize),
+    };
+    let (age, size) = (quantity(args, "age", &SECONDS)?, quantity(args, "size", &BYTES)?);
+    let mut search =
+        Search { args, context, age, size, mode, limit, found: Vec::new(), examined: 0, skipped: Map::new() };
+    for root in args.strings("paths").map(|path| Target::new(path, context)) {
+        if root.path.is_dir() {
+            search.visit(&root, 1)?;
+        } else {
+            search.skip(&root, format!("'{root}' is not a directory"));
+        }
+    }
+    let message = match () {
+        () if !search.skipped.is_empty() => "Not all paths examined, check warnings for details",
+        () if search.found.len() == limit => "Limit of matches reached",
+        () => "All paths examined",
+    };
+    Ok(map! {
+        "matched" => search.found.len(),
+        "files" => search.found,
+        "examined" => search.examined,
+        "skipped_paths" => search.skipped,
+        "msg" => message,
+    })
+}
+
+struct Search<'a> {
+    args: &'a Args,
+    context: &'a Context<'a>,
+    age: Option<i64>,
+    size: Option<i64>,
+    mode: Option<u32>,
+    limit: usize,
+    found: Vec<Value>,
+    examined: usize,
+    skipped: Map,
+}
+
+impl Search<'_> {
+    fn skip(&mut self, target: &Target, cause: String) {
+        self.context.warn(&format!("Skipped '{target}' path due to this access issue: {cause}"));
+        self.skipped.insert(target, cause);
+    }
+
+    /// Looks at a folder's files, then its folders, then into those: the order of Python's `os.walk`.
+    fn visit(&mut self, folder: &Target, depth: i64) -> Step<()> {
+        self.context.control().check()?;
+        if self.found.len() == self.limit {
+            return Ok(());
+        }
+        let entries = match folder.path.read_dir() {
+            Ok(entries) => entries.flatten().map(|entry| folder.join(entry.file_name())),
+            Err(cause) => {
+                self.skip(folder, cause.to_string());
+                return Ok(());
+            }
+        };
+        let (folders, files): (Vec<Target>, Vec<Target>) = entries.partition(|entry| entry.path.is_dir());
+        self.examined += folders.len() + files.len();
+        if self.args.int("depth").is_some_and(|deepest| deepest != 0 && depth > deepest) {
+            return Ok(());
+        }
+        for entry in files.iter().chain(&folders) {
+            if self.found.len() < self.limit
+                && let Ok(metadata) = entry.path.symlink_metadata()
+                && self.is_wanted(entry, &metadata)?
+            {
+                self.found.push(self.report(entry, &metadata).into());
+            }
+        }
+        let args = self.args;
+        let is_entered = |inner: &&Target| args.flag("recurse") && (args.flag("follow") || !inner.path.is_symlink());
+        folders.iter().filter(is_entered).try_for_each(|inner| self.visit(inner, depth + 1))
+    }
+
+    fn is_wanted(&self, entry: &Target, metadata: &Metadata) -> Step<bool> {
+        let (args, name) = (self.args, entry.name().to_string_lossy());
+        let is_of_type = match args.str("file_type") {
+            Some("directory") => metadata.is_dir(),
+            Some("link") => metadata.is_symlink(),
+            Some("file") => metadata.is_file(),
+            _ => true,
+        };
+        let stamp = args.str("age_stamp").and_then(|stamp| describe(metadata).get(stamp)?.as_f64()).unwrap_or_default();
+        let bits = metadata.mode() & mode::PERMISSIONS;
+        Ok(is_of_type
+            && (args.flag("hidden") || !name.starts_with('.'))
+            && (args.list("patterns").is_empty() || self.is_named("patterns", &name)?)
+            && !self.is_named("excludes", &name)?
+            && is_within(jiff::Timestamp::now().as_duration().as_secs_f64() - stamp, self.age)
+            && (!metadata.is_file() || is_within(metadata.size() as f64, self.size))
+            && self.mode.is_none_or(|mode| if args.flag("exact_mode") { bits == mode } else { bits & mode != 0 })
+            && (args.str("file_type") != Some("file") || self.has_content(entry)?))
+    }
+
+    fn is_named(&self, option: &str, name: &str) -> Result<bool> {
+        self.args.strings(option).try_fold(false, |found, pattern| {
+            Ok(found
+                || if self.args.flag("use_regex") {
+                    Regex::compile(pattern, Flags::default())?.match_start(name)?.is_some()
+                } else {
+                    wildcard::matches(pattern, name)
+                })
+        })
+    }
+
+    fn has_content(&self, entry: &Target) -> Step<bool> {
+        let Some(pattern) = self.args.str("contains") else { return Ok(true) };
+        let pattern = Regex::compile(pattern, Flags::default())?;
+        let bytes = match read_whole(entry) {
+            Err(ModuleError::Failed(_)) => return Ok(false),
+            other => other?,
+        };
+        let text = match self.args.str("encoding") {
+            Some(name) => encoding::decode(&bytes, name)
+                .map_err(|error| error.map_message(|cause| format!("{entry}: {cause}")))?,
+            None => String::from_utf8_lossy(&bytes).into_owned(),
+        };
+        let text = text.replace("\r\n", "\n");
+        if self.args.flag("read_whole_file") {
+            return Ok(pattern.search(&text)?.is_some());
+        }
+        text.split_inclusive('\n').try_fold(false, |found, line| Ok(found || pattern.match_start(line)?.is_some()))
+    }
+
+    fn report(&self, entry: &Target, metadata: &Metadata) -> Map {
+        let mut fields = map! { "path" => crate::builtin::disk::tidy(Path::new(&entry.shown)).as_path() };
+        fields.update(&describe(metadata));
+        fields.insert("gr_name", group_name(metadata.gid()).unwrap_or_default());
+        fields.insert("pw_name", user_name(metadata.uid()).unwrap_or_default());
+        if self.args.flag("get_checksum") && metadata.is_file() {
+            fields.insert("checksum", digest::of_file("sha1", &entry.path).ok());
+        }
+        fields
+    }
+}
