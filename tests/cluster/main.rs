@@ -3,3 +3,13 @@
 mod examples;
 mod harness;
 mod tools;
+mod election;
+mod finalizers;
+mod giving_way;
+mod lifecycle;
+mod metrics;
+mod snippets;
+mod status;
+mod triggers;
+mod versions;
+mod watch_keys;

@@ -48,7 +48,8 @@ pub struct Api {
 }
 
 impl Api {
-    pub(crate) fn new(url: String, certificate_pem: &str, token: String) -> Self {
+    /// A client for the HTTPS server at `url`, which shows `token` as its credentials.
+    pub fn new(url: String, certificate_pem: &str, token: String) -> Self {
         let root = Certificate::from_pem(certificate_pem.as_bytes()).expect("a certificate in PEM");
         #[expect(deprecated, reason = "loopback needs no post-quantum key exchange, and kube builds ring anyway")]
         let ring = rustls::crypto::ring::default_provider();

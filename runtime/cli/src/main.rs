@@ -1,7 +1,10 @@
 //! The `ansible-operator` binary: one module for each command.
 
+mod logging;
 mod playbook;
 mod plugins;
+mod run;
+mod version;
 
 use std::process::ExitCode;
 
@@ -17,12 +20,21 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the operator
+    Run(Box<run::Arguments>),
+    /// Print the version
+    Version,
     /// Run a playbook on localhost, as ansible-playbook would
-    Playbook(playbook::Arguments),
+    Playbook(Box<playbook::Arguments>),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Run(arguments) => Ok(run::run(&arguments)),
+        Command::Version => {
+            println!("{}", version::line());
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Playbook(arguments) => playbook::run(&arguments),
     };
     outcome.unwrap_or_else(|error| {

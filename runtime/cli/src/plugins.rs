@@ -8,6 +8,8 @@ use rolecall_python::Bridge;
 /// Every native module and lookup, and the bridge to all others.
 pub fn registry() -> Registry {
     let mut registry = Registry::with_builtins();
+    rolecall_kubernetes::register(&mut registry);
+    rolecall_operator::register_modules(&mut registry);
     registry.set_foreign(Arc::new(Bridge::from_environment()));
     registry
 }

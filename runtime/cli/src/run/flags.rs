@@ -1,0 +1,222 @@
+//! The flags of `run`: upstream's, in Go's forms.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::Arg;
+use rolecall_operator::{Election, LogEvents, MetricsAccess, duration, parse_bool};
+
+use crate::logging::LogFlags;
+
+/// Where a pod finds its own namespace.
+const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+/// Runs mostly wait for the API server, so even a small machine keeps this many busy.
+const LEAST_DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::new(16).unwrap();
+
+fn go_bool(text: &str) -> Result<bool, &'static str> {
+    parse_bool(text).ok_or("expected true or false")
+}
+
+/// Makes a flag that may stand alone or be given a value, as in `--inject-owner-ref=false`.
+pub trait Switch {
+    /// The flag in that form.
+    fn switch(self) -> Self;
+}
+
+impl Switch for Arg {
+    fn switch(self) -> Self {
+        let flag = self.action(clap::ArgAction::Set).value_name("BOOL").num_args(0..=1).require_equals(true);
+        flag.default_value("false").default_missing_value("true").hide_default_value(true).value_parser(go_bool)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(
+    args_override_self = true,
+    after_help = "Example:\n  WATCH_NAMESPACE=shop ansible-operator run --reconcile-period=1h"
+)]
+pub struct Arguments {
+    /// The file that says which role serves which kind
+    #[arg(long, value_name = "FILE", default_value = "./watches.yaml")]
+    pub(super) watches_file: PathBuf,
+    /// Give created objects an owner, and watch them [default: true]
+    #[arg(long, switch(), default_value = "true")]
+    pub(super) inject_owner_ref: bool,
+    /// The time between runs of an object; 0s means never
+    #[arg(long, value_name = "DURATION", default_value = "10h", allow_hyphen_values = true, value_parser = duration::parse)]
+    pub(super) reconcile_period: Duration,
+    /// The most runs at once for each kind [default: 16, or the number of CPUs if that is more]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_concurrent_reconciles: Option<i64>,
+    /// How long runs may go on after SIGTERM
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse)]
+    pub(super) graceful_shutdown_timeout: Duration,
+    /// The loopback port of the API proxy for child processes
+    #[arg(long, value_name = "PORT", default_value_t = 8888)]
+    pub(super) proxy_port: u16,
+
+    /// The verbosity of runs
+    #[arg(long, value_name = "N", default_value_t = 2, help_heading = "Ansible")]
+    pub(super) ansible_verbosity: u8,
+    /// Folders with roles, in place of ANSIBLE_ROLES_PATH
+    #[arg(long, value_name = "PATHS", default_value = "", hide_default_value = true, help_heading = "Ansible")]
+    pub(super) ansible_roles_path: String,
+    /// Folders with ansible_collections, in place of ANSIBLE_COLLECTIONS_PATH
+    #[arg(long, value_name = "PATHS", default_value = "", hide_default_value = true, help_heading = "Ansible")]
+    pub(super) ansible_collections_path: String,
+    /// Options of ansible-playbook for every run, such as '--tags deploy'
+    #[arg(
+        long,
+        value_name = "ARGS",
+        allow_hyphen_values = true,
+        default_value = "",
+        hide_default_value = true,
+        help_heading = "Ansible"
+    )]
+    pub(super) ansible_args: String,
+    /// How much of each run is logged: nothing, tasks or everything
+    #[arg(long, value_name = "AMOUNT", default_value = "tasks", help_heading = "Ansible")]
+    ansible_log_events: String,
+
+    /// Where /healthz and /readyz are served; 0 turns them off
+    #[arg(long, value_name = "ADDRESS", default_value = ":6789", help_heading = "Probes and metrics")]
+    pub(super) health_probe_bind_address: String,
+    /// Where /metrics is served; 0 turns it off
+    #[arg(
+        long,
+        alias = "metrics-addr",
+        value_name = "ADDRESS",
+        default_value = ":8443",
+        help_heading = "Probes and metrics"
+    )]
+    pub(super) metrics_bind_address: String,
+    /// Serve the metrics over TLS
+    #[arg(long, switch(), help_heading = "Probes and metrics")]
+    metrics_secure: bool,
+    /// Serve the metrics only to callers whom RBAC allows
+    #[arg(long, switch(), help_heading = "Probes and metrics")]
+    metrics_require_rbac: bool,
+    /// The loopback port that takes custom metrics from other processes; 0 turns it off
+    #[arg(long, value_name = "PORT", default_value_t = 5050, help_heading = "Probes and metrics")]
+    pub(super) metrics_api_port: u16,
+    /// Accepted, with no effect
+    #[arg(long, switch(), help_heading = "Probes and metrics")]
+    enable_http2: bool,
+
+    #[command(flatten)]
+    election: ElectionFlags,
+    #[command(flatten)]
+    pub(super) log: LogFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Leader election")]
+struct ElectionFlags {
+    /// Run only while holding a Lease
+    #[arg(long, alias = "enable-leader-election", switch())]
+    leader_elect: bool,
+    /// The Lease's name
+    #[arg(long, value_name = "NAME", env = "OPERATOR_NAME")]
+    leader_election_id: Option<String>,
+    /// The Lease's namespace [default: the pod's]
+    #[arg(long, value_name = "NAMESPACE")]
+    leader_election_namespace: Option<String>,
+    /// How long standbys wait for a renewal before they take over
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = duration::parse)]
+    leader_elect_lease_duration: Duration,
+    /// How long the leader goes on without a renewal
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
+    leader_elect_renew_deadline: Duration,
+    /// Accepted, with no effect: the lock is always a Lease
+    #[arg(long, value_name = "KIND")]
+    leader_elect_resource_lock: Option<String>,
+}
+
+impl Arguments {
+    pub(super) fn concurrency(&self) -> NonZeroUsize {
+        let default =
+            || std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN).max(LEAST_DEFAULT_CONCURRENCY);
+        // controller-runtime takes zero and less as one.
+        let given = |limit| usize::try_from(limit).ok().and_then(NonZeroUsize::new).unwrap_or(NonZeroUsize::MIN);
+        self.max_concurrent_reconciles.map_or_else(default, given)
+    }
+
+    pub(super) fn log_events(&self) -> LogEvents {
+        match self.ansible_log_events.to_lowercase().as_str() {
+            "nothing" => LogEvents::Nothing,
+            "everything" => LogEvents::Everything,
+            "tasks" | "" => LogEvents::Tasks,
+            other => {
+                tracing::warn!("--ansible-log-events={other} is ignored: it must be nothing, tasks or everything");
+                LogEvents::Tasks
+            }
+        }
+    }
+
+    pub(super) fn metrics_access(&self) -> anyhow::Result<MetricsAccess> {
+        match (self.metrics_secure, self.metrics_require_rbac) {
+            (false, false) => Ok(MetricsAccess::Open),
+            (true, false) => Ok(MetricsAccess::Encrypted),
+            (true, true) => Ok(MetricsAccess::Authorized),
+            (false, true) => anyhow::bail!("--metrics-secure is required when --metrics-require-rbac is present"),
+        }
+    }
+
+    pub(super) fn election(&self) -> anyhow::Result<Option<Election>> {
+        let flags = &self.election;
+        if !flags.leader_elect {
+            return Ok(None);
+        }
+        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        let (lease_duration, renew_deadline) = (flags.leader_elect_lease_duration, flags.leader_elect_renew_deadline);
+        ensure!(
+            !renew_deadline.is_zero() && renew_deadline < lease_duration,
+            "--leader-elect-renew-deadline must be above zero and below --leader-elect-lease-duration"
+        );
+        let name = given(&flags.leader_election_id).context("--leader-elect needs --leader-election-id")?;
+        let namespace = given(&flags.leader_election_namespace)
+            .or_else(|| Some(std::fs::read_to_string(POD_NAMESPACE_FILE).ok()?.trim().to_owned()))
+            .context("outside a pod, --leader-elect needs --leader-election-namespace")?;
+        Ok(Some(Election { name, namespace, lease_duration, renew_deadline }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, FromArgMatches};
+
+    use super::*;
+
+    fn parse(line: &str) -> Result<Arguments, clap::Error> {
+        let command = Arguments::augment_args(clap::Command::new("run").no_binary_name(true));
+        Arguments::from_arg_matches(&command.try_get_matches_from(line.split_whitespace())?)
+    }
+
+    #[test]
+    fn a_boolean_stands_alone_or_takes_a_value_and_the_last_use_wins() {
+        assert!(parse("").unwrap().inject_owner_ref && parse("--inject-owner-ref").unwrap().inject_owner_ref);
+        assert!(!parse("--inject-owner-ref=T --inject-owner-ref=0").unwrap().inject_owner_ref);
+        assert!(parse("--inject-owner-ref=no").is_err());
+    }
+
+    #[test]
+    fn the_old_names_and_the_idle_flags_are_accepted() {
+        let flags = parse(
+            "--metrics-addr :8080 --enable-leader-election --leader-election-id=a --leader-election-namespace=b \
+             --leader-elect-resource-lock=configmapsleases --enable-http2 --zap-stacktrace-level=error --zap-devel \
+             --zap-log-level=3 --ansible-log-events=Everything --ansible-args --tags=a --max-concurrent-reconciles=0",
+        )
+        .unwrap();
+        assert_eq!((flags.metrics_bind_address.as_str(), flags.log_events()), (":8080", LogEvents::Everything));
+        assert_eq!((flags.election().unwrap().unwrap().name.as_str(), flags.concurrency().get()), ("a", 1));
+    }
+
+    #[test]
+    fn flags_that_contradict_each_other_are_refused() {
+        assert!(parse("--metrics-require-rbac").unwrap().metrics_access().is_err());
+        let error = parse("--leader-elect --leader-elect-lease-duration=10s").unwrap().election().unwrap_err();
+        assert!(error.to_string().contains("below --leader-elect-lease-duration"));
+    }
+}

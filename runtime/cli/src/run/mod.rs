@@ -1,0 +1,154 @@
+//! `ansible-operator run`: turns flags and the environment into an operator, and serves until it is told to stop.
+
+mod ansible_args;
+mod flags;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
+use rolecall_engine::{ChildEnvironment, Engine, RunOptions, Settings, expand_path, normalize_path};
+use rolecall_kubernetes::Cluster;
+use rolecall_operator::watches::{self, SearchPaths};
+use rolecall_operator::{Config, LogEvents, Operator, inventory, number_from_environment, parse_bool};
+use tokio::signal::unix::{SignalKind, signal};
+
+use ansible_args::AnsibleArgs;
+pub use flags::{Arguments, Switch};
+
+use crate::version::{COMMIT, VERSION};
+
+/// Runs the operator. Whatever stops it goes to the log, in the log's own form.
+pub fn run(arguments: &Arguments) -> ExitCode {
+    arguments.log.install();
+    tracing::info!(version = VERSION, commit = COMMIT, "Starting Rolecall");
+    match serve(arguments) {
+        Ok(()) => {
+            tracing::info!("Exiting");
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            tracing::error!(error = format!("{error:#}"), "The operator cannot run");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn serve(arguments: &Arguments) -> anyhow::Result<()> {
+    let ansible_args = AnsibleArgs::read(&arguments.ansible_args)?;
+    let engine = engine(arguments, &ansible_args)?;
+    let config = config(arguments, base_options(arguments, &ansible_args, &engine)?)?;
+    let runtime = rolecall_operator::runtime().context("cannot start the runtime")?;
+    let outcome = runtime.block_on(async {
+        let stop = stop_signal().context("cannot listen for signals")?;
+        let cluster = Cluster::connect().await?;
+        Ok(Operator::new(config, engine, cluster).run(stop).await?)
+    });
+    // A run that ignores its cancellation must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Ready at the first SIGTERM or SIGINT. A second one ends the process at once.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+    tokio::spawn(async move {
+        let mut stop = Some(stop);
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            if stop.take().is_none() {
+                std::process::exit(1);
+            }
+        }
+    });
+    // Dropping the sender is the message.
+    Ok(async { drop(stopped.await) })
+}
+
+/// The folders in a flag such as `--ansible-roles-path`, if it is set.
+fn folders(list: &str) -> Option<Vec<PathBuf>> {
+    let folders = list.split(':').filter(|folder| !folder.is_empty());
+    (!list.is_empty()).then(|| folders.map(|folder| normalize_path(&expand_path(folder))).collect())
+}
+
+fn engine(arguments: &Arguments, ansible_args: &AnsibleArgs) -> anyhow::Result<Engine> {
+    let mut settings = Settings::discover()?;
+    settings.roles_path = folders(&arguments.ansible_roles_path).unwrap_or(settings.roles_path);
+    settings.collections_path = folders(&arguments.ansible_collections_path).unwrap_or(settings.collections_path);
+    ansible_args.add_vault_passwords(&mut settings)?;
+    Ok(Engine::new(settings, crate::plugins::registry()))
+}
+
+/// The variables that upstream sets from its flags, for child processes.
+struct FlagVariables(Vec<(String, String)>);
+
+impl ChildEnvironment for FlagVariables {
+    fn variables(&self) -> rolecall_template::Result<Vec<(String, String)>> {
+        Ok(self.0.clone())
+    }
+}
+
+fn base_options(arguments: &Arguments, ansible_args: &AnsibleArgs, engine: &Engine) -> anyhow::Result<RunOptions> {
+    let mut options = ansible_args.run_options(engine)?;
+    options.verbosity =
+        options.verbosity.saturating_add(number_from_environment("ANSIBLE_VERBOSITY", 0..=u8::MAX).unwrap_or(0));
+    let named = std::env::var_os("ANSIBLE_INVENTORY").filter(|path| !path.is_empty()).map(PathBuf::from);
+    for path in ansible_args.inventory.iter().chain(&named) {
+        options.host_vars.update(&inventory::host_vars(path)?);
+    }
+    let paths = [
+        ("ANSIBLE_ROLES_PATH", &arguments.ansible_roles_path),
+        ("ANSIBLE_COLLECTIONS_PATH", &arguments.ansible_collections_path),
+    ];
+    let set =
+        paths.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name.to_owned(), list.clone()));
+    options.child_environment = Some(Arc::new(FlagVariables(set.collect())));
+    Ok(options)
+}
+
+fn config(arguments: &Arguments, base_options: RunOptions) -> anyhow::Result<Config> {
+    let mut paths = SearchPaths::from_environment(std::env::current_dir().context("cannot find the working folder")?);
+    paths.roles = folders(&arguments.ansible_roles_path).unwrap_or(paths.roles);
+    paths.collections = folders(&arguments.ansible_collections_path).unwrap_or(paths.collections);
+
+    let variable = |name| std::env::var(name).unwrap_or_default();
+    let mut namespaces: Vec<String> =
+        variable("WATCH_NAMESPACE").split(',').map(|name| name.trim().to_owned()).collect();
+    namespaces.retain(|name| !name.is_empty());
+    namespaces.sort();
+    namespaces.dedup();
+    match namespaces.as_slice() {
+        [] => tracing::info!("Watching all namespaces"),
+        names => tracing::info!(namespaces = names.join(","), "Watching namespaces"),
+    }
+    let log_events = match arguments.log_events() {
+        _ if parse_bool(&variable("ANSIBLE_DEBUG_LOGS")) == Some(true) => LogEvents::Everything,
+        LogEvents::Tasks if base_options.verbosity > 0 => LogEvents::Everything,
+        level => level,
+    };
+    Ok(Config {
+        metrics_access: arguments.metrics_access()?,
+        election: arguments.election()?,
+        watches: watches::load(&arguments.watches_file, &paths)?,
+        namespaces,
+        inject_owner_ref: arguments.inject_owner_ref,
+        reconcile_period: arguments.reconcile_period,
+        max_concurrent_reconciles: arguments.concurrency(),
+        verbosity: arguments.ansible_verbosity,
+        base_options,
+        log_events,
+        readable_log: arguments.log.is_readable(),
+        probe_address: arguments.health_probe_bind_address.clone(),
+        metrics_address: arguments.metrics_bind_address.clone(),
+        metrics_api_port: arguments.metrics_api_port,
+        proxy_port: arguments.proxy_port,
+        grace_period: arguments.graceful_shutdown_timeout,
+        version: VERSION.into(),
+        commit: COMMIT.into(),
+    })
+}

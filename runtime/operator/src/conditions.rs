@@ -1,0 +1,186 @@
+//! The conditions `Running`, `Successful` and `Failure`, with upstream's reasons, messages and order.
+
+use jiff::Timestamp;
+use rolecall_engine::Recap;
+use rolecall_template::{Map, Value, map};
+
+const RUNNING: &str = "Running";
+const SUCCESSFUL: &str = "Successful";
+const FAILURE: &str = "Failure";
+/// The most that Kubernetes' own condition type lets a message hold.
+const LONGEST_MESSAGE: usize = 32 * 1024;
+
+/// What the conditions should say.
+#[derive(Clone, Debug)]
+pub(crate) enum Phase {
+    Running,
+    Paused,
+    Succeeded(Recap),
+    /// The recap is missing where the role never started.
+    Failed(String, Option<Recap>),
+}
+
+/// All the conditions of `object`.
+pub(crate) fn of(object: &Value) -> &[Value] {
+    object.at(&["status", "conditions"]).and_then(Value::as_list).map_or(&[], |conditions| conditions)
+}
+
+/// Whether this is one of the three.
+pub(crate) fn is_ours(condition: &Value) -> bool {
+    matches!(condition.str_at(&["type"]), Some(RUNNING | SUCCESSFUL | FAILURE))
+}
+
+fn find_true<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+    of(object).iter().find(|found| found.str_at(&["type"]) == Some(kind) && found.str_at(&["status"]) == Some("True"))
+}
+
+/// Whether the status reports a failure.
+pub(crate) fn show_failure(object: &Value) -> bool {
+    find_true(object, FAILURE).is_some()
+}
+
+/// Whether the status reports a success, and gives no sign that it is about an earlier generation.
+pub(crate) fn show_success(object: &Value) -> bool {
+    find_true(object, SUCCESSFUL).is_some_and(|condition| {
+        condition.get("observedGeneration").is_none_or(|seen| Some(seen) == object.at(&["metadata", "generation"]))
+    })
+}
+
+/// `message`, cut in the middle if it is longer than `limit` bytes: a command's cause tends to be at its end.
+pub(crate) fn shortened(message: &str, limit: usize) -> String {
+    const GAP: &str = " [...] ";
+    if message.len() <= limit {
+        return message.to_owned();
+    }
+    let half = (limit - GAP.len()) / 2;
+    [&message[..message.floor_char_boundary(half)], GAP, &message[message.ceil_char_boundary(message.len() - half)..]]
+        .concat()
+}
+
+/// The conditions of `object` once they say `phase` about `generation`. Those of other types stay as they are.
+pub(crate) fn updated(object: &Value, phase: &Phase, generation: Option<i64>, now: Timestamp) -> Value {
+    let list = of(object).iter().filter_map(Value::as_map).cloned().collect();
+    let mut conditions = Conditions { list, generation, now };
+    match phase {
+        Phase::Running => conditions.start(),
+        Phase::Paused => conditions.set(RUNNING, false, "Paused", "Reconciliation is paused", None),
+        Phase::Succeeded(recap) => {
+            conditions.set(RUNNING, true, "Successful", "Awaiting next reconciliation", Some(recap));
+            conditions.set(SUCCESSFUL, true, "Successful", "Last reconciliation succeeded", None);
+            conditions.set(FAILURE, false, "", "", None);
+        }
+        Phase::Failed(message, recap) => {
+            conditions.set(RUNNING, false, "Running", "Running reconciliation", None);
+            conditions.set(FAILURE, true, "Failed", &shortened(message, LONGEST_MESSAGE), recap.as_ref());
+            conditions.set(SUCCESSFUL, false, "", "", None);
+        }
+    }
+    conditions.list.into_iter().collect()
+}
+
+struct Conditions {
+    list: Vec<Map>,
+    generation: Option<i64>,
+    now: Timestamp,
+}
+
+impl Conditions {
+    fn position(&self, kind: &str) -> Option<usize> {
+        self.list.iter().position(|condition| condition.get_str("type") == Some(kind))
+    }
+
+    fn start(&mut self) {
+        if let Some(earlier) = self.position(SUCCESSFUL).map(|at| self.list[at].clone()) {
+            let text = |key| earlier.get_str(key).unwrap_or_default();
+            self.set(SUCCESSFUL, false, text("reason"), text("message"), None);
+        }
+        self.set(RUNNING, true, "Running", "Running reconciliation", None);
+    }
+
+    /// A condition that changes moves to the end, and `Failure` always does. Scripts rely on the resulting order.
+    fn set(&mut self, kind: &str, holds: bool, reason: &str, message: &str, recap: Option<&Recap>) {
+        let status = if holds { "True" } else { "False" };
+        let at = self.position(kind);
+        let unmoved = at.map(|at| &self.list[at]).filter(|earlier| earlier.get_str("status") == Some(status));
+        let since = unmoved.and_then(|earlier| earlier.get("lastTransitionTime")).cloned();
+        let keeps_place = kind != FAILURE && unmoved.is_some_and(|earlier| earlier.get_str("reason") == Some(reason));
+
+        let mut condition = map! {
+            "type" => kind,
+            "status" => status,
+            "reason" => reason,
+            "message" => message,
+            "lastTransitionTime" => since.unwrap_or_else(|| format!("{:.0}", self.now).into()),
+        };
+        if let Some(generation) = self.generation {
+            condition.insert("observedGeneration", generation);
+        }
+        if let Some(recap) = recap {
+            let result = map! {
+                "ok" => recap.ok,
+                "changed" => recap.changed,
+                "skipped" => recap.skipped,
+                "failures" => recap.failed,
+                "completion" => self.now.strftime("%Y-%m-%dT%H:%M:%S%.6f+00:00").to_string(),
+            };
+            condition.insert("ansibleResult", result);
+        }
+        match at {
+            Some(at) if keeps_place => self.list[at] = condition,
+            _ => {
+                self.list.retain(|earlier| earlier.get_str("type") != Some(kind));
+                self.list.push(condition);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The object after `phases`, one a second, each about the next generation.
+    fn after(start: Value, phases: &[Phase]) -> Value {
+        let object = |conditions| Value::from(map! { "status" => map! { "conditions" => conditions } });
+        phases.iter().zip(1..).fold(object(start), |earlier, (phase, step)| {
+            object(updated(&earlier, phase, Some(step), Timestamp::from_second(step).unwrap()))
+        })
+    }
+
+    fn summary(object: &Value) -> Vec<String> {
+        let line =
+            |condition: &Value| ["type", "status", "reason"].map(|key| condition.str_at(&[key]).unwrap()).join(" ");
+        of(object).iter().map(line).collect()
+    }
+
+    fn succeeded() -> Phase {
+        Phase::Succeeded(Recap::default())
+    }
+
+    #[test]
+    fn a_second_success_leaves_upstreams_order() {
+        let object = after(Value::None, &[Phase::Running, succeeded(), Phase::Running, succeeded()]);
+        assert_eq!(summary(&object), ["Running True Successful", "Successful True Successful", "Failure False "]);
+        assert_eq!(of(&object)[0].str_at(&["lastTransitionTime"]), Some("1970-01-01T00:00:01Z"));
+        assert_eq!(of(&object)[0].str_at(&["ansibleResult", "completion"]), Some("1970-01-01T00:00:04.000000+00:00"));
+    }
+
+    #[test]
+    fn a_failure_stays_true_and_keeps_its_generation_while_the_next_run_goes() {
+        let object = after(Value::None, &[Phase::Running, Phase::Failed("no".into(), None), Phase::Running]);
+        assert_eq!(summary(&object), ["Failure True Failed", "Successful False ", "Running True Running"]);
+        let generations: Vec<_> = of(&object).iter().map(|c| c.get("observedGeneration").unwrap().as_i64()).collect();
+        assert_eq!(generations, [Some(2), Some(3), Some(3)]);
+    }
+
+    #[test]
+    fn a_roles_own_condition_keeps_every_field() {
+        let own = Value::from(map! { "type" => "Available", "extra" => 1 });
+        assert_eq!(of(&after(vec![own.clone()].into(), &[Phase::Running, succeeded()]))[0], own);
+    }
+
+    #[test]
+    fn a_huge_message_keeps_its_two_ends() {
+        assert_eq!(shortened(&format!("task {} cause", "é".repeat(99)), 19), "task  [...]  cause");
+    }
+}

@@ -1,0 +1,91 @@
+//! The operator's settings, and the environment variables that refine them for one kind.
+
+use std::fmt::Display;
+use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+use std::time::Duration;
+
+use rolecall_engine::RunOptions;
+
+use crate::watches::{GroupVersionKind, Watch};
+use crate::{Election, LogEvents};
+
+/// The verbosities that upstream takes from a variable.
+const VERBOSITIES: RangeInclusive<u8> = 0..=7;
+
+/// All that an [`crate::Operator`] is told.
+#[derive(Clone)]
+pub struct Config {
+    /// The watches.
+    pub watches: Vec<Watch>,
+    /// The namespaces to serve; none means all.
+    pub namespaces: Vec<String>,
+    /// Whether created objects get an owner and are watched.
+    pub inject_owner_ref: bool,
+    /// The time between runs where neither watch nor object sets one. Zero means never.
+    pub reconcile_period: Duration,
+    /// The most runs at once for each kind that has no variable of its own.
+    pub max_concurrent_reconciles: NonZeroUsize,
+    /// The verbosity where neither a kind's variable nor an object sets one.
+    pub verbosity: u8,
+    /// What every run starts from. Its verbosity adds to the run's own.
+    pub base_options: RunOptions,
+    /// How much of each run is logged.
+    pub log_events: LogEvents,
+    /// Whether a person reads the log as it is written.
+    pub readable_log: bool,
+    /// Where `/healthz` and `/readyz` are served.
+    pub probe_address: String,
+    /// Where `/metrics` is served.
+    pub metrics_address: String,
+    /// Who may read the metrics, and how.
+    pub metrics_access: MetricsAccess,
+    /// The loopback port that takes custom metrics from other processes. Zero means none.
+    pub metrics_api_port: u16,
+    /// The loopback port of the API proxy for child processes.
+    pub proxy_port: u16,
+    /// The Lease to hold before any run.
+    pub election: Option<Election>,
+    /// How long runs may go on after a stop is asked for.
+    pub grace_period: Duration,
+    /// The binary's version, for the metrics.
+    pub version: String,
+    /// The binary's commit, for the metrics.
+    pub commit: String,
+}
+
+/// How the metrics are protected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MetricsAccess {
+    /// Plain HTTP.
+    Open,
+    /// TLS.
+    Encrypted,
+    /// TLS, and only for callers whom RBAC allows.
+    Authorized,
+}
+
+impl Config {
+    pub(crate) fn concurrency_of(&self, gvk: &GroupVersionKind) -> usize {
+        let mut names = ["MAX_CONCURRENT_RECONCILES", "WORKER"].into_iter().map(|setting| gvk.variable_name(setting));
+        let given = names.find(|name| std::env::var_os(name).is_some());
+        given
+            .and_then(|name| number_from_environment(&name, 1..=usize::MAX))
+            .unwrap_or(self.max_concurrent_reconciles.get())
+    }
+
+    pub(crate) fn verbosity_of(&self, gvk: &GroupVersionKind) -> u8 {
+        number_from_environment(&gvk.variable_name("ANSIBLE_VERBOSITY"), VERBOSITIES).unwrap_or(self.verbosity)
+    }
+}
+
+/// The number in the variable `name`. As on upstream, a bad value is reported and passed over.
+pub fn number_from_environment<T: FromStr + PartialOrd + Display>(name: &str, allowed: RangeInclusive<T>) -> Option<T> {
+    let text = std::env::var(name).ok().filter(|text| !text.is_empty())?;
+    let number = text.parse().ok().filter(|number| allowed.contains(number));
+    if number.is_none() {
+        tracing::warn!("{name}={text} is ignored: it must be a number from {} to {}", allowed.start(), allowed.end());
+    }
+    number
+}

@@ -1,0 +1,204 @@
+//! Leader election on a Lease, by the rules of client-go, so that upstream's pods and ours exclude each other.
+//!
+//! No clock is compared with another machine's. A candidate times how long the Lease has stood unchanged, and a
+//! leader times how long ago it sent its last successful renewal.
+
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use k8s_openapi::jiff::Timestamp;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tokio::time::{Instant, sleep, timeout_at};
+
+/// client-go's time between renewals.
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+/// How often a standby looks, which bounds the gap after a hand-over.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+/// Which Lease to compete for, and on what terms.
+#[derive(Clone, Debug)]
+pub struct Election {
+    /// The Lease's name.
+    pub name: String,
+    /// The Lease's namespace.
+    pub namespace: String,
+    /// How long others wait for a renewal before they take over.
+    pub lease_duration: Duration,
+    /// How long the leader goes on without a renewal. It must be shorter than the lease.
+    pub renew_deadline: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Setback {
+    #[error(transparent)]
+    Api(#[from] kube::Error),
+    #[error("the API server did not answer in time")]
+    Timeout(#[from] tokio::time::error::Elapsed),
+}
+
+pub(crate) struct Candidate {
+    terms: Election,
+    api: Api<Lease>,
+    identity: String,
+    /// The Lease as last seen, and since when it has been like that.
+    seen: Option<(Lease, Instant)>,
+}
+
+fn holder(lease: &Lease) -> &str {
+    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
+}
+
+/// Whether `identity` may take a lease that has stood unchanged for `unchanged`.
+fn is_free(lease: &Lease, identity: &str, unchanged: Duration) -> bool {
+    let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or_default();
+    holder(lease).is_empty() || holder(lease) == identity || unchanged.as_secs_f64() >= f64::from(seconds)
+}
+
+/// `lease` as taken, or renewed, by `identity`.
+fn claimed(mut lease: Lease, identity: &str, duration: Duration) -> Lease {
+    let is_renewal = holder(&lease) == identity;
+    let now = Some(MicroTime(Timestamp::now()));
+    let spec = lease.spec.get_or_insert_default();
+    if !is_renewal {
+        spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        spec.holder_identity = Some(identity.to_owned());
+        spec.acquire_time.clone_from(&now);
+    }
+    spec.lease_duration_seconds = Some(duration.as_secs_f64().ceil() as i32);
+    spec.renew_time = now;
+    lease
+}
+
+impl Candidate {
+    pub(crate) fn new(client: Client, terms: Election) -> Self {
+        let host = nix::unistd::gethostname().unwrap_or_default();
+        let identity = format!("{}_{}", host.to_string_lossy(), uuid::Uuid::new_v4());
+        Self { api: Api::namespaced(client, &terms.namespace), terms, identity, seen: None }
+    }
+
+    /// Waits for the lease, and returns the moment up to which it is surely ours.
+    pub(crate) async fn acquire(&mut self) -> Instant {
+        let lease = format!("{}/{}", self.terms.namespace, self.terms.name);
+        tracing::info!(lease, "Attempting to acquire the leader lease");
+        let mut last_complaint = String::new();
+        loop {
+            let until = Instant::now() + self.terms.renew_deadline;
+            match self.attempt(until).await {
+                Ok(true) => {
+                    tracing::info!(lease, identity = self.identity, "Acquired the leader lease");
+                    return until;
+                }
+                Ok(false) => last_complaint.clear(),
+                Err(error) if error.to_string() == last_complaint => {}
+                Err(error) => {
+                    last_complaint = error.to_string();
+                    tracing::error!(lease, error = last_complaint, "Cannot acquire the leader lease");
+                }
+            }
+            sleep(LOOK_EVERY.min(self.terms.renew_deadline)).await;
+        }
+    }
+
+    /// Renews the lease, and tells `extend` each new moment up to which it is ours. Returns once it is lost.
+    pub(crate) async fn hold(&mut self, mut until: Instant, extend: impl Fn(Instant)) {
+        loop {
+            sleep(RENEW_EVERY.min(self.terms.renew_deadline / 4)).await;
+            let sent = Instant::now();
+            if sent >= until {
+                return;
+            }
+            // Half the deadline, so that one stalled request leaves time for another.
+            match self.attempt(until.min(sent + self.terms.renew_deadline / 2)).await {
+                Ok(true) => {
+                    until = sent + self.terms.renew_deadline;
+                    extend(until);
+                }
+                Ok(false) => return,
+                Err(error) => tracing::warn!(%error, "Cannot renew the leader lease"),
+            }
+        }
+    }
+
+    /// Frees the lease if it is ours, so that a standby need not wait for it to run out.
+    pub(crate) async fn release(&self) {
+        let release = async {
+            let mut lease = self.api.get(&self.terms.name).await?;
+            if holder(&lease) == self.identity {
+                let freed = LeaseSpec {
+                    holder_identity: Some(String::new()),
+                    lease_duration_seconds: Some(1),
+                    ..lease.spec.take().unwrap_or_default()
+                };
+                lease.spec = Some(freed);
+                self.api.replace(&self.terms.name, &PostParams::default(), &lease).await?;
+            }
+            Ok(())
+        };
+        let released = timeout_at(Instant::now() + RENEW_EVERY, release).await;
+        if let Err(error) = released.unwrap_or_else(|timeout| Err(Setback::Timeout(timeout))) {
+            tracing::warn!(%error, "Cannot release the leader lease");
+        }
+    }
+
+    async fn attempt(&mut self, deadline: Instant) -> Result<bool, Setback> {
+        Ok(timeout_at(deadline, self.take_or_renew()).await??)
+    }
+
+    async fn take_or_renew(&mut self) -> kube::Result<bool> {
+        // A leader saves the read. The write fails if anyone has touched the Lease since.
+        if let Some((ours, _)) = self.seen.as_ref().filter(|(lease, _)| holder(lease) == self.identity)
+            && self.claim(ours.clone()).await?
+        {
+            return Ok(true);
+        }
+        let Some(lease) = self.api.get_opt(&self.terms.name).await? else {
+            let metadata = ObjectMeta { name: Some(self.terms.name.clone()), ..ObjectMeta::default() };
+            return self.claim(Lease { metadata, spec: None }).await;
+        };
+        let unchanged = self.seen.as_ref().filter(|(earlier, _)| earlier.spec == lease.spec);
+        let since = unchanged.map_or_else(Instant::now, |(_, since)| *since);
+        self.seen = Some((lease.clone(), since));
+        Ok(is_free(&lease, &self.identity, since.elapsed()) && self.claim(lease).await?)
+    }
+
+    /// Writes our name into `lease`. `false` means that someone else changed it first.
+    async fn claim(&mut self, lease: Lease) -> kube::Result<bool> {
+        let lease = claimed(lease, &self.identity, self.terms.lease_duration);
+        let written = match lease.metadata.resource_version {
+            Some(_) => self.api.replace(&self.terms.name, &PostParams::default(), &lease).await,
+            None => self.api.create(&PostParams::default(), &lease).await,
+        };
+        match written {
+            Ok(lease) => self.seen = Some((lease, Instant::now())),
+            Err(kube::Error::Api(status)) if status.code == http::StatusCode::CONFLICT => return Ok(false),
+            Err(error) => return Err(error),
+        }
+        Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TERM: Duration = Duration::from_millis(14_500);
+
+    #[test]
+    fn a_lease_is_free_only_after_its_holders_own_duration() {
+        let lease = claimed(Lease::default(), "other", TERM);
+        assert!(!is_free(&lease, "me", TERM));
+        assert!(is_free(&lease, "me", Duration::from_secs(15)));
+        assert!(is_free(&lease, "other", Duration::ZERO) && is_free(&Lease::default(), "me", Duration::ZERO));
+    }
+
+    #[test]
+    fn only_a_new_holder_counts_as_a_transition() {
+        let transitions = |holders: &[&str]| {
+            let lease = holders.iter().fold(Lease::default(), |lease, holder| claimed(lease, holder, TERM));
+            lease.spec.unwrap().lease_transitions
+        };
+        assert_eq!((transitions(&["a", "a"]), transitions(&["a", "b", "b"])), (Some(0), Some(1)));
+    }
+}

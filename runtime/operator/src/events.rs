@@ -1,0 +1,91 @@
+//! Kubernetes Events about watched objects. They are sent in the background, and nothing depends on them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rolecall_kubernetes::{Cluster, Request};
+use rolecall_template::Value;
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::conditions::shortened;
+use crate::object::Metadata;
+
+const COMPONENT: &str = "ansible-operator";
+/// The API's limit on an Event's note.
+const LONGEST_MESSAGE: usize = 1024;
+/// What leaves room in an Event's name for its suffix.
+const LONGEST_NAME_PREFIX: usize = 200;
+/// How long a namespace that refused an Event is left alone. Each try is a line in the audit log.
+const REFUSAL_PAUSE: Duration = Duration::from_secs(3600);
+
+#[derive(Clone)]
+pub(crate) struct Recorder {
+    cluster: Cluster,
+    refusals: Arc<Mutex<HashMap<String, Instant>>>,
+}
+
+impl Recorder {
+    pub(crate) fn new(cluster: Cluster) -> Self {
+        Self { cluster, refusals: Arc::default() }
+    }
+
+    pub(crate) fn warn(&self, object: &Value, reason: &str, message: &str) {
+        self.record(object, "Warning", reason, message);
+    }
+
+    pub(crate) fn note(&self, object: &Value, reason: &str, message: &str) {
+        self.record(object, "Normal", reason, message);
+    }
+
+    fn record(&self, object: &Value, severity: &str, reason: &str, message: &str) {
+        // Events about cluster-scoped objects live in `default`.
+        let namespace =
+            Some(object.namespace()).filter(|namespace| !namespace.is_empty()).unwrap_or("default").to_owned();
+        if self.refusals.lock().get(&namespace).is_some_and(|at| at.elapsed() < REFUSAL_PAUSE) {
+            return;
+        }
+        let now = Timestamp::now();
+        let prefix =
+            object.name()[..object.name().floor_char_boundary(LONGEST_NAME_PREFIX)].trim_end_matches(['.', '-']);
+        // Core Events, as those are what scaffolded operators have the right to create.
+        let event = json!({
+            "metadata": {"name": format!("{prefix}.{:x}", now.as_nanosecond())},
+            "involvedObject": {
+                "apiVersion": object.get("apiVersion"),
+                "kind": object.get("kind"),
+                "namespace": object.namespace(),
+                "name": object.name(),
+                "uid": object.uid(),
+            },
+            "type": severity,
+            "reason": reason,
+            "message": shortened(message, LONGEST_MESSAGE),
+            "source": {"component": COMPONENT},
+            "reportingComponent": COMPONENT,
+            "count": 1,
+            "firstTimestamp": format!("{now:.0}"),
+            "lastTimestamp": format!("{now:.0}"),
+        });
+        tokio::spawn(self.clone().send(namespace, event));
+    }
+
+    async fn send(self, namespace: String, event: serde_json::Value) {
+        let send = async {
+            self.cluster.send(&Request::post(format!("/api/v1/namespaces/{namespace}/events"), &event)?).await
+        };
+        match send.await {
+            Ok(_) => {}
+            Err(error) if error.is_forbidden() => {
+                tracing::info!(namespace, %error, "The operator may not create Events here, and goes on without");
+                let mut refusals = self.refusals.lock();
+                refusals.retain(|_, at| at.elapsed() < REFUSAL_PAUSE);
+                refusals.insert(namespace, Instant::now());
+            }
+            Err(error) => tracing::debug!(namespace, %error, "An Event was not recorded"),
+        }
+    }
+}

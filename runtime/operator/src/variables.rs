@@ -1,0 +1,158 @@
+//! What a role is given for one object.
+
+use rolecall_engine::{Entry, RunOptions};
+use rolecall_template::{Map, Origin, Text, Value, map};
+
+use crate::object::Metadata;
+use crate::snake_case::snake_case;
+use crate::watches::{Finalizer, TaskOrder, Watch};
+
+/// Where upstream keeps each object's inventory. Some roles read their kind from this path; nothing is written there.
+const RUNNER_FOLDER: &str = "/tmp/ansible-operator/runner";
+
+impl Watch {
+    /// The finalizer, if `object` is being deleted and still waits for it.
+    pub fn due_finalizer(&self, object: &Value) -> Option<&Finalizer> {
+        self.finalizer.as_ref().filter(|finalizer| object.is_deleting() && object.has_finalizer(&finalizer.name))
+    }
+
+    /// What runs for `object`: the finalizer's role or playbook when that is due, else the watch's.
+    pub fn entry_for(&self, object: &Value) -> &Entry {
+        self.due_finalizer(object).map_or(&self.entry, |finalizer| &finalizer.entry)
+    }
+
+    /// The options of a run for `object`, with its variables and `taskOrder`. The rest is left at its default.
+    pub fn run_options(&self, object: &Value) -> RunOptions {
+        self.run_options_over(RunOptions::default(), object)
+    }
+
+    /// `base` with the variables of `object`, which beat those that it has, and with `taskOrder`.
+    pub fn run_options_over(&self, mut base: RunOptions, object: &Value) -> RunOptions {
+        let identity = map! { "name" => plain(object.name()), "namespace" => plain(object.namespace()) };
+        base.extra_vars.update(&self.extra_vars(object, &identity));
+        base.fallback_vars.insert("meta", identity);
+
+        let parts =
+            [RUNNER_FOLDER, &self.gvk.group, &self.gvk.version, &self.gvk.kind, object.namespace(), object.name()];
+        let folder = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/") + "/inventory";
+        base.host_vars.insert("inventory_file", plain(&format!("{folder}/hosts")));
+        base.host_vars.insert("inventory_dir", plain(&folder));
+        base.early_facts = self.task_order == TaskOrder::Dependency;
+        base
+    }
+
+    /// The name of the variable that holds the whole object: `_example_com_app`.
+    pub fn object_variable(&self) -> String {
+        format!("_{}_{}", self.gvk.group, self.gvk.kind.to_lowercase()).replace(['.', '-'], "_")
+    }
+
+    fn extra_vars(&self, object: &Value, identity: &Map) -> Map {
+        let spec = object.get("spec").filter(|spec| spec.as_map().is_some()).cloned().unwrap_or_else(|| map! {}.into());
+        let from_spec = |text: &str| Text::new(text, self.spec_origin);
+        let as_written = rebuild(&spec, &from_spec, &from_spec);
+        let parameters = if self.snake_case_parameters {
+            rebuild(&spec, &|key| from_spec(&snake_case(key)), &from_spec)
+        } else {
+            as_written.clone()
+        };
+
+        let rest = |text: &str| if self.spec_origin == Origin::Data { Text::data(text) } else { plain(text) };
+        let others = object.as_map().into_iter().flatten().filter(|(key, _)| key.as_str() != Some("spec"));
+        let others = others.map(|(key, part)| (rest(&key.to_text()), rebuild(part, &rest, &rest)));
+        let whole = sorted(others.chain([(rest("spec"), as_written.clone())]).collect());
+
+        let mut vars = parameters.as_map().cloned().unwrap_or_default();
+        vars.insert("ansible_operator_meta", identity.clone());
+        let name = self.object_variable();
+        vars.insert(format!("{name}_spec"), as_written);
+        vars.insert(name, whole);
+        vars.update(&self.vars);
+        if let Some(finalizer) = self.due_finalizer(object) {
+            vars.update(&finalizer.vars);
+        }
+        vars
+    }
+}
+
+/// Text that is never evaluated. Only text with braces is marked as data, because Ansible refuses a condition
+/// that has data pasted into it, and roles paste the object's name.
+fn plain(text: &str) -> Text {
+    let text = Text::new(text, Origin::Spec);
+    if text.has_template_syntax() { text.marked(Origin::Data) } else { text }
+}
+
+/// Upstream hands variables over as Go's JSON, so roles see keys in sorted order. That order reaches rendered text.
+fn sorted(mut entries: Vec<(Text, Value)>) -> Value {
+    entries.sort_by(|(a, _), (b, _)| a.cmp(b));
+    Value::Map(entries.into_iter().collect())
+}
+
+fn rebuild(value: &Value, key: &dyn Fn(&str) -> Text, text: &dyn Fn(&str) -> Text) -> Value {
+    match value {
+        Value::Text(content) => text(content).into(),
+        Value::List(items) => items.iter().map(|item| rebuild(item, key, text)).collect(),
+        Value::Map(map) => {
+            sorted(map.iter().map(|(name, item)| (key(&name.to_text()), rebuild(item, key, text))).collect())
+        }
+        // Go writes 2.0 as 2.
+        Value::Float(number) if number.fract() == 0.0 && number.abs() < i64::MAX as f64 => Value::Int(*number as i64),
+        Value::Object(object) => object.to_json().map_or_else(|| value.clone(), |json| rebuild(&json, key, text)),
+        other => other.clone(),
+    }
+}
+
+/// A value from the watches file as it reaches a role on upstream.
+pub(crate) fn as_upstream_passes(value: &Value) -> Value {
+    rebuild(value, &|key| key.into(), &|text| text.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::from_json;
+    use crate::watches::sample;
+
+    fn app() -> Value {
+        from_json(json!({
+            "metadata": {"name": "one", "namespace": "shop", "annotations": {"summary": "{{ $x }}"}},
+            "spec": {"note": "{{ a }}", "ports": [{"aZ": 1, "a_b": 2.0}], "size": 1},
+        }))
+    }
+
+    #[test]
+    fn keys_are_sorted_after_they_are_renamed() {
+        let vars = sample("v1", "").run_options(&app()).extra_vars;
+        assert_eq!(vars.get("ports").unwrap().to_string(), "[{'a_b': 2, 'az': 1}]");
+    }
+
+    #[test]
+    fn mark_unsafe_sets_the_trust_in_the_spec_but_metadata_is_never_a_template() {
+        for (keys, origin) in
+            [("", Origin::Spec), ("markUnsafe: false", Origin::Role), ("markUnsafe: true", Origin::Data)]
+        {
+            let vars = Value::Map(sample("v1", keys).run_options(&app()).extra_vars);
+            for path in [&["note"][..], &["_example_com_app", "spec", "note"], &["_example_com_app_spec", "note"]] {
+                assert_eq!(vars.at(path).unwrap().origin(), origin);
+            }
+            assert!(!vars.at(&["_example_com_app", "metadata"]).unwrap().needs_templating());
+            assert_eq!(vars.at(&["ansible_operator_meta", "name"]).unwrap().origin(), Origin::Spec);
+        }
+    }
+
+    #[test]
+    fn the_finalizers_vars_beat_the_watchs_which_beat_the_spec() {
+        let watch = sample("v1", "vars: {size: 2}, finalizer: {name: f, vars: {size: 3}}");
+        let leaving = from_json(json!({"metadata": {"deletionTimestamp": "now", "finalizers": ["f"]}}));
+        let size = |object| watch.run_options(object).extra_vars.get("size").and_then(Value::as_i64);
+        assert_eq!((size(&app()), size(&leaving)), (Some(2), Some(3)));
+    }
+
+    #[test]
+    fn the_inventory_path_names_the_object() {
+        let options = sample("v1", "").run_options(&app());
+        let path = "/tmp/ansible-operator/runner/example.com/v1/App/shop/one/inventory/hosts";
+        assert_eq!(options.host_vars.get_str("inventory_file"), Some(path));
+    }
+}

@@ -1,0 +1,230 @@
+//! Reads and checks the watches file.
+
+use std::path::Path;
+
+use rolecall_engine::{Entry, expand_variables};
+use rolecall_template::yaml::{self, Node};
+use rolecall_template::{Error, ErrorKind, Map, Origin, Result};
+
+use super::fields::{Fields, fault};
+use super::{Finalizer, GroupVersionKind, RolloutPolicy, SearchPaths, Selector, TaskOrder, Watch};
+use crate::duration;
+use crate::variables::as_upstream_passes;
+
+const KEYS: [&str; 21] = [
+    "group",
+    "version",
+    "kind",
+    "role",
+    "playbook",
+    "vars",
+    "finalizer",
+    "reconcilePeriod",
+    "manageStatus",
+    "watchDependentResources",
+    "watchClusterScopedResources",
+    "watchAnnotationsChanges",
+    "watchReadResources",
+    "snakeCaseParameters",
+    "markUnsafe",
+    "maxRunnerArtifacts",
+    "blacklist",
+    "selector",
+    "taskOrder",
+    "interruptWaits",
+    "rolloutOnConfigChange",
+];
+
+/// Keys that operators carry although upstream never read them, and the variable that does what each suggests.
+const INERT_KEYS: [(&str, &str); 3] = [
+    ("maxWorkers", "MAX_CONCURRENT_RECONCILES"),
+    ("maxConcurrentReconciles", "MAX_CONCURRENT_RECONCILES"),
+    ("ansibleVerbosity", "ANSIBLE_VERBOSITY"),
+];
+
+/// Reads the watches in `file`.
+pub fn load(file: &Path, paths: &SearchPaths) -> Result<Vec<Watch>> {
+    let unreadable = |error| Error::new(ErrorKind::File, format!("cannot read {}: {error}", file.display()));
+    parse(&std::fs::read_to_string(file).map_err(unreadable)?, file, paths)
+}
+
+/// Reads the watches in `text`, which came from `file`, after expanding the environment's variables in it.
+pub fn parse(text: &str, file: &Path, paths: &SearchPaths) -> Result<Vec<Watch>> {
+    let root = yaml::load_file(&expand_variables(text), &file.into())?;
+    if root.value.is_none() {
+        return Ok(Vec::new());
+    }
+    let mut watches: Vec<Watch> = Vec::new();
+    for node in root.items().ok_or_else(|| fault(&root, "the watches file must be a list"))? {
+        let watch = watch(node, paths)?;
+        if let Some(first) = watches.iter().find(|other| other.gvk == watch.gvk) {
+            let message = format!("duplicate GVK: {} is already watched at line {}", watch.gvk, first.location.line);
+            return Err(fault(node, message));
+        }
+        watches.push(watch);
+    }
+    Ok(watches)
+}
+
+fn watch(node: &Node, paths: &SearchPaths) -> Result<Watch> {
+    let keys: Vec<&str> = KEYS.into_iter().chain(INERT_KEYS.map(|(key, _)| key)).collect();
+    let fields = Fields::new(node, "a watch", &keys)?;
+    let gvk = group_version_kind(&fields)?;
+    for (key, setting) in INERT_KEYS {
+        if let Some(node) = fields.get(key) {
+            tracing::warn!("{}: {key} has no effect; set {} instead", node.location, gvk.variable_name(setting));
+        }
+    }
+    if let Some(node) = fields.get("maxRunnerArtifacts").filter(|node| node.value.as_i64().is_none()) {
+        return Err(fault(node, "maxRunnerArtifacts must be a whole number"));
+    }
+    let entry = entry(&fields, paths)?.ok_or_else(|| fault(node, "a watch must name a role or a playbook"))?;
+    let period = |(text, node): (String, &Node)| {
+        duration::parse(&text).map_err(|error| fault(node, format!("reconcilePeriod: {error}")))
+    };
+    let blacklisted =
+        |node| group_version_kind(&Fields::new(node, "a blacklist entry", &["group", "version", "kind"])?);
+    let task_orders = [("dependency", TaskOrder::Dependency), ("file", TaskOrder::File)];
+    let rollouts =
+        [("stale", RolloutPolicy::Stale), ("always", RolloutPolicy::Always), ("never", RolloutPolicy::Never)];
+    Ok(Watch {
+        gvk,
+        location: node.location.clone(),
+        vars: vars(&fields)?,
+        finalizer: fields.get("finalizer").map(|node| finalizer(node, &entry, paths)).transpose()?,
+        entry,
+        reconcile_period: fields.text("reconcilePeriod")?.map(period).transpose()?.filter(|period| !period.is_zero()),
+        manage_status: fields.flag("manageStatus")?.unwrap_or(true),
+        watch_dependent_resources: fields.flag("watchDependentResources")?.unwrap_or(true),
+        watch_cluster_scoped_resources: fields.flag("watchClusterScopedResources")?.unwrap_or(false),
+        watch_annotations_changes: fields.flag("watchAnnotationsChanges")?.unwrap_or(false),
+        watch_read_resources: fields.flag("watchReadResources")?.unwrap_or(false),
+        snake_case_parameters: fields.flag("snakeCaseParameters")?.unwrap_or(true),
+        spec_origin: match fields.flag("markUnsafe")? {
+            None => Origin::Spec,
+            Some(false) => Origin::Role,
+            Some(true) => Origin::Data,
+        },
+        blacklist: fields.list("blacklist")?.iter().map(blacklisted).collect::<Result<_>>()?,
+        selector: fields.get("selector").map(Selector::read).transpose()?.unwrap_or_default(),
+        task_order: fields.choice("taskOrder", &task_orders)?.unwrap_or(TaskOrder::Dependency),
+        interrupt_waits: fields.flag("interruptWaits")?.unwrap_or(true),
+        rollout_on_config_change: fields.choice("rolloutOnConfigChange", &rollouts)?.unwrap_or(RolloutPolicy::Stale),
+    })
+}
+
+fn group_version_kind(fields: &Fields<'_>) -> Result<GroupVersionKind> {
+    Ok(GroupVersionKind {
+        group: fields.text("group")?.map(|(group, _)| group).unwrap_or_default(),
+        version: fields.required_text("version")?,
+        kind: fields.required_text("kind")?,
+    })
+}
+
+/// The playbook or, without one, the role.
+fn entry(fields: &Fields<'_>, paths: &SearchPaths) -> Result<Option<Entry>> {
+    if let Some((name, node)) = fields.text("playbook")? {
+        let path = paths.playbook(&name);
+        if !path.is_file() {
+            return Err(fault(node, format!("playbook: {} was not found", path.display())));
+        }
+        return Ok(Some(Entry::Playbook(path)));
+    }
+    let Some((name, node)) = fields.text("role")? else { return Ok(None) };
+    let candidates = paths.role_candidates(&name);
+    let found = candidates.iter().find(|path| path.is_dir()).ok_or_else(|| {
+        let tried: Vec<_> = candidates.iter().map(|path| path.display().to_string()).collect();
+        fault(node, format!("role: {name} was not found; tried {}", tried.join(", ")))
+    })?;
+    Ok(Some(Entry::Role(found.clone())))
+}
+
+fn vars(fields: &Fields<'_>) -> Result<Map> {
+    let entries = fields.mapping("vars")?.iter();
+    Ok(entries.map(|(key, node)| (key.value.to_text(), as_upstream_passes(&node.value))).collect())
+}
+
+fn finalizer(node: &Node, main: &Entry, paths: &SearchPaths) -> Result<Finalizer> {
+    let fields = Fields::new(node, "a finalizer", &["name", "role", "playbook", "vars"])?;
+    let (name, _) = fields.text("name")?.ok_or_else(|| fault(node, "a finalizer must have a name"))?;
+    let vars = vars(&fields)?;
+    let entry = entry(&fields, paths)?
+        .or_else(|| (!vars.is_empty()).then(|| main.clone()))
+        .ok_or_else(|| fault(node, "a finalizer must have a role, a playbook or vars"))?;
+    Ok(Finalizer { name, entry, vars })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::watches::sample;
+
+    fn error(keys: &str) -> String {
+        let text = format!("- version: v1\n  kind: App\n  role: /\n  {keys}\n");
+        parse(&text, "watches.yaml".as_ref(), &SearchPaths::default()).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_bare_watch_has_upstreams_defaults() {
+        let watch = sample("v1", "reconcilePeriod: 0, selector: null");
+        assert!(watch.manage_status && watch.watch_dependent_resources && watch.snake_case_parameters);
+        assert!(!watch.watch_cluster_scoped_resources && !watch.watch_annotations_changes);
+        assert_eq!((watch.reconcile_period, watch.spec_origin), (None, Origin::Spec));
+    }
+
+    #[test]
+    fn keys_match_in_any_letter_case_and_inert_ones_are_let_through() {
+        let watch = sample("v1", "ManageStatus: False, reconcileperiod: 1m, maxWorkers: 5");
+        assert_eq!((watch.manage_status, watch.reconcile_period), (false, Some(Duration::from_secs(60))));
+    }
+
+    #[test]
+    fn each_fault_is_named_with_its_line() {
+        let faults = [
+            ("manageStatos: true", "a watch has no key 'manageStatos'; did you mean 'manageStatus'?"),
+            ("manageStatus: maybe", "manageStatus must be true or false"),
+            ("reconcilePeriod: 5", "invalid duration \"5\""),
+            ("playbook: /nowhere.yml", "playbook: /nowhere.yml was not found"),
+            ("vars: [a]", "vars must be a mapping"),
+            ("maxRunnerArtifacts: many", "must be a whole number"),
+            ("taskOrder: best", "taskOrder must be one of dependency, file"),
+            ("finalizer: {role: /}", "a finalizer must have a name"),
+            ("finalizer: {name: a.io/f}", "a finalizer must have a role, a playbook or vars"),
+            ("blacklist: [{version: v1}]", "kind must not be empty"),
+            ("selector: {matchLabels: {a: 'b,c'}}", "not valid in a label"),
+            ("selector: {matchExpressions: [{key: a, operator: In}]}", "needs values"),
+            ("selector: {matchExpressions: [{key: a, operator: Is}]}", "operator must be one of"),
+        ];
+        for (keys, cause) in faults {
+            let message = error(keys);
+            assert!(message.starts_with("watches.yaml:4: ") && message.contains(cause), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_role_is_found_by_name_by_path_and_in_a_collection() {
+        let home = tempfile::tempdir().unwrap();
+        let paths =
+            SearchPaths { base: home.path().into(), roles: vec!["extra".into()], collections: vec!["shelf".into()] };
+        let places = [
+            ("own", "roles/own"),
+            ("shared", "extra/shared"),
+            ("nested", "extra/roles/nested"),
+            ("deep/down", "deep/down"),
+            ("acme.ops.tool", "shelf/ansible_collections/acme/ops/roles/tool"),
+        ];
+        for (name, folder) in places {
+            std::fs::create_dir_all(home.path().join(folder)).unwrap();
+            let watches = parse(&format!("- {{version: v1, kind: A, role: {name}}}"), "w".as_ref(), &paths).unwrap();
+            assert_eq!(watches[0].entry, Entry::Role(home.path().join(folder)));
+        }
+    }
+
+    #[test]
+    fn a_selector_prints_as_the_api_takes_it() {
+        let keys = "selector: {matchLabels: {a: 1}, matchExpressions: [{key: b, operator: NotIn, values: [x, z]}]}";
+        assert_eq!(sample("v1", keys).selector.to_string(), "a=1,b notin (x,z)");
+    }
+}

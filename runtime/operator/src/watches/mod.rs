@@ -1,0 +1,148 @@
+//! `watches.yaml`: which role or playbook serves which kind. Nothing here needs a cluster.
+
+mod fields;
+mod load;
+mod paths;
+mod selector;
+
+use std::fmt;
+use std::time::Duration;
+
+pub use load::{load, parse};
+pub use paths::SearchPaths;
+use rolecall_engine::Entry;
+pub use rolecall_kubernetes::RolloutPolicy;
+use rolecall_kubernetes::{KindName, Policy};
+use rolecall_template::{Location, Map, Origin, Value};
+pub use selector::Selector;
+
+/// A kind in one version of its API group.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct GroupVersionKind {
+    /// The group, which is empty for the core kinds.
+    pub group: String,
+    /// The version.
+    pub version: String,
+    /// The kind.
+    pub kind: String,
+}
+
+impl GroupVersionKind {
+    /// What its objects have as `apiVersion`.
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// The name of the environment variable that sets `setting` for this kind: `WORKER_APP_EXAMPLE_COM`.
+    pub fn variable_name(&self, setting: &str) -> String {
+        format!("{setting}_{}_{}", self.kind, self.group).replace('.', "_").to_uppercase()
+    }
+}
+
+/// Go's spelling, which upstream's logs and metrics use.
+impl fmt::Display for GroupVersionKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}, Kind={}", self.group, self.version, self.kind)
+    }
+}
+
+/// What runs before an object may go.
+#[derive(Clone, Debug)]
+pub struct Finalizer {
+    /// The entry in `metadata.finalizers`.
+    pub name: String,
+    /// Its own role or playbook, or else the watch's.
+    pub entry: Entry,
+    /// Variables on top of the watch's.
+    pub vars: Map,
+}
+
+/// Whether a fact may be computed before its `set_fact` is reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskOrder {
+    /// It may, where that is safe.
+    Dependency,
+    /// Never, as in Ansible.
+    File,
+}
+
+/// One entry of `watches.yaml`.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    /// The kind that it serves.
+    pub gvk: GroupVersionKind,
+    /// Where the entry stands.
+    pub location: Location,
+    /// `role` or `playbook`, as an absolute path.
+    pub entry: Entry,
+    /// `vars`.
+    pub vars: Map,
+    /// `finalizer`.
+    pub finalizer: Option<Finalizer>,
+    /// `reconcilePeriod`, unless it is left to the flag.
+    pub reconcile_period: Option<Duration>,
+    /// `manageStatus`.
+    pub manage_status: bool,
+    /// `watchDependentResources`.
+    pub watch_dependent_resources: bool,
+    /// `watchClusterScopedResources`.
+    pub watch_cluster_scoped_resources: bool,
+    /// `watchAnnotationsChanges`.
+    pub watch_annotations_changes: bool,
+    /// `watchReadResources`.
+    pub watch_read_resources: bool,
+    /// `snakeCaseParameters`.
+    pub snake_case_parameters: bool,
+    /// How far text from a spec is trusted: `markUnsafe`.
+    pub spec_origin: Origin,
+    /// `blacklist`.
+    pub blacklist: Vec<GroupVersionKind>,
+    /// `selector`.
+    pub selector: Selector,
+    /// `taskOrder`.
+    pub task_order: TaskOrder,
+    /// `interruptWaits`.
+    pub interrupt_waits: bool,
+    /// `rolloutOnConfigChange`.
+    pub rollout_on_config_change: RolloutPolicy,
+}
+
+impl Watch {
+    /// What this watch asks of its runs' reads and writes. `inject_owner` is `--inject-owner-ref`.
+    pub fn policy(&self, inject_owner: bool) -> Policy {
+        let name = |GroupVersionKind { group, version, kind }| KindName { group, version, kind };
+        Policy {
+            inject_owner,
+            watch_dependents: self.watch_dependent_resources,
+            watch_cluster_scoped: self.watch_cluster_scoped_resources,
+            watch_reads: self.watch_read_resources,
+            blacklist: self.blacklist.iter().cloned().map(name).collect(),
+            rollout: self.rollout_on_config_change,
+        }
+    }
+
+    /// Whether `name`, from an object's `finalizers`, belongs to one of `watches`.
+    pub(crate) fn any_owns_finalizer(watches: &[Self], name: &Value) -> bool {
+        watches.iter().filter_map(|watch| watch.finalizer.as_ref()).any(|own| name.as_str() == Some(&own.name))
+    }
+}
+
+/// The watches of each group and kind, in the order of the file.
+pub fn by_kind(watches: impl IntoIterator<Item = Watch>) -> Vec<Vec<Watch>> {
+    let mut kinds: Vec<Vec<Watch>> = Vec::new();
+    for watch in watches {
+        let is_same_kind = |other: &Watch| other.gvk.group == watch.gvk.group && other.gvk.kind == watch.gvk.kind;
+        match kinds.iter_mut().find(|versions| versions.iter().any(is_same_kind)) {
+            Some(versions) => versions.push(watch),
+            None => kinds.push(vec![watch]),
+        }
+    }
+    kinds
+}
+
+/// A watch of `App.example.com` for a test, with more keys in flow style.
+#[cfg(test)]
+pub(crate) fn sample(version: &str, keys: &str) -> Watch {
+    let text = format!("- {{group: example.com, version: {version}, kind: App, role: /, {keys}}}");
+    parse(&text, "watches.yaml".as_ref(), &SearchPaths::default()).unwrap().remove(0)
+}
