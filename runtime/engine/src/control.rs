@@ -29,6 +29,9 @@ struct State {
     asked_to_give_way: bool,
     committed: bool,
     woken: bool,
+    /// When the task under way must have ended.
+    deadline: Option<Instant>,
+    is_overdue: bool,
     interruption: Option<Interruption>,
 }
 
@@ -39,7 +42,9 @@ impl State {
         } else if blocked && self.asked_to_give_way && !self.committed {
             self.interruption = Some(Interruption::GaveWay);
         }
+        self.is_overdue = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
         match self.interruption {
+            None if self.is_overdue => Err(Error::new(ErrorKind::Interrupted, "the task's time is up")),
             None => Ok(()),
             Some(Interruption::GaveWay) => Err(Error::new(ErrorKind::Interrupted, "the run gave way to newer work")),
             Some(Interruption::Cancelled) => Err(Error::new(ErrorKind::Interrupted, "the run was cancelled")),
@@ -101,6 +106,16 @@ impl Control {
         self.block(duration, true)
     }
 
+    /// Does `work`, whose checks and waits fail once `limit` has passed. It gives `None` if one did.
+    pub(crate) fn limited<T>(&self, limit: Option<Duration>, work: impl FnOnce() -> T) -> Option<T> {
+        let Some(limit) = limit else { return Some(work()) };
+        self.state.lock().deadline = Some(Instant::now() + limit);
+        let result = work();
+        let mut state = self.state.lock();
+        state.deadline = None;
+        (!std::mem::take(&mut state.is_overdue)).then_some(result)
+    }
+
     fn block(&self, duration: Duration, wakeable: bool) -> Result<Waited> {
         let started = Instant::now();
         let mut state = self.state.lock();
@@ -113,7 +128,8 @@ impl Control {
             if left.is_zero() {
                 return Ok(Waited::Elapsed);
             }
-            self.changed.wait_for(&mut state, left);
+            let until_deadline = state.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            self.changed.wait_for(&mut state, left.min(until_deadline.unwrap_or(left)));
         }
     }
 }

@@ -1,11 +1,14 @@
 //! The engine: what every run shares, and the way to start one.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use rolecall_template::{Environment, Error, Result};
+use rolecall_template::{Environment, Result};
 
 use crate::files::Files;
-use crate::{Failure, Outcome, Recap, Registry, Report, RunOptions, Settings, Stage};
+use crate::jobs::Jobs;
+use crate::run::Run;
+use crate::{Registry, Report, RunOptions, Settings};
 
 /// What a run executes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -16,18 +19,27 @@ pub enum Entry {
     Role(PathBuf),
 }
 
-/// Runs playbooks and roles. It keeps what it has read, so a new engine is the way to see edited files.
+/// Runs playbooks and roles. It keeps what it has read, and shares that with its clones, so a new engine is the way
+/// to see edited roles.
+#[derive(Clone)]
 pub struct Engine {
-    pub(crate) settings: Settings,
-    pub(crate) environment: Environment,
-    pub(crate) registry: Registry,
-    pub(crate) files: Files,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) environment: Arc<Environment>,
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) files: Arc<Files>,
+    pub(crate) jobs: Arc<Jobs>,
 }
 
 impl Engine {
     /// An engine that has read nothing yet.
     pub fn new(settings: Settings, registry: Registry) -> Self {
-        Self { environment: Environment::new(settings.template.clone()), files: Files::default(), settings, registry }
+        Self {
+            environment: Environment::new(settings.template.clone()).into(),
+            settings: settings.into(),
+            registry: registry.into(),
+            files: Arc::default(),
+            jobs: Arc::default(),
+        }
     }
 
     /// The settings.
@@ -46,14 +58,13 @@ impl Engine {
     }
 
     /// Reads `entry` and all that it imports, to find a broken file before the first run.
-    pub fn load(&self, _entry: &Entry) -> Result<()> {
-        Err(Error::syntax("nothing can be loaded yet"))
+    pub fn load(&self, entry: &Entry) -> Result<()> {
+        Run::new(self, &RunOptions::default()).load(entry)
     }
 
     /// Runs `entry` on this thread, which needs a stack of [`Self::STACK_SIZE`].
-    pub fn run(&self, _entry: &Entry, _options: &RunOptions) -> Report {
-        let failure = Failure { stage: Stage::Setup, task: None, message: "nothing can run yet".into() };
-        Report { outcome: Outcome::Failed(failure), recap: Recap::default(), stats: Default::default() }
+    pub fn run(&self, entry: &Entry, options: &RunOptions) -> Report {
+        Run::new(self, options).execute(entry)
     }
 
     /// The stack that a run needs at the limits on depth. Pages that it does not touch cost nothing.

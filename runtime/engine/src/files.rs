@@ -63,6 +63,11 @@ pub fn expand_path(path: &str) -> PathBuf {
 
 /// `text` with each `$NAME` and `${NAME}` that is set in the environment replaced by its value.
 pub fn expand_variables(text: &str) -> String {
+    expand_variables_with(text, |name| std::env::var(name).ok())
+}
+
+/// `text` with each `$NAME` and `${NAME}` that `value_of` knows replaced by its value.
+pub(crate) fn expand_variables_with(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
     let mut expanded = String::with_capacity(text.len());
     let mut rest = text;
     while let Some((before, after)) = rest.split_once('$') {
@@ -71,7 +76,7 @@ pub fn expand_variables(text: &str) -> String {
             None => after.split_at(after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len())),
         };
         expanded.push_str(before);
-        let (value, next) = std::env::var(name).map_or_else(|_| ("$".to_owned(), after), |value| (value, tail));
+        let (value, next) = value_of(name).map_or_else(|| ("$".to_owned(), after), |value| (value, tail));
         expanded.push_str(&value);
         rest = next;
     }

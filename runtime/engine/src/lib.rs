@@ -3,15 +3,18 @@
 //! An [`Engine`] reads each file once and shares it with every run. A run blocks its thread, tells an [`Observer`]
 //! what happens and ends in a [`Report`]. Modules and lookups come from a [`Registry`].
 
+mod actions;
 pub mod builtin;
 mod control;
 mod engine;
 mod files;
+mod jobs;
 mod load;
 pub mod model;
 mod options;
 mod plugin;
 mod report;
+mod run;
 mod secrets;
 mod settings;
 

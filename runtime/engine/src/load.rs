@@ -102,6 +102,12 @@ impl Engine {
         Ok(all)
     }
 
+    /// Like [`Self::variables_entry`], for an entry that need not exist.
+    pub(crate) fn optional_variables(&self, folder: &Path, name: &str) -> Result<Map> {
+        let exists = folder.is_dir() && find_entry(folder, Some(name), Path::exists).is_ok();
+        if exists { self.variables_entry(folder, Some(name)) } else { Ok(Map::new()) }
+    }
+
     /// Lays `upper` over `lower`, by the `hash_behaviour` setting.
     pub(crate) fn combine(&self, lower: &mut Map, upper: &Map) {
         if self.settings.merge_hashes { merge(lower, upper) } else { lower.update(upper) }

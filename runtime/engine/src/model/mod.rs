@@ -14,6 +14,7 @@ pub(crate) use free_form::{unescape, unquote};
 pub use keywords::Keywords;
 pub(crate) use play::{Play, PlaybookItem};
 pub(crate) use role::{Role, RoleFiles, RoleMeta, RoleUse};
+pub(crate) use task::builtin_name;
 pub use task::{Action, Block, Loop, Step, Task};
 
 /// The entries of a mapping, with text keys. `what` names it in the error.

@@ -5,9 +5,15 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rolecall_template::{Error, ErrorKind, Map, Result, Templar, TemplateFile, Text};
+use rolecall_template::{
+    Conversion, Error, ErrorKind, Map, Result, SyntaxOptions, Templar, TemplateFile, Text, Value, map,
+};
+use std::os::unix::fs::MetadataExt;
 
 use crate::{Control, Engine, Event, RunOptions, Secrets, TaskInfo, expand_path, files, normalize_path};
+
+/// What modules hold on to until a task's next attempt.
+pub(crate) type Wakers = RefCell<Vec<Box<dyn Any>>>;
 
 /// The part of a [`Context`] that stays the same while templates nest.
 pub(crate) struct Site<'a> {
@@ -16,10 +22,13 @@ pub(crate) struct Site<'a> {
     pub(crate) task: &'a TaskInfo,
     pub(crate) base_dir: &'a Path,
     pub(crate) search_path: &'a [Arc<Path>],
+    /// The folders of the template files that are being rendered, outermost first.
+    pub(crate) template_folders: &'a RefCell<Vec<Arc<Path>>>,
     pub(crate) check_mode: bool,
+    pub(crate) no_log: bool,
     pub(crate) environment: &'a [(String, String)],
-    /// What modules hold on to until the task's next attempt, if the task has `until`.
-    pub(crate) wakers: Option<&'a RefCell<Vec<Box<dyn Any>>>>,
+    /// Set if the task has `until`.
+    pub(crate) wakers: Option<&'a Wakers>,
 }
 
 /// The task that a module or lookup serves.
@@ -53,6 +62,11 @@ impl<'a> Context<'a> {
     /// Whether the task must change nothing.
     pub fn check_mode(&self) -> bool {
         self.site.check_mode
+    }
+
+    /// Whether the task has `no_log`.
+    pub fn no_log(&self) -> bool {
+        self.site.no_log
     }
 
     /// For waiting, for noticing cancellation, and for committing the run.
@@ -133,15 +147,40 @@ impl<'a> Context<'a> {
         &self,
         name: &str,
         variables: &Map,
-        syntax: &rolecall_template::SyntaxOptions,
-        conversion: rolecall_template::Conversion,
-    ) -> Result<rolecall_template::Value> {
+        syntax: &SyntaxOptions,
+        conversion: Conversion,
+    ) -> Result<Value> {
         let file = self.site.template_file(&self.find_file("templates", name)?)?;
-        self.templar.render_file(&file, variables, syntax, conversion)
+        let mut locals = self.site.template_variables(name, &file);
+        locals.update(variables);
+        self.site.template_folders.borrow_mut().push(file.path().parent().unwrap_or(file.path()).into());
+        let rendered = self.templar.render_file(&file, &locals, syntax, conversion);
+        self.site.template_folders.borrow_mut().pop();
+        rendered
     }
 }
 
 impl Site<'_> {
+    fn template_variables(&self, name: &str, file: &TemplateFile) -> Map {
+        let managed = self.engine.settings.ansible_managed.as_deref().unwrap_or("Ansible managed");
+        let mut variables = map! { "template_path" => Text::data(name), "template_fullpath" => &**file.path(), "ansible_managed" => managed };
+        // The rest cost system calls, and almost no template wants them.
+        if (file.source().contains("template_") || managed.contains('{'))
+            && let Ok(metadata) = file.path().metadata()
+        {
+            let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+            let owner = nix::unistd::User::from_uid(metadata.uid().into()).ok().flatten();
+            let owner = owner.map_or_else(|| Value::from(metadata.uid()), |owner| owner.name.into());
+            let managed = managed.replace("{host}", &host).replace("{uid}", &owner.to_text()).replace("{file}", name);
+            variables.update(&map! {
+                "ansible_managed" => managed, "template_host" => host, "template_uid" => owner, "template_destpath" => Value::None,
+                "template_mtime" => format!("{{{{ '%Y-%m-%d %H:%M:%S' | strftime({}) | to_datetime }}}}", metadata.mtime()),
+                "template_run_date" => "{{ now() }}",
+            });
+        }
+        variables
+    }
+
     pub(crate) fn template_file(&self, path: &Path) -> Result<Arc<TemplateFile>> {
         self.engine.files.templates.get(path, &self.engine.settings.template.vault_passwords, |text| {
             Ok(Arc::new(TemplateFile::new(path.into(), Text::from(text))))
@@ -152,12 +191,21 @@ impl Site<'_> {
         let candidates: Vec<PathBuf> = if name.starts_with(['/', '~']) {
             vec![expand_path(name)]
         } else {
-            self.search_path.iter().flat_map(|folder| [folder.join(subfolder).join(name), folder.join(name)]).collect()
+            let is_inside = name.split('/').next() == Some(subfolder);
+            let places = |folder: &Arc<Path>| {
+                [folder.join(subfolder).join(name), folder.join(name)].into_iter().skip(is_inside.into())
+            };
+            self.search_path.iter().flat_map(places).collect()
         };
-        candidates
-            .iter()
-            .find(|path| path.exists())
-            .map(|path| normalize_path(path))
-            .ok_or_else(|| Error::new(ErrorKind::File, format!("Could not find or access '{name}'")))
+        candidates.iter().find(|path| path.exists()).map(|path| normalize_path(path)).ok_or_else(|| {
+            let folders: Vec<_> = self.search_path.iter().map(|folder| folder.to_string_lossy()).collect();
+            Error::new(
+                ErrorKind::File,
+                format!(
+                    "Could not find or access '{name}'; looked in {} and their {subfolder} folders",
+                    folders.join(", ")
+                ),
+            )
+        })
     }
 }

@@ -10,7 +10,7 @@ use rolecall_template::{Error, Map, Result, Value, map};
 
 pub use arguments::Args;
 pub use context::Context;
-pub(crate) use context::Site;
+pub(crate) use context::{Site, Wakers};
 pub use registry::{ForeignPlugins, PluginSearch, Registry};
 pub use spec::{ArgSpec, Param, ParamType};
 

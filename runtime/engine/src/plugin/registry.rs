@@ -80,6 +80,7 @@ impl Registry {
     /// A registry with the modules and lookups of [`crate::builtin`].
     pub fn with_builtins() -> Self {
         let mut registry = Self::default();
+        crate::actions::register(&mut registry);
         crate::builtin::register(&mut registry);
         registry
     }

@@ -248,6 +248,15 @@ impl Map {
         }
     }
 
+    /// This mapping with all its text trusted no more than `origin`.
+    #[must_use]
+    pub fn marked(&self, origin: Origin) -> Self {
+        if !Summary::of(&Value::Map(self.clone())).has_text_more_trusted_than(origin) {
+            return self.clone();
+        }
+        self.iter().map(|(key, item)| (key.marked(origin), item.marked(origin))).collect()
+    }
+
     /// The entries, to change them. They are copied first if shared.
     pub fn edit(&mut self) -> &mut Entries {
         Shared::edit(&mut self.0)

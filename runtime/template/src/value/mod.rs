@@ -256,9 +256,7 @@ impl Value {
             Self::Text(text) => Self::Text(text.marked(origin)),
             Self::List(items) => Self::List(mark_all(items)),
             Self::Tuple(items) => Self::Tuple(mark_all(items)),
-            Self::Map(map) => {
-                Self::Map(map.iter().map(|(key, item)| (key.marked(origin), item.marked(origin))).collect())
-            }
+            Self::Map(map) => Self::Map(map.marked(origin)),
             other => other.clone(),
         }
     }

@@ -1,0 +1,64 @@
+//! `debug`, `fail` and `assert`.
+
+use rolecall_template::{ErrorKind, Value, map};
+
+use crate::model::listed;
+use crate::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, Registry, module};
+
+pub(super) fn register(registry: &mut Registry) {
+    let spec = ArgSpec::new([
+        Param::raw("msg").default("Hello world!"),
+        Param::raw("var"),
+        Param::int("verbosity").default(0),
+    ]);
+    registry.add_module("ansible.builtin.debug", module(spec.mutually_exclusive(&["msg", "var"]).check_mode(), debug));
+    let spec = ArgSpec::new([Param::raw("msg").default("Failed as requested from task")]);
+    registry.add_module("ansible.builtin.fail", module(spec.check_mode(), fail));
+    let spec = ArgSpec::new([
+        Param::raw("that").required(),
+        Param::raw("fail_msg").aliases(&["msg"]),
+        Param::raw("success_msg"),
+        Param::bool("quiet"),
+    ]);
+    registry.add_module("ansible.builtin.assert", module(spec.check_mode(), assert));
+}
+
+fn debug(args: &Args, context: &Context<'_>) -> ModuleResult {
+    if args.int("verbosity").is_some_and(|wanted| wanted > context.options().verbosity.into()) {
+        return Ok(map! { "skipped_reason" => "Verbosity threshold not met.", "skipped" => true });
+    }
+    Ok(match args.get("var").filter(|var| var.is_truthy()) {
+        None => map! { "msg" => args.all().get("msg") },
+        Some(Value::Text(expression)) => match context.templar().expression(expression) {
+            Err(error) if error.kind() == ErrorKind::Undefined => {
+                map! { expression.clone() => "VARIABLE IS NOT DEFINED!" }
+            }
+            value => map! { expression.clone() => value? },
+        },
+        Some(value @ (Value::List(_) | Value::Map(_))) => map! { format!("<class '{}'>", value.type_name()) => value },
+        Some(value) => map! { value => value },
+    })
+}
+
+fn fail(args: &Args, _: &Context<'_>) -> ModuleResult {
+    Ok(map! { "failed" => true, "msg" => args.all().get("msg") })
+}
+
+fn assert(args: &Args, context: &Context<'_>) -> ModuleResult {
+    let message = |name: &str, default: &str| match args.get(name) {
+        Some(given) if listed(given).iter().all(|line| line.as_text().is_some()) => Ok(given.clone()),
+        Some(given) => {
+            Err(ModuleError::new(format!("{name} must be text or a list of texts, not {}", given.type_name())))
+        }
+        None => Ok(default.into()),
+    };
+    let (failure, success) =
+        (message("fail_msg", "Assertion failed")?, message("success_msg", "All assertions passed")?);
+    for assertion in args.get("that").map_or(&[][..], listed) {
+        let explain = |cause: &str| format!("The conditional check '{assertion}' failed. The error was: {cause}");
+        if !context.templar().condition(assertion).map_err(|error| error.map_message(explain))? {
+            return Ok(map! { "failed" => true, "evaluated_to" => false, "assertion" => assertion, "msg" => failure });
+        }
+    }
+    Ok(map! { "changed" => false, "msg" => success })
+}

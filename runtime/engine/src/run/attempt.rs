@@ -1,0 +1,268 @@
+//! Runs a task's module for one item: its condition, its attempts, and the verdict on each.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Value, map};
+
+use super::arguments::to_duration;
+use super::order::EarlyReads;
+use super::scope::TaskScope;
+use crate::model::Action;
+use crate::{Args, Context, Event, Module, ModuleError, Site, Waited, normalize_path};
+
+const DEFAULT_RETRIES: f64 = 3.0;
+const DEFAULT_DELAY: Duration = Duration::from_secs(5);
+/// However often its objects change, a task that waits for them is not tried more often than this.
+const SHORTEST_WAKE_INTERVAL: Duration = Duration::from_millis(20);
+
+/// What one item of a task came to.
+pub(super) struct Item {
+    pub(super) result: Map,
+    pub(super) ignore_errors: bool,
+    pub(super) no_log: bool,
+    /// The handlers to notify.
+    pub(super) notify: Option<Value>,
+    /// Whether the facts of a `set_fact` also go into `ansible_facts`.
+    pub(super) cacheable: bool,
+    /// For an include: its evaluated arguments, and its loop variables.
+    pub(super) inclusion: Option<(Map, Map)>,
+}
+
+pub(super) fn is_set(result: &Map, key: &str) -> bool {
+    result.get(key).is_some_and(Value::is_truthy)
+}
+
+/// Whether an error must end the run, whatever the task says about failures.
+pub(super) fn is_fatal(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Limit)
+}
+
+/// A module with its evaluated arguments.
+struct Call {
+    module: Arc<dyn Module>,
+    args: Result<Args>,
+    check_mode: bool,
+    environment: Vec<(String, String)>,
+    timeout: Option<Duration>,
+    /// The time limit of `async`, and whether to wait for the end.
+    background: Option<(Duration, bool)>,
+}
+
+impl TaskScope<'_> {
+    /// An item with this result. Keywords that cannot be evaluated fall on the safe side.
+    pub(super) fn item(&self, result: Map) -> Item {
+        let ignore_errors =
+            is_set(&result, "failed") && self.flag("ignore_errors").is_ok_and(|flag| flag == Some(true));
+        let no_log = !self.flag("no_log").is_ok_and(|flag| flag != Some(true));
+        Item { result, ignore_errors, no_log, notify: None, cacheable: false, inclusion: None }
+    }
+
+    /// The skipped item, if a condition is false.
+    pub(super) fn skipped(&self) -> Result<Option<Item>> {
+        Ok(self.first_false(self.at.conditions())?.map(|condition| {
+            let result = map! { "changed" => false, "skipped" => true, "skip_reason" => "Conditional result was False", "false_condition" => condition.marked(Origin::Data) };
+            self.item(result)
+        }))
+    }
+
+    /// Runs one item. `overlay` holds its loop variables, and gains its result and facts for the items that follow.
+    pub(super) fn run_item(&self, overlay: &mut Map, early: &EarlyReads) -> Result<Item> {
+        let scope = self.with(overlay);
+        if let Some(skipped) = scope.skipped()? {
+            return Ok(skipped);
+        }
+        if self.at.task.action.is_include() {
+            return early.evaluate(&scope, |scope| scope.resolve_include());
+        }
+        scope.require_local()?;
+        let call = early.evaluate(&scope, |scope| scope.prepare_call())?;
+        let result = self.attempts(&call, overlay, early)?;
+        let scope = self.with(overlay);
+        let notify = if is_set(&result, "changed") { scope.evaluate(self.at.setting("notify"))? } else { None };
+        let cacheable = call.args.is_ok_and(|args| args.flag("cacheable"));
+        Ok(Item { notify, cacheable, ..scope.item(result) })
+    }
+
+    fn prepare_call(&self) -> Result<Call> {
+        let task = &self.at.task;
+        let action = self.template(&task.info.action.clone().into())?.to_text();
+        if action.origin() == Origin::Spec {
+            return Err(Error::new(
+                ErrorKind::Forbidden,
+                "text from a spec may not choose a module, unless the watch sets markUnsafe: false",
+            ));
+        }
+        let module = self.find_module(&action)?;
+        let args = module.spec().check(&action, &self.arguments(&action)?);
+        if let Ok(args) = &args {
+            module.spec().note_secrets(args, &self.run.options.secrets);
+        }
+        let waits = self.number("poll", task.controls.get("poll"))?.is_none_or(|poll| poll > 0.0);
+        Ok(Call {
+            module,
+            args,
+            check_mode: self.flag("check_mode")?.unwrap_or(self.run.options.check_mode),
+            environment: if task.action == Action::Module { self.environment()? } else { Vec::new() },
+            timeout: self.seconds("timeout", self.at.setting("timeout"))?,
+            background: self.seconds("async", task.controls.get("async"))?.map(|limit| (limit, waits)),
+        })
+    }
+
+    fn attempts(&self, call: &Call, overlay: &mut Map, early: &EarlyReads) -> Result<Map> {
+        let (task, control) = (&self.at.task, &self.run.options.control);
+        let until = task.conditions("until");
+        let scope = self.with(overlay);
+        let usual = if until.is_empty() { 0.0 } else { DEFAULT_RETRIES };
+        let retries = scope.number("retries", task.controls.get("retries"))?.unwrap_or(usual) as u32;
+        if retries == 0 {
+            return self.attempt(call, overlay, early, None);
+        }
+        let delay = scope.number("delay", task.controls.get("delay"))?;
+        let delay = delay.map_or(DEFAULT_DELAY, |seconds| to_duration(if seconds < 0.0 { 1.0 } else { seconds }));
+        let wakers = RefCell::default();
+        // An attempt that an event starts comes on top of those that are due, so the total time stays the role's.
+        let (mut number, mut due) = (1, None);
+        loop {
+            let earlier_wakers = wakers.take();
+            let result = self.attempt(call, overlay, early, Some((number, &wakers)))?;
+            drop(earlier_wakers);
+            let is_done = if until.is_empty() {
+                !is_set(&result, "failed")
+            } else {
+                self.with(overlay).first_false(until)?.is_none()
+            };
+            if is_done {
+                return Ok(result);
+            } else if number > retries {
+                return Ok(result.with("attempts", retries).with("failed", true));
+            }
+            let next = *due.get_or_insert_with(|| {
+                self.run.emit(&Event::Retrying { task: &self.at.info(), retries_left: retries + 1 - number });
+                Instant::now() + delay
+            });
+            let left = || next.saturating_duration_since(Instant::now());
+            let can_wake = !wakers.borrow().is_empty();
+            control.sleep(if can_wake { left().min(SHORTEST_WAKE_INTERVAL) } else { left() })?;
+            if !can_wake || left().is_zero() || control.wait(left())? == Waited::Elapsed {
+                (number, due) = (number + 1, None);
+            }
+        }
+    }
+
+    /// Runs the module once, and applies `changed_when` and `failed_when`.
+    fn attempt(
+        &self,
+        call: &Call,
+        overlay: &mut Map,
+        early: &EarlyReads,
+        retry: Option<(u32, &crate::Wakers)>,
+    ) -> Result<Map> {
+        let task = &self.at.task;
+        let scope = self.with(overlay);
+        let invoke = |scope: &TaskScope<'_>| scope.invoke(call, retry.map(|(_, wakers)| wakers));
+        let outcome = if task.controls.contains("failed_when") {
+            invoke(&scope.reading_early(early))
+        } else {
+            early.evaluate(&scope, invoke)
+        };
+        let mut result = match outcome {
+            Err(error) if is_fatal(&error) => return Err(error),
+            Err(error) => map! { "failed" => true, "msg" => error.to_string() },
+            Ok(result) => result,
+        };
+        if !matches!(task.action, Action::SetFact | Action::IncludeVars) {
+            result = result.marked(Origin::Data);
+        }
+        if !result.contains("failed") {
+            let failed = result.get("rc").is_some_and(|code| *code != 0.into() && *code != "0".into());
+            result.insert("failed", failed);
+        }
+        if let Some((number, _)) = retry {
+            result.insert("attempts", number);
+        }
+        if !result.contains("changed") {
+            result.insert("changed", false);
+        }
+        if task.action != Action::Debug
+            && let Some(Value::Map(facts)) = result.get("ansible_facts")
+        {
+            overlay.update(facts);
+        }
+        if self.run.saw_spec_text.get() && is_set(&result, "changed") {
+            let written = ["dest", "path"].iter().filter_map(|key| call.args.as_ref().ok()?.path(key));
+            self.run
+                .files_with_spec_text
+                .borrow_mut()
+                .extend(written.map(|path| normalize_path(&self.at.frame.play.base_dir.join(path))));
+        }
+        self.judge(&mut result, overlay)?;
+        Ok(result)
+    }
+
+    fn judge(&self, result: &mut Map, overlay: &mut Map) -> Result<()> {
+        let task = &self.at.task;
+        let register =
+            |overlay: &mut Map, result: &Map| task.register.clone().map(|name| overlay.insert(name, result.clone()));
+        for (keyword, field) in [("changed_when", "changed"), ("failed_when", "failed")] {
+            let conditions = task.conditions(keyword);
+            if conditions.is_empty() || result.contains("skipped") {
+                continue;
+            }
+            register(overlay, result);
+            match self.with(overlay).first_false(conditions).map(|condition| condition.is_none()) {
+                Ok(verdict) if field == "failed" => {
+                    result.update(&map! { "failed_when_result" => verdict, field => verdict })
+                }
+                Ok(verdict) => drop(result.insert(field, verdict)),
+                Err(error) if is_fatal(&error) => return Err(error),
+                Err(error) => {
+                    result.update(&map! { "failed" => true, format!("{keyword}_result") => Value::from(error.to_string()).marked(Origin::Data) });
+                    break;
+                }
+            }
+        }
+        register(overlay, result);
+        Ok(())
+    }
+
+    fn invoke(&self, call: &Call, wakers: Option<&crate::Wakers>) -> Result<Map> {
+        let args = call.args.as_ref().map_err(Error::clone)?;
+        let action = &self.at.task.info.action;
+        if call.check_mode && !call.module.spec().supports_check_mode {
+            return Ok(
+                map! { "changed" => false, "skipped" => true, "msg" => format!("remote module ({action}) does not support check mode") },
+            );
+        }
+        let site = Site {
+            no_log: self.flag("no_log")? == Some(true),
+            check_mode: call.check_mode,
+            environment: &call.environment,
+            wakers,
+            ..self.site()
+        };
+        let (limit, overrun) = match call.background {
+            Some(_) if call.check_mode => {
+                return Err(Error::evaluation("check mode and async cannot be used on the same task"));
+            }
+            Some((limit, false)) => return self.run.engine.jobs.start(&call.module, args, &site, limit),
+            Some((limit, true)) => (Some(limit), "async task did not complete within the requested time"),
+            None => (call.timeout, "the task did not end within its timeout"),
+        };
+        let run = || call.module.run(args, &Context { site: &site, templar: &self.templar() });
+        let result = match self.run.options.control.limited(limit, run) {
+            None => {
+                map! { "failed" => true, "msg" => format!("{overrun} - {}s", limit.unwrap_or_default().as_secs_f64()) }
+            }
+            Some(Ok(result)) => result,
+            Some(Err(ModuleError::Failed(result))) => result.with("failed", true),
+            Some(Err(ModuleError::Error(error))) => return Err(error),
+        };
+        // A module may have turned the interruption into a failure of its own, which `ignore_errors` would hide.
+        if self.run.options.control.interruption().is_some() {
+            self.run.options.control.check()?;
+        }
+        Ok(if call.background.is_some() { crate::jobs::finished(&crate::jobs::new_id(), result) } else { result })
+    }
+}

@@ -1,0 +1,170 @@
+//! Places steps in their frames, and fills in what they import.
+//!
+//! Expanding changes nothing in the run, so that looking ahead can do it too. [`Run::adopt`] applies its effects.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rolecall_template::{Error, ErrorKind, Map, Result, Text, Value};
+
+use super::Run;
+use super::frame::{Frame, Node, Placed, PlayScope, RoleInstance};
+use super::scope::TaskScope;
+use crate::model::{Action, Step};
+use crate::{ArgSpec, expand_path, normalize_path};
+
+/// How deep files and roles may nest. Real operators stay under 10; a file that includes itself to retry needs more.
+const MAX_DEPTH: usize = 256;
+/// How many tasks one play or one include may expand to. The largest public operator has about 600.
+const MAX_TASKS: usize = 1_000_000;
+
+/// One expansion, and what it found that outlasts its tasks.
+pub(super) struct Expansion<'a> {
+    pub(super) run: &'a Run<'a>,
+    pub(super) public_roles: Vec<Rc<RoleInstance>>,
+    pub(super) handlers: Vec<Node>,
+    pub(super) plugin_folders: Vec<Arc<Path>>,
+    tasks: usize,
+}
+
+impl<'a> Expansion<'a> {
+    pub(super) fn new(run: &'a Run<'a>) -> Self {
+        Self { run, public_roles: Vec::new(), handlers: Vec::new(), plugin_folders: Vec::new(), tasks: 0 }
+    }
+
+    pub(super) fn list(&mut self, steps: &[Step], frame: &Rc<Frame>) -> Result<Rc<[Node]>> {
+        let mut nodes = Vec::with_capacity(steps.len());
+        self.steps(steps, frame, &mut nodes)?;
+        Ok(nodes.into())
+    }
+
+    pub(super) fn steps(&mut self, steps: &[Step], frame: &Rc<Frame>, nodes: &mut Vec<Node>) -> Result<()> {
+        if frame.file_folders.len() > MAX_DEPTH {
+            return Err(Error::limit(format!(
+                "files and roles nest deeper than the include depth limit of {MAX_DEPTH}"
+            )));
+        }
+        for step in steps {
+            self.tasks += 1;
+            if self.tasks > MAX_TASKS {
+                return Err(Error::limit(format!("the imports and includes here pass the limit of {MAX_TASKS} tasks")));
+            }
+            match step {
+                Step::Task(task) => {
+                    let placed = Placed { task: task.clone(), frame: frame.clone() };
+                    self.task(placed, nodes).map_err(|error| error.at(&task.info.location))?;
+                }
+                Step::Block(block) => {
+                    let inner = Rc::new(frame.within(&block.keywords));
+                    if block.rescue.is_empty() && block.always.is_empty() {
+                        self.steps(&block.body, &inner, nodes)?;
+                    } else {
+                        let (body, rescue) = (self.list(&block.body, &inner)?, self.list(&block.rescue, &inner)?);
+                        nodes.push(Node::Block { body, rescue, always: self.list(&block.always, &inner)? });
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn task(&mut self, placed: Placed, nodes: &mut Vec<Node>) -> Result<()> {
+        let task = &placed.task;
+        let is_import = match task.action {
+            Action::ImportTasks | Action::ImportRole => true,
+            Action::Include => task.looping.is_none() && !placed.frame.is_dynamic && !target(&task.args).is_template(),
+            _ => false,
+        };
+        if !is_import {
+            nodes.push(Node::Task(placed));
+            return Ok(());
+        }
+        let args =
+            TaskScope::new(self.run, &placed).without_facts().inclusion_arguments().map_err(|error| {
+                match error.kind() {
+                    ErrorKind::Undefined => {
+                        error.map_message(|cause| format!("{cause}; an import is read before any fact is set"))
+                    }
+                    _ => error,
+                }
+            })?;
+        let frame = placed.frame.within(&task.keywords);
+        if task.action == Action::ImportRole {
+            self.included_role(&placed, &args, frame, nodes)
+        } else {
+            self.file(&find_task_file(&target(&args), &placed.frame, true)?, frame, nodes)
+        }
+    }
+
+    /// Expands what a dynamic include loads, for one item of its loop.
+    pub(super) fn inclusion(
+        &mut self,
+        placed: &Placed,
+        args: &Map,
+        loop_variables: &Map,
+        nodes: &mut Vec<Node>,
+    ) -> Result<()> {
+        let task = &placed.task;
+        let mut frame = Frame { is_dynamic: true, ..placed.frame.within(&task.applied()?) };
+        frame.keywords.collections.extend_from_slice(&task.keywords.collections);
+        frame.include_params.update(&task.keywords.vars);
+        frame.include_params.update(loop_variables);
+        if task.action == Action::IncludeRole {
+            self.included_role(placed, args, frame, nodes)
+        } else {
+            self.file(&find_task_file(&target(args), &placed.frame, false)?, frame, nodes)
+        }
+    }
+
+    fn file(&mut self, path: &Path, frame: Frame, nodes: &mut Vec<Node>) -> Result<()> {
+        let frame = frame.in_folder(path.parent().unwrap_or(path).into());
+        self.steps(&self.run.engine.task_file(path)?, &Rc::new(frame), nodes)
+    }
+}
+
+/// The file or role that an include's arguments name.
+pub(super) fn target(args: &Map) -> Text {
+    args.get(ArgSpec::FREE_FORM).map(Value::to_text).unwrap_or_default()
+}
+
+/// An import looks beside the including files first. So does an include, but in a role only after the role's folders.
+fn find_task_file(name: &str, frame: &Frame, is_import: bool) -> Result<PathBuf> {
+    let base = &frame.play.base_dir;
+    let subfolder = if frame.is_handler { "handlers" } else { "tasks" };
+    let beside = frame.file_folders.iter().map(|folder| folder.to_path_buf());
+    let in_role = frame.role.iter().flat_map(|role| {
+        let role = &role.role.path;
+        [role.join(subfolder), role.join("tasks"), role.to_path_buf(), base.join(subfolder)]
+    });
+    let in_role = in_role.chain([base.to_path_buf()]);
+    let folders: Vec<PathBuf> = if is_import || frame.role.is_none() {
+        beside.chain(in_role).collect()
+    } else {
+        in_role.chain(beside).collect()
+    };
+    let name = if name.starts_with('~') { expand_path(name) } else { name.into() };
+    folders.iter().map(|folder| normalize_path(&folder.join(&name))).find(|path| path.is_file()).ok_or_else(|| {
+        let first = folders.first().map_or(name.clone(), |folder| folder.join(&name));
+        Error::new(ErrorKind::File, format!("Could not find or access '{}'", first.display()))
+    })
+}
+
+impl Run<'_> {
+    /// Makes the roles and plugins that an expansion found part of the run, and gives back its handlers.
+    pub(super) fn adopt(&self, expansion: Expansion<'_>, play: &PlayScope) -> Vec<Node> {
+        let mut folders = self.plugin_folders.borrow_mut();
+        for folder in expansion.plugin_folders {
+            if !folders.contains(&folder) {
+                folders.push(folder);
+            }
+        }
+        let mut public = play.public.borrow_mut();
+        for role in expansion.public_roles {
+            public.variables.combine(&role.exports, self.engine);
+            public.names.push(role.full_name());
+            public.dependency_names.extend_from_slice(&role.dependency_names);
+        }
+        expansion.handlers
+    }
+}

@@ -1,0 +1,180 @@
+//! Tasks in their places: the play, role, blocks and includes around each one.
+
+use std::cell::{Cell, RefCell};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rolecall_template::{Location, Map, Text, Value};
+
+use crate::TaskInfo;
+use crate::model::{Keywords, Role, Task};
+
+/// What all tasks of a play share.
+#[derive(Debug)]
+pub(super) struct PlayScope {
+    pub(super) name: Text,
+    pub(super) base_dir: Arc<Path>,
+    pub(super) collection_roots: Vec<PathBuf>,
+    /// `group_vars`, `host_vars` and what the inventory gives.
+    pub(super) host_vars: Map,
+    /// `vars` and `vars_files`.
+    pub(super) vars: RefCell<Map>,
+    pub(super) public: RefCell<PublicRoles>,
+}
+
+/// What the play's public roles show to all its tasks.
+#[derive(Debug, Default)]
+pub(super) struct PublicRoles {
+    pub(super) variables: RoleVariables,
+    pub(super) names: Vec<Text>,
+    pub(super) dependency_names: Vec<Text>,
+}
+
+/// The two layers of variables that roles give.
+#[derive(Clone, Debug, Default)]
+pub(super) struct RoleVariables {
+    pub(super) defaults: Map,
+    pub(super) vars: Map,
+}
+
+/// What a role hands down to its dependencies, and to the roles that it includes.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Lineage {
+    pub(super) variables: RoleVariables,
+    /// The name and folder of each role, innermost first.
+    pub(super) roles: Vec<(Text, Arc<Path>)>,
+}
+
+/// One use of a role.
+#[derive(Debug)]
+pub(super) struct RoleInstance {
+    pub(super) role: Arc<Role>,
+    /// Its name without its collection.
+    pub(super) name: Text,
+    pub(super) collection: Option<Text>,
+    /// Its parameters and keywords. A role runs once for each different set of them.
+    pub(super) identity: Value,
+    pub(super) allow_duplicates: bool,
+    pub(super) lineage: Lineage,
+    /// What its tasks see: its own variables over its parents' and its dependencies'.
+    pub(super) variables: RoleVariables,
+    /// Its own and its dependencies' variables.
+    pub(super) exports: RoleVariables,
+    pub(super) dependency_names: Vec<Text>,
+    pub(super) has_run_a_task: Cell<bool>,
+}
+
+impl RoleInstance {
+    pub(super) fn full_name(&self) -> Text {
+        self.collection
+            .as_ref()
+            .map_or_else(|| self.name.clone(), |collection| format!("{collection}.{}", self.name).into())
+    }
+}
+
+/// All that a task inherits.
+#[derive(Clone, Debug)]
+pub(super) struct Frame {
+    pub(super) play: Rc<PlayScope>,
+    pub(super) role: Option<Rc<RoleInstance>>,
+    pub(super) keywords: Keywords,
+    pub(super) role_params: Map,
+    /// The variables of the dynamic includes around it, their loop variables too.
+    pub(super) include_params: Map,
+    /// The folders of the task files around it, innermost first. Their number is the depth.
+    pub(super) file_folders: Vec<Arc<Path>>,
+    pub(super) search_path: Vec<Arc<Path>>,
+    pub(super) is_dynamic: bool,
+    pub(super) is_handler: bool,
+}
+
+impl Frame {
+    pub(super) fn new(play: Rc<PlayScope>, keywords: Keywords) -> Self {
+        Self {
+            search_path: vec![play.base_dir.clone()],
+            play,
+            role: None,
+            keywords,
+            role_params: Map::new(),
+            include_params: Map::new(),
+            file_folders: Vec::new(),
+            is_dynamic: false,
+            is_handler: false,
+        }
+    }
+
+    /// This frame inside something with `keywords`.
+    pub(super) fn within(&self, keywords: &Keywords) -> Self {
+        let mut inner = self.clone();
+        inner.keywords.extend(keywords);
+        inner
+    }
+
+    /// This frame inside a task file that lies in `folder`.
+    pub(super) fn in_folder(mut self, folder: Arc<Path>) -> Self {
+        let roles = self.role.iter().flat_map(|role| &role.lineage.roles).map(|(_, path)| path.clone());
+        self.search_path = roles.collect();
+        for folder in [&folder, &self.play.base_dir] {
+            if !self.search_path.contains(folder) {
+                self.search_path.push(folder.clone());
+            }
+        }
+        self.file_folders.insert(0, folder);
+        self
+    }
+}
+
+/// A task in its frame.
+#[derive(Clone, Debug)]
+pub(super) struct Placed {
+    pub(super) task: Arc<Task>,
+    pub(super) frame: Rc<Frame>,
+}
+
+impl Placed {
+    /// A task that no file holds. It also stands for a place where a play's or role's own keywords are evaluated.
+    pub(super) fn implicit(name: &str, action: &str, args: Map, frame: &Rc<Frame>, location: &Location) -> Self {
+        let info = TaskInfo { name: name.into(), action: action.into(), role: None, location: location.clone() };
+        Self { task: Arc::new(Task::implicit(info, args)), frame: frame.clone() }
+    }
+
+    pub(super) fn info(&self) -> TaskInfo {
+        TaskInfo { role: self.frame.role.as_ref().map(|role| role.full_name()), ..self.task.info.clone() }
+    }
+
+    /// The innermost value of a keyword such as `ignore_errors`, as written.
+    pub(super) fn setting(&self, keyword: &str) -> Option<&Value> {
+        self.task.keywords.settings.get(keyword).or_else(|| self.frame.keywords.settings.get(keyword))
+    }
+
+    /// The values of an accumulating keyword, outermost first.
+    pub(super) fn inherited(&self, keyword: fn(&Keywords) -> &Vec<Value>) -> impl Iterator<Item = &Value> {
+        keyword(&self.frame.keywords).iter().chain(keyword(&self.task.keywords))
+    }
+
+    pub(super) fn conditions(&self) -> impl Iterator<Item = &Value> {
+        self.inherited(|keywords| &keywords.when)
+    }
+}
+
+/// A task list with its imports and roles filled in. Blocks that handle no errors are dissolved into it.
+#[derive(Clone, Debug)]
+pub(super) enum Node {
+    Task(Placed),
+    Block { body: Rc<[Node]>, rescue: Rc<[Node]>, always: Rc<[Node]> },
+    Role { role: Rc<RoleInstance>, body: Rc<[Node]> },
+}
+
+impl Node {
+    /// Calls `visit` for each task in `nodes`, on every branch, until it fails.
+    pub(super) fn each_task<E>(nodes: &[Self], visit: &mut dyn FnMut(&Placed) -> Result<(), E>) -> Result<(), E> {
+        nodes.iter().try_for_each(|node| match node {
+            Self::Task(placed) => visit(placed),
+            Self::Block { body, rescue, always } => {
+                [body, rescue, always].iter().try_for_each(|part| Self::each_task(part, visit))
+            }
+            Self::Role { body, .. } => Self::each_task(body, visit),
+        })
+    }
+}

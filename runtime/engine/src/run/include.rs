@@ -1,0 +1,87 @@
+//! The tasks that steer a run: dynamic includes and `meta`.
+
+use std::rc::Rc;
+
+use rolecall_template::{Error, ErrorKind, Map, Result, Value, did_you_mean, map};
+
+use super::attempt::Item;
+use super::expand::{Expansion, target};
+use super::frame::{Node, Placed};
+use super::scope::TaskScope;
+use super::{Flow, Run, Stop};
+use crate::ArgSpec;
+use crate::model::Action;
+
+const META_ACTIONS: [&str; 10] = [
+    "noop",
+    "flush_handlers",
+    "clear_facts",
+    "end_play",
+    "end_host",
+    "end_batch",
+    "end_role",
+    "clear_host_errors",
+    "refresh_inventory",
+    "reset_connection",
+];
+
+impl TaskScope<'_> {
+    /// Works out what one item of an include names. It is loaded once all items have been through this.
+    pub(super) fn resolve_include(&self) -> Result<Item> {
+        let args = self.inclusion_arguments()?;
+        let mut options = args.clone();
+        let name = options.remove(ArgSpec::FREE_FORM);
+        let result = match self.at.task.action {
+            Action::IncludeRole => map! { "include_args" => options.with("name", name) },
+            _ => map! { "include" => name, "include_args" => options },
+        };
+        Ok(Item { inclusion: Some((args, Map::new())), ..self.item(result.with("changed", false)) })
+    }
+}
+
+impl Run<'_> {
+    /// Loads what the items of an include name, one after the other.
+    pub(super) fn load_includes(&self, placed: &Placed, items: &[Item]) -> Result<Rc<[Node]>> {
+        let (mut expansion, mut nodes) = (Expansion::new(self), Vec::new());
+        for (args, loop_variables) in items.iter().filter_map(|item| item.inclusion.as_ref()) {
+            expansion.inclusion(placed, args, loop_variables, &mut nodes)?;
+        }
+        let handlers = self.adopt(expansion, &placed.frame.play);
+        self.refuse_unknown_modules(&nodes)?;
+        self.refuse_unknown_modules(&handlers)?;
+        self.add_handlers(&handlers);
+        let nodes: Rc<[Node]> = nodes.into();
+        if self.options.early_facts && Value::Map(placed.task.args.clone()).needs_templating() {
+            self.roots.borrow_mut().push(nodes.clone());
+            self.census.take();
+        }
+        Ok(nodes)
+    }
+
+    /// A `meta` task counts in no statistic, and an error in it stops the run.
+    pub(super) fn run_meta(&self, scope: &TaskScope<'_>) -> Flow {
+        let placed = scope.at;
+        let here = |error: Error| Stop::from(error.at(&placed.task.info.location));
+        if scope.skipped().map_err(here)?.is_some() {
+            return Ok(());
+        }
+        let refuse = |message: String| Err(here(Error::new(ErrorKind::Evaluation, message)));
+        match target(&placed.task.args).trim() {
+            "flush_handlers" | "end_role" if placed.frame.is_handler => {
+                refuse("a handler cannot use this meta action".into())
+            }
+            "flush_handlers" => self.flush_handlers(),
+            "end_play" | "end_host" | "end_batch" => Err(Stop::EndPlay),
+            "end_role" if placed.frame.role.is_none() => Err(here(Error::syntax("end_role is outside any role"))),
+            "end_role" => Err(Stop::EndRole),
+            "clear_facts" => {
+                let mut host = self.host.borrow_mut();
+                (host.gathered, host.injected) = (Map::new(), Map::new());
+                Ok(())
+            }
+            // With one local host there is no connection to reset, no inventory to read and no failed host to revive.
+            action if META_ACTIONS.contains(&action) => Ok(()),
+            action => refuse(format!("there is no meta action '{action}'{}", did_you_mean(action, META_ACTIONS))),
+        }
+    }
+}

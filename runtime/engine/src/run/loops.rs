@@ -1,0 +1,175 @@
+//! Runs a task once, or once for each item of its loop.
+
+use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Scope, Text, Value, map};
+
+use super::attempt::{Item, is_fatal, is_set};
+use super::order::EarlyReads;
+use super::scope::TaskScope;
+use super::task::{censored, status_of};
+use crate::Event;
+use crate::model::{Loop, builtin_name, is_identifier};
+
+/// The most items in one loop. Each keeps its result until the task ends.
+const MAX_ITEMS: usize = 1_000_000;
+
+/// What a whole task came to.
+pub(super) struct Execution {
+    /// What `register` gets.
+    pub(super) result: Map,
+    pub(super) items: Vec<Item>,
+}
+
+impl From<Item> for Execution {
+    fn from(item: Item) -> Self {
+        Self { result: item.result.clone(), items: vec![item] }
+    }
+}
+
+/// `loop_control`, as far as it names the variables of each item.
+pub(super) struct LoopVariables {
+    name: Text,
+    index_name: Option<Text>,
+    is_extended: bool,
+    has_all_items: bool,
+}
+
+impl LoopVariables {
+    pub(super) fn of(&self, items: &Value, index: usize) -> Map {
+        let list = items.as_list().map_or(&[][..], |list| list);
+        let mut variables = map! { self.name.clone() => list.get(index), "ansible_loop_var" => self.name.clone() };
+        if let Some(name) = &self.index_name {
+            variables.update(&map! { name.clone() => index, "ansible_index_var" => name.clone() });
+        }
+        if self.is_extended {
+            let (length, left) = (list.len(), list.len() - index);
+            let mut details = map! {
+                "index" => index + 1, "index0" => index, "first" => index == 0, "last" => left == 1,
+                "length" => length, "revindex" => left, "revindex0" => left - 1,
+            };
+            let previous = index.checked_sub(1).and_then(|index| list.get(index));
+            let optional = [
+                ("allitems", Some(items).filter(|_| self.has_all_items)),
+                ("nextitem", list.get(index + 1)),
+                ("previtem", previous),
+            ];
+            details.update(&optional.into_iter().filter_map(|(key, value)| Some((key, value?))).collect());
+            variables.insert("ansible_loop", details);
+        }
+        variables
+    }
+}
+
+impl TaskScope<'_> {
+    pub(super) fn execute(&self) -> Result<Execution> {
+        let early = EarlyReads::default();
+        let Some(looping) = &self.at.task.looping else {
+            return self.run_item(&mut Map::new(), &early).map(Execution::from);
+        };
+        match early.evaluate(self, |scope| scope.loop_items(looping)) {
+            Ok(items) => self.run_loop(&items, &early),
+            // The condition may be there to guard the loop.
+            Err(error) if error.kind() == ErrorKind::Undefined => match self.skipped() {
+                Ok(Some(skipped)) => Ok(skipped.into()),
+                Err(fatal) if is_fatal(&fatal) => Err(fatal),
+                _ => Err(error),
+            },
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The list to loop over.
+    pub(super) fn loop_items(&self, looping: &Loop) -> Result<Value> {
+        let templar = self.templar();
+        let items = match &looping.lookup {
+            None => templar.template(&looping.source)?,
+            Some(lookup) => {
+                let is_lenient = builtin_name(lookup) == "first_found";
+                let terms = if is_lenient {
+                    templar.template_leniently(&looping.source)
+                } else {
+                    templar.template(&looping.source)
+                }?;
+                let terms = terms.as_list().map_or(std::slice::from_ref(&terms), |list| list);
+                Value::from(self.lookup(lookup, terms, &Map::new(), &templar)?).marked(Origin::Data)
+            }
+        };
+        match items.as_list() {
+            Some(list) if list.len() > MAX_ITEMS => {
+                Err(Error::limit(format!("{} items pass the loop size limit of {MAX_ITEMS}", list.len())))
+            }
+            Some(_) => Ok(items),
+            None => Err(Error::evaluation(format!(
+                "Invalid data passed to 'loop', it requires a list, got this instead: {items}"
+            ))),
+        }
+    }
+
+    pub(super) fn loop_variables(&self) -> Result<LoopVariables> {
+        let control = &self.at.task.loop_control;
+        let name = |key: &str| match self.evaluate(control.get(key))?.map(|name| name.to_text()) {
+            Some(name) if !is_identifier(&name) => {
+                Err(Error::evaluation(format!("{key} must be a variable name, not {name:?}")))
+            }
+            name => Ok(name),
+        };
+        Ok(LoopVariables {
+            name: name("loop_var")?.unwrap_or_else(|| "item".into()),
+            index_name: name("index_var")?,
+            is_extended: self.boolean("extended", control.get("extended"))? == Some(true),
+            has_all_items: self.boolean("extended_allitems", control.get("extended_allitems"))? != Some(false),
+        })
+    }
+
+    fn run_loop(&self, list: &Value, early: &EarlyReads) -> Result<Execution> {
+        let (control, info) = (&self.at.task.loop_control, self.at.info());
+        let variables = self.loop_variables()?;
+        let pause = self.seconds("pause", control.get("pause"))?;
+        let break_when = control.get("break_when").map_or(&[][..], crate::model::listed);
+        let (mut overlay, mut items) = (Map::new(), Vec::new());
+        for (index, value) in list.as_list().into_iter().flatten().enumerate() {
+            match pause {
+                Some(pause) if index > 0 => self.run.options.control.sleep(pause)?,
+                _ => self.run.options.control.check()?,
+            }
+            let own = variables.of(list, index);
+            overlay.update(&own);
+            let mut item = self.run_item(&mut overlay, early)?;
+            item.result.update(&own);
+            if let Some((_, loop_variables)) = &mut item.inclusion {
+                *loop_variables = own;
+            }
+            let scope = self.with(&overlay);
+            if self.run.options.observer.is_some() {
+                let label = control.get("label").and_then(|label| scope.template(label).ok());
+                let label = if item.no_log { &Value::None } else { label.as_ref().unwrap_or(value) };
+                let (status, result) =
+                    (status_of(&item.result, item.ignore_errors), &censored(&item.result, item.no_log));
+                self.run.emit(&Event::ItemFinished { task: &info, label, status, result });
+            }
+            items.push(item);
+            if !break_when.is_empty() && scope.first_false(break_when)?.is_none() {
+                break;
+            }
+        }
+        Ok(Execution { result: summary(&items), items })
+    }
+}
+
+fn summary(items: &[Item]) -> Map {
+    let results = Value::from_iter(items.iter().map(|item| item.result.clone()));
+    if items.is_empty() {
+        return map! { "changed" => false, "skipped" => true, "skipped_reason" => "No items in the list", "results" => results };
+    }
+    let count = |key: &str| items.iter().filter(|item| is_set(&item.result, key)).count();
+    let all_skipped = count("skipped") == items.len();
+    let mut summary = map! { "results" => results, "skipped" => all_skipped };
+    if count("changed") > 0 {
+        summary.insert("changed", true);
+    }
+    if count("failed") > 0 {
+        summary.update(&map! { "failed" => true, "msg" => "One or more items failed" });
+    } else {
+        summary.insert("msg", if all_skipped { "All items skipped" } else { "All items completed" });
+    }
+    summary.with("changed", count("changed") > 0)
+}

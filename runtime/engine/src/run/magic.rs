@@ -1,0 +1,164 @@
+//! The variables that Ansible itself sets.
+
+use rolecall_template::{Map, Text, Value, Variable, map};
+
+use super::scope::TaskScope;
+
+/// The release whose behaviour this engine has.
+const ANSIBLE_VERSION: [i64; 3] = [2, 18, 18];
+const HOST: &str = "localhost";
+const PYTHON: &str = "python3";
+
+/// What a host has unless something sets it.
+const HOST_DEFAULTS: [&str; 6] = [
+    "ansible_python_interpreter",
+    "ansible_connection",
+    "inventory_hostname",
+    "inventory_hostname_short",
+    "group_names",
+    "ansible_facts",
+];
+/// What nothing can set, and `hostvars` shows too.
+const OF_THE_RUN: [&str; 13] = [
+    "playbook_dir",
+    "ansible_playbook_python",
+    "ansible_config_file",
+    "groups",
+    "omit",
+    "ansible_version",
+    "ansible_check_mode",
+    "ansible_diff_mode",
+    "ansible_forks",
+    "ansible_inventory_sources",
+    "ansible_skip_tags",
+    "ansible_run_tags",
+    "ansible_verbosity",
+];
+/// What nothing can set, and depends on the task.
+const OF_THE_TASK: [&str; 15] = [
+    "environment",
+    "ansible_role_names",
+    "ansible_play_role_names",
+    "ansible_dependent_role_names",
+    "role_names",
+    "ansible_play_name",
+    "ansible_play_hosts_all",
+    "ansible_play_hosts",
+    "ansible_play_batch",
+    "play_hosts",
+    "role_name",
+    "role_path",
+    "ansible_role_name",
+    "ansible_collection_name",
+    "ansible_search_path",
+];
+
+fn texts<'a>(names: impl IntoIterator<Item = &'a Text>) -> Value {
+    names.into_iter().cloned().collect()
+}
+
+impl TaskScope<'_> {
+    /// A variable that beats even extra vars.
+    pub(super) fn reserved(&self, name: &str) -> Option<Variable> {
+        match name {
+            "vars" => Some(Variable::Final(self.all_variables().into())),
+            "hostvars" => Some(Variable::Hosts(map! { HOST => self.host_variables() })),
+            _ => self.magic(name).map(Variable::Raw),
+        }
+    }
+
+    fn magic(&self, name: &str) -> Option<Value> {
+        let (options, frame) = (self.run.options, &self.at.frame);
+        let role = frame.role.as_ref();
+        Some(match name {
+            "omit" => self
+                .run
+                .omit
+                .get_or_init(|| format!("__omit_place_holder__{}", hex::encode(rand::random::<[u8; 20]>())).into())
+                .clone()
+                .into(),
+            "environment" => self.at.inherited(|keywords| &keywords.environment).collect(),
+            "playbook_dir" => (*frame.play.base_dir).into(),
+            "role_name" => role?.name.clone().into(),
+            "role_path" => (*role?.role.path).into(),
+            "ansible_role_name" => role?.full_name().into(),
+            "ansible_collection_name" => role?.collection.clone().into(),
+            "ansible_search_path" => frame.search_path.iter().map(|path| &**path).collect(),
+            "ansible_play_name" => frame.play.name.clone().into(),
+            "ansible_play_role_names" | "role_names" => texts(&frame.play.public.borrow().names),
+            "ansible_dependent_role_names" => texts(&frame.play.public.borrow().dependency_names),
+            "ansible_role_names" => {
+                let public = frame.play.public.borrow();
+                let own = role.map(|role| role.full_name());
+                texts(
+                    public.names.iter().chain(&public.dependency_names).chain(&own).collect::<indexmap::IndexSet<_>>(),
+                )
+            }
+            "ansible_play_hosts_all" | "ansible_play_hosts" | "ansible_play_batch" | "play_hosts" => {
+                Value::from_iter([HOST])
+            }
+            "groups" => self.groups().into(),
+            "ansible_playbook_python" => PYTHON.into(),
+            "ansible_config_file" => self.run.engine.settings.config_file.as_deref().into(),
+            "ansible_version" => {
+                let [major, minor, revision] = ANSIBLE_VERSION;
+                let full = format!("{major}.{minor}.{revision}");
+                map! { "string" => &*full, "full" => full, "major" => major, "minor" => minor, "revision" => revision }
+                    .into()
+            }
+            "ansible_check_mode" => options.check_mode.into(),
+            "ansible_diff_mode" => options.diff_mode.into(),
+            "ansible_verbosity" => i64::from(options.verbosity).into(),
+            "ansible_forks" => 5.into(),
+            "ansible_inventory_sources" => options.host_vars.get("inventory_file").into_iter().collect(),
+            "ansible_run_tags" if options.tags.is_empty() => Value::from_iter(["all"]),
+            "ansible_run_tags" => options.tags.iter().map(String::as_str).collect(),
+            "ansible_skip_tags" => options.skip_tags.iter().map(String::as_str).collect(),
+            _ => return None,
+        })
+    }
+
+    /// A variable of the host that everything else beats.
+    pub(super) fn host_default(&self, name: &str) -> Option<Value> {
+        Some(match name {
+            "inventory_hostname" | "inventory_hostname_short" => HOST.into(),
+            "ansible_connection" => "local".into(),
+            "ansible_python_interpreter" => PYTHON.into(),
+            "group_names" => texts(&self.run.group_names()),
+            "ansible_facts" => self.run.host.borrow().gathered.clone().into(),
+            _ => return None,
+        })
+    }
+
+    fn groups(&self) -> Map {
+        let members = |is_member: bool| Value::from_iter(is_member.then_some(HOST));
+        let mut groups = map! { "all" => members(self.run.is_in_inventory()), "ungrouped" => members(false) };
+        groups.update(&self.run.group_names().into_iter().map(|group| (group, members(true))).collect());
+        groups
+    }
+
+    fn around(&self, assigned: &Map, magic: &[&[&str]]) -> Map {
+        let mut all: Map =
+            HOST_DEFAULTS.into_iter().filter_map(|name| Some((name, self.host_default(name)?))).collect();
+        all.update(assigned);
+        all.update(&magic.concat().into_iter().filter_map(|name| Some((name, self.magic(name)?))).collect());
+        all
+    }
+
+    /// `vars`: every variable, as written.
+    pub(super) fn all_variables(&self) -> Map {
+        let mut all = self.around(&self.all_assigned(), &[&OF_THE_RUN, &OF_THE_TASK]);
+        self.overlay.inspect(|overlay| all.update(overlay));
+        all
+    }
+
+    /// What `hostvars` shows of the host: nothing that belongs to a play or a role.
+    fn host_variables(&self) -> Map {
+        let mut assigned = self.at.frame.play.host_vars.clone();
+        let host = self.run.host.borrow();
+        for layer in [&host.injected, &host.included, &host.facts, &self.run.options.extra_vars] {
+            self.run.engine.combine(&mut assigned, layer);
+        }
+        self.around(&assigned, &[&OF_THE_RUN])
+    }
+}

@@ -1,0 +1,149 @@
+//! One run of a playbook or role.
+//!
+//! [`expand`] turns the files' steps into a tree of [`frame::Node`]s, each task paired with the frame that it
+//! inherits. [`flow`] walks that tree, [`task`] executes one task, and [`scope`] gives it its variables. [`order`]
+//! looks ahead in the same tree for facts that are read before they are set.
+
+mod arguments;
+mod attempt;
+mod expand;
+mod flow;
+mod frame;
+mod handlers;
+mod host;
+mod include;
+mod loops;
+mod magic;
+mod order;
+mod plays;
+mod plugins;
+mod roles;
+mod scope;
+mod tags;
+mod task;
+
+use std::cell::{Cell, RefCell};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rolecall_template::{Error, ErrorKind, Map, Result, Text};
+
+use crate::{Engine, Entry, Event, Failure, Interruption, Outcome, Recap, Report, RunOptions, Stage};
+use flow::Cursor;
+use frame::{Node, RoleInstance};
+use handlers::Handler;
+use host::Host;
+pub(crate) use host::is_local;
+
+/// Why the tasks that follow do not run.
+#[derive(Debug)]
+enum Stop {
+    /// A task failed. A `rescue` catches this, and `always` still runs.
+    Failed(Box<Failure>),
+    /// The run cannot go on.
+    Aborted(Box<Failure>),
+    Interrupted,
+    EndPlay,
+    EndRole,
+}
+
+type Flow<T = ()> = std::result::Result<T, Stop>;
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        if error.kind() == ErrorKind::Interrupted {
+            return Self::Interrupted;
+        }
+        Self::Aborted(Box::new(Failure { stage: Stage::of(&error), task: None, message: error.to_string() }))
+    }
+}
+
+/// The state of one run. Templates call back into it while a task is under way, hence the cells.
+pub(crate) struct Run<'a> {
+    engine: &'a Engine,
+    options: &'a RunOptions,
+    host: RefCell<Host>,
+    recap: Cell<Recap>,
+    stats: RefCell<Map>,
+    /// The value of `omit`, made when it is first read. Until then no argument can hold it.
+    omit: std::cell::OnceCell<Text>,
+    plugin_folders: RefCell<Vec<Arc<Path>>>,
+    /// The folders of the template files that are being rendered, outermost first.
+    template_folders: RefCell<Vec<Arc<Path>>>,
+    /// Whether the task under way has read text from a spec.
+    saw_spec_text: Cell<bool>,
+    /// The files that such tasks wrote. Such text gains no rights by being read back with `include_vars`.
+    files_with_spec_text: RefCell<Vec<PathBuf>>,
+    /// How many blocks around the current task have a `rescue`.
+    rescuers: Cell<u32>,
+    /// What is left of each task list around the current task, outermost first.
+    cursors: RefCell<Vec<Cursor>>,
+    handlers: RefCell<Vec<Handler>>,
+    completed_roles: RefCell<Vec<Rc<RoleInstance>>>,
+    /// Every list of tasks whose contents could not be known from the lists before it.
+    roots: RefCell<Vec<Rc<[Node]>>>,
+    census: RefCell<Option<Rc<order::Census>>>,
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn new(engine: &'a Engine, options: &'a RunOptions) -> Self {
+        Self {
+            engine,
+            options,
+            host: RefCell::default(),
+            recap: Cell::default(),
+            stats: RefCell::default(),
+            omit: std::cell::OnceCell::new(),
+            plugin_folders: RefCell::default(),
+            template_folders: RefCell::default(),
+            saw_spec_text: Cell::new(false),
+            files_with_spec_text: RefCell::default(),
+            rescuers: Cell::new(0),
+            cursors: RefCell::default(),
+            handlers: RefCell::default(),
+            completed_roles: RefCell::default(),
+            roots: RefCell::default(),
+            census: RefCell::default(),
+        }
+    }
+
+    /// Reads `entry` and all that it imports.
+    pub(crate) fn load(&self, entry: &Entry) -> Result<()> {
+        self.prepare(entry).map(drop)
+    }
+
+    pub(crate) fn execute(self, entry: &Entry) -> Report {
+        let flow = self
+            .prepare(entry)
+            .map_err(Stop::from)
+            .and_then(|plays| plays.iter().try_for_each(|play| self.run_play(play)));
+        let outcome = match flow {
+            Ok(()) | Err(Stop::EndPlay | Stop::EndRole) => Outcome::Succeeded,
+            Err(Stop::Interrupted) => {
+                Outcome::Interrupted(self.options.control.interruption().unwrap_or(Interruption::Cancelled))
+            }
+            Err(Stop::Failed(failure) | Stop::Aborted(failure)) => Outcome::Failed(Failure {
+                message: self.options.secrets.mask(&failure.message).into_owned(),
+                ..*failure
+            }),
+        };
+        Report { outcome, recap: self.recap.get(), stats: self.stats.into_inner() }
+    }
+
+    fn emit(&self, event: &Event<'_>) {
+        if let Some(observer) = &self.options.observer {
+            observer.observe(event);
+        }
+    }
+
+    fn warn(&self, message: &str) {
+        self.emit(&Event::Warning { message });
+    }
+
+    fn count(&self, edit: impl FnOnce(&mut Recap)) {
+        let mut recap = self.recap.get();
+        edit(&mut recap);
+        self.recap.set(recap);
+    }
+}

@@ -1,0 +1,92 @@
+//! Chooses between a role's own plugins, the native ones and those of collections.
+
+use std::sync::Arc;
+
+use rolecall_template::{Error, Result, did_you_mean};
+
+use super::Run;
+use super::frame::Node;
+use super::scope::TaskScope;
+use crate::model::Action;
+use crate::{ForeignPlugins, Lookup, Module, PluginSearch};
+
+/// Each of `full_names` as it would be written in place of `name`.
+fn spelled_like<'a>(name: &str, full_names: &'a [String]) -> impl Iterator<Item = &'a str> {
+    let is_short = !name.contains('.');
+    full_names.iter().map(move |full| full.rsplit('.').next().filter(|_| is_short).unwrap_or(full))
+}
+
+impl TaskScope<'_> {
+    fn search<T>(&self, ask: impl FnOnce(&dyn ForeignPlugins, PluginSearch<'_>) -> T) -> Option<T> {
+        let foreign = self.run.engine.registry.foreign()?;
+        let (own, inherited) = (&self.at.task.keywords.collections, &self.at.frame.keywords.collections);
+        let search = PluginSearch {
+            folders: &self.run.plugin_folders.borrow(),
+            collections: if own.is_empty() { inherited } else { own },
+            collection_roots: &self.at.frame.play.collection_roots,
+        };
+        Some(ask(foreign, search))
+    }
+
+    /// Asks for a plugin of the roles' own. Only a short name can mean one.
+    pub(super) fn own<T>(
+        &self,
+        name: &str,
+        ask: impl FnOnce(&dyn ForeignPlugins, PluginSearch<'_>) -> Option<T>,
+    ) -> Option<T> {
+        if self.run.plugin_folders.borrow().is_empty() || name.contains('.') { None } else { self.search(ask)? }
+    }
+
+    /// Asks for a plugin that is not native.
+    pub(super) fn foreign<T>(
+        &self,
+        ask: impl FnOnce(&dyn ForeignPlugins, PluginSearch<'_>) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        self.search(ask).unwrap_or(Ok(None))
+    }
+
+    pub(super) fn find_module(&self, name: &str) -> Result<Arc<dyn Module>> {
+        let registry = &self.run.engine.registry;
+        let short = name.strip_prefix("ansible.legacy.").unwrap_or(name);
+        if let Some(module) = self
+            .own(short, |foreign, search| foreign.own_module(short, search))
+            .or_else(|| registry.module(name).cloned())
+        {
+            return Ok(module);
+        }
+        self.foreign(|foreign, search| foreign.module(name, search))?.ok_or_else(|| {
+            let known = spelled_like(name, registry.module_names()).chain(Action::STEERING.map(|(name, _)| name));
+            Error::syntax(format!("there is no module named '{name}'{}", did_you_mean(name, known)))
+        })
+    }
+
+    pub(super) fn find_lookup(&self, name: &str) -> Result<Arc<dyn Lookup>> {
+        let registry = &self.run.engine.registry;
+        if let Some(lookup) = self
+            .own(name, |foreign, search| foreign.own_lookup(name, search))
+            .or_else(|| registry.lookup(name).cloned())
+        {
+            return Ok(lookup);
+        }
+        self.foreign(|foreign, search| foreign.lookup(name, search))?.ok_or_else(|| {
+            let hint = did_you_mean(name, spelled_like(name, registry.lookup_names()));
+            Error::evaluation(format!("there is no lookup named '{name}'{hint}"))
+        })
+    }
+}
+
+impl Run<'_> {
+    /// An unknown module stops the run when its file is loaded, even if its task would be skipped.
+    pub(super) fn refuse_unknown_modules(&self, nodes: &[Node]) -> Result<()> {
+        Node::each_task(nodes, &mut |placed| {
+            let info = &placed.task.info;
+            if !placed.task.action.is_module()
+                || info.action.is_template()
+                || self.engine.registry.module(&info.action).is_some()
+            {
+                return Ok(());
+            }
+            TaskScope::new(self, placed).find_module(&info.action).map(drop).map_err(|error| error.at(&info.location))
+        })
+    }
+}

@@ -1,0 +1,238 @@
+//! Finds roles, and expands them after their dependencies.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use rolecall_template::{Error, ErrorKind, Map, Result, Text, Value};
+
+use super::expand::{Expansion, target};
+use super::frame::{Frame, Lineage, Node, Placed, RoleInstance, RoleVariables};
+use super::scope::TaskScope;
+use crate::model::{Action, Keywords, RoleFiles, RoleUse};
+use crate::{Engine, expand_path, normalize_path};
+
+impl RoleVariables {
+    pub(super) fn combine(&mut self, upper: &Self, engine: &Engine) {
+        engine.combine(&mut self.defaults, &upper.defaults);
+        engine.combine(&mut self.vars, &upper.vars);
+    }
+}
+
+/// How a role came to be used.
+#[derive(Default)]
+struct Request<'a> {
+    files: RoleFiles,
+    /// For `include_role` and `import_role`: the task's `vars`.
+    task_vars: Option<&'a Map>,
+    allow_duplicates: Option<bool>,
+    skip_validation: bool,
+    /// The roles that depend on this one, outermost first.
+    dependents: &'a [(Text, PathBuf)],
+}
+
+impl Expansion<'_> {
+    /// Expands an entry of a play's `roles`.
+    pub(super) fn listed_role(&mut self, usage: &RoleUse, frame: &Frame, nodes: &mut Vec<Node>) -> Result<()> {
+        let role = self.role(usage, Request::default(), frame.clone(), &Lineage::default(), nodes)?;
+        if !self.run.engine.settings.private_role_vars {
+            self.public_roles.push(role);
+        }
+        Ok(())
+    }
+
+    /// Expands an `include_role` or `import_role`, whose arguments are evaluated.
+    pub(super) fn included_role(
+        &mut self,
+        placed: &Placed,
+        args: &Map,
+        frame: Frame,
+        nodes: &mut Vec<Node>,
+    ) -> Result<()> {
+        let file = |key: &str| args.get(key).filter(|name| !name.is_none()).map(Value::to_text);
+        let flag = |key: &str| args.get(key).and_then(Value::as_option_bool);
+        let request = Request {
+            files: RoleFiles {
+                tasks: file("tasks_from"),
+                vars: file("vars_from"),
+                defaults: file("defaults_from"),
+                handlers: file("handlers_from"),
+            },
+            task_vars: Some(&placed.task.keywords.vars),
+            allow_duplicates: Some(flag("allow_duplicates").unwrap_or(true)),
+            skip_validation: flag("rolespec_validate") == Some(false),
+            dependents: &[],
+        };
+        let parents = placed.frame.role.as_ref().map(|role| role.lineage.clone()).unwrap_or_default();
+        let mut frame = frame;
+        if placed.frame.role.is_some() {
+            frame.include_params.insert(
+                "ansible_parent_role_names",
+                Value::from_iter(parents.roles.iter().map(|(name, _)| name.clone())),
+            );
+            frame
+                .include_params
+                .insert("ansible_parent_role_paths", Value::from_iter(parents.roles.iter().map(|(_, path)| &**path)));
+        }
+        let role =
+            self.role(&RoleUse::named(target(args), &placed.task.info.location), request, frame, &parents, nodes)?;
+        let public_by_default = placed.task.action == Action::ImportRole && !self.run.engine.settings.private_role_vars;
+        if flag("public").unwrap_or(public_by_default) {
+            self.public_roles.push(role);
+        }
+        Ok(())
+    }
+
+    fn role(
+        &mut self,
+        usage: &RoleUse,
+        request: Request<'_>,
+        mut frame: Frame,
+        parents: &Lineage,
+        nodes: &mut Vec<Node>,
+    ) -> Result<Rc<RoleInstance>> {
+        let engine = self.run.engine;
+        let here = |error: Error| error.at(&usage.location);
+        let (name, collection, path) =
+            self.find_role(&self.role_name(usage, &frame).map_err(here)?, &frame, parents).map_err(here)?;
+        if let Some(start) = request.dependents.iter().position(|(_, dependent)| *dependent == path) {
+            let cycle: Vec<&str> =
+                request.dependents[start..].iter().map(|(name, _)| name.as_str()).chain([name.as_str()]).collect();
+            return Err(here(Error::new(
+                ErrorKind::File,
+                format!("the role dependencies form a cycle: {}", cycle.join(" -> ")),
+            )));
+        }
+        let role = engine.role(&path, &request.files).map_err(here)?;
+        if role.has_plugins {
+            self.plugin_folders.push(role.path.clone());
+        }
+        frame.keywords.extend(&Keywords { vars: Map::new(), ..usage.keywords.clone() });
+        frame.keywords.collections.splice(0..0, collection.iter().chain(&role.meta.collections).cloned());
+        frame.role_params.update(&usage.params);
+
+        let own = RoleVariables { defaults: role.defaults.clone(), vars: role.vars.clone() };
+        let mut lineage = parents.clone();
+        engine.combine(&mut lineage.variables.vars, &usage.keywords.vars);
+        lineage.variables.combine(&own, engine);
+        lineage.roles.insert(0, (name.clone(), role.path.clone()));
+
+        let dependents = [request.dependents, &[(name.clone(), path)]].concat();
+        let (mut exports, mut dependency_names) = (RoleVariables::default(), Vec::new());
+        for dependency in &role.meta.dependencies {
+            let request = Request { dependents: &dependents, ..Request::default() };
+            let dependency = self.role(dependency, request, frame.clone(), &lineage, nodes)?;
+            exports.combine(&dependency.exports, engine);
+            dependency_names.extend(dependency.dependency_names.iter().cloned().chain([dependency.full_name()]));
+        }
+        // A parent's defaults beat a dependency's, but its vars do not.
+        let mut variables = RoleVariables { defaults: exports.defaults.clone(), vars: parents.variables.vars.clone() };
+        variables.combine(
+            &RoleVariables { defaults: parents.variables.defaults.clone(), vars: exports.vars.clone() },
+            engine,
+        );
+        variables.combine(&own, engine);
+        engine.combine(&mut variables.vars, &usage.keywords.vars);
+        exports.combine(&own, engine);
+
+        let Keywords { when, tags, vars, .. } = usage.keywords.clone();
+        let instance = Rc::new(RoleInstance {
+            identity: vec![
+                usage.params.clone().into(),
+                when.into(),
+                tags.into(),
+                vars.into(),
+                request.task_vars.cloned().into(),
+            ]
+            .into(),
+            allow_duplicates: request.allow_duplicates.unwrap_or(role.meta.allow_duplicates),
+            has_run_a_task: Cell::new(false),
+            role,
+            name,
+            collection,
+            lineage,
+            variables,
+            exports,
+            dependency_names,
+        });
+        frame.role = Some(instance.clone());
+        self.role_contents(&instance, frame, request.skip_validation, nodes)?;
+        Ok(instance)
+    }
+
+    fn role_contents(
+        &mut self,
+        instance: &Rc<RoleInstance>,
+        frame: Frame,
+        skip_validation: bool,
+        nodes: &mut Vec<Node>,
+    ) -> Result<()> {
+        let role = &instance.role;
+        if !role.handlers.is_empty() {
+            let frame = Frame { is_handler: true, ..frame.clone() }.in_folder(role.path.join("handlers").into());
+            let handlers = self.list(&role.handlers, &Rc::new(frame))?;
+            self.handlers.extend_from_slice(&handlers);
+        }
+        let entry = role.path.join("tasks").join(role.files.tasks.as_deref().unwrap_or("main"));
+        let frame = Rc::new(frame.in_folder(entry.parent().unwrap_or(&role.path).into()));
+        let mut body = Vec::new();
+        if !skip_validation {
+            self.steps(role.validation.as_slice(), &frame, &mut body)?;
+        }
+        self.steps(&role.tasks, &frame, &mut body)?;
+        nodes.push(Node::Role { role: instance.clone(), body: body.into() });
+        Ok(())
+    }
+
+    fn role_name(&self, usage: &RoleUse, frame: &Frame) -> Result<Text> {
+        if !usage.name.needs_templating() {
+            return Ok(usage.name.to_text());
+        }
+        let anchor = Placed::implicit("", "", Map::new(), &Rc::new(frame.clone()), &usage.location);
+        Ok(TaskScope::new(self.run, &anchor).without_facts().template(&usage.name)?.to_text())
+    }
+
+    /// A role's short name, collection and folder.
+    fn find_role(&self, name: &Text, frame: &Frame, parents: &Lineage) -> Result<(Text, Option<Text>, PathBuf)> {
+        let play = &frame.play;
+        let qualified = name.rsplit_once('.').filter(|(collection, _)| collection.contains('.') && !name.contains('/'));
+        let searched = frame.keywords.collections.iter().map(|collection| (collection.as_str(), name.as_str()));
+        for (collection, short) in qualified.into_iter().chain(searched.filter(|_| !name.contains('/'))) {
+            let (namespace, package) = collection.split_once('.').unwrap_or_default();
+            let relative: PathBuf = ["ansible_collections", namespace, package, "roles", short].iter().collect();
+            if let Some(path) = play.collection_roots.iter().map(|root| root.join(&relative)).find(|path| path.is_dir())
+            {
+                return Ok((short.into(), Some(collection.into()), path));
+            }
+        }
+        let beside_parents = parents.roles.iter().filter_map(|(_, path)| path.parent()).map(Path::to_path_buf);
+        let configured = self.run.engine.settings.roles_path.iter().cloned();
+        let folders: Vec<PathBuf> = [play.base_dir.join("roles")]
+            .into_iter()
+            .chain(configured)
+            .chain(beside_parents)
+            .chain([play.base_dir.to_path_buf()])
+            .collect();
+        let as_path = expand_path(name);
+        let candidates = folders.iter().map(|folder| folder.join(&as_path)).chain([as_path.clone()]);
+        let Some(path) = candidates.map(|path| normalize_path(&path)).find(|path| path.is_dir()) else {
+            let folders: Vec<_> = folders.iter().map(|folder| folder.to_string_lossy()).collect();
+            return Err(Error::new(
+                ErrorKind::File,
+                format!("the role '{name}' was not found in {}", folders.join(":")),
+            ));
+        };
+        let short = if as_path.is_absolute() {
+            path.file_name().unwrap_or_default().to_string_lossy().as_ref().into()
+        } else {
+            name.clone()
+        };
+        Ok((short, collection_of(&path), path))
+    }
+}
+
+/// The collection whose folder holds `path`, if one does.
+pub(super) fn collection_of(path: &Path) -> Option<Text> {
+    let mut below = path.iter().skip_while(|part| *part != "ansible_collections").skip(1);
+    Some(format!("{}.{}", below.next()?.to_str()?, below.next()?.to_str()?).into())
+}

@@ -1,0 +1,183 @@
+//! A task's view of the run: its variables in Ansible's order of precedence, its plugins and its files.
+
+use std::sync::Arc;
+
+use rolecall_template::{
+    Error, ErrorKind, Map, Origin, Plugin, PluginKind, Read, Result, Scope, Templar, TemplateFile, Text, Value,
+    Variable,
+};
+
+use super::Run;
+use super::frame::Placed;
+use super::order::EarlyReads;
+use crate::load::merge;
+use crate::{Context, Site};
+
+#[derive(Clone, Copy)]
+pub(super) struct TaskScope<'a> {
+    pub(super) run: &'a Run<'a>,
+    pub(super) at: &'a Placed,
+    /// Loop variables, and what the task itself has produced so far. These beat everything.
+    pub(super) overlay: Option<&'a Map>,
+    /// Set where a fact may be computed early.
+    pub(super) early: Option<&'a EarlyReads>,
+    sees_facts: bool,
+}
+
+impl<'a> TaskScope<'a> {
+    pub(super) fn new(run: &'a Run<'a>, at: &'a Placed) -> Self {
+        Self { run, at, overlay: None, early: None, sees_facts: true }
+    }
+
+    /// The scope of an import, which is resolved before any task runs.
+    pub(super) fn without_facts(self) -> Self {
+        Self { sees_facts: false, ..self }
+    }
+
+    pub(super) fn with(self, overlay: &'a Map) -> Self {
+        Self { overlay: Some(overlay), ..self }
+    }
+
+    pub(super) fn reading_early(self, early: &'a EarlyReads) -> Self {
+        Self { early: Some(early), ..self }
+    }
+
+    pub(super) fn templar(&self) -> Templar<'_> {
+        Templar::new(&self.run.engine.environment, self)
+    }
+
+    pub(super) fn template(&self, value: &Value) -> Result<Value> {
+        if value.needs_templating() { self.templar().template(value) } else { Ok(value.clone()) }
+    }
+
+    /// A name with its templates evaluated, or as written where that fails.
+    pub(super) fn title(&self, name: &Text) -> Text {
+        self.template(&name.clone().into()).map_or_else(|_| name.clone(), |title| title.to_text())
+    }
+
+    /// The first of `conditions` that is false.
+    pub(super) fn first_false<'c>(&self, conditions: impl IntoIterator<Item = &'c Value>) -> Result<Option<&'c Value>> {
+        for condition in conditions {
+            let explain = |cause: &str| format!("The conditional check '{condition}' failed. The error was: {cause}");
+            if !self.templar().condition(condition).map_err(|error| error.map_message(explain))? {
+                return Ok(Some(condition));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The site of this task's lookups, which know nothing of its `environment`.
+    pub(super) fn site(&self) -> Site<'a> {
+        Site {
+            engine: self.run.engine,
+            options: self.run.options,
+            task: &self.at.task.info,
+            base_dir: &self.at.frame.play.base_dir,
+            search_path: &self.at.frame.search_path,
+            template_folders: &self.run.template_folders,
+            check_mode: self.run.options.check_mode,
+            no_log: false,
+            environment: &[],
+            wakers: None,
+        }
+    }
+
+    /// Shows `read` the layers of variables, strongest first.
+    fn layers<T>(&self, read: impl FnOnce(&mut dyn DoubleEndedIterator<Item = &Map>) -> T) -> T {
+        let (frame, options) = (&self.at.frame, self.run.options);
+        let (host, play_vars, public) = (self.run.host.borrow(), frame.play.vars.borrow(), frame.play.public.borrow());
+        let host = Some(&*host).filter(|_| self.sees_facts);
+        let (task, role) = (&self.at.task, frame.role.as_ref());
+        let layers = [
+            Some(&options.extra_vars),
+            Some(&task.keywords.vars).filter(|_| task.action.is_include()),
+            Some(&frame.include_params),
+            Some(&frame.role_params),
+            host.map(|host| &host.facts),
+            host.map(|host| &host.included),
+            Some(&task.keywords.vars),
+            Some(&frame.keywords.vars),
+            role.map(|role| &role.variables.vars),
+            Some(&public.variables.vars),
+            Some(&*play_vars),
+            host.map(|host| &host.injected),
+            Some(&frame.play.host_vars),
+            role.map(|role| &role.variables.defaults),
+            Some(&public.variables.defaults),
+            Some(&options.fallback_vars),
+        ];
+        read(&mut layers.into_iter().flatten().filter(|layer| !layer.is_empty()))
+    }
+
+    /// A variable that a file or a task has set.
+    fn assigned(&self, name: &str) -> Option<Value> {
+        self.layers(|layers| {
+            let mut values = layers.filter_map(|layer| layer.get(name));
+            if !self.run.engine.settings.merge_hashes {
+                return values.next().cloned();
+            }
+            values.rev().cloned().reduce(|mut lower, upper| match (&mut lower, &upper) {
+                (Value::Map(below), Value::Map(above)) => {
+                    merge(below, above);
+                    lower
+                }
+                _ => upper,
+            })
+        })
+    }
+
+    /// Every variable that a file or a task has set.
+    pub(super) fn all_assigned(&self) -> Map {
+        let mut all = Map::new();
+        self.layers(|layers| layers.rev().for_each(|layer| self.run.engine.combine(&mut all, layer)));
+        all
+    }
+}
+
+impl Scope for TaskScope<'_> {
+    fn variable(&self, name: &str) -> Option<Variable> {
+        let own = self.overlay.and_then(|overlay| overlay.get(name)).cloned().map(Variable::Raw);
+        let other = || self.assigned(name).or_else(|| self.host_default(name)).map(Variable::Raw);
+        let variable = own.or_else(|| self.reserved(name)).or_else(other)?;
+        if matches!(&variable, Variable::Raw(value) | Variable::Final(value) if value.origin() == Origin::Spec) {
+            self.run.saw_spec_text.set(true);
+        }
+        Some(variable)
+    }
+
+    fn variable_names(&self) -> Vec<Text> {
+        self.all_variables().keys().map(Value::to_text).collect()
+    }
+
+    fn missing(&self, read: &Read) -> Option<Value> {
+        self.early?.supply(read, self)
+    }
+
+    fn lookup(&self, name: &str, terms: &[Value], options: &Map, templar: &Templar<'_>) -> Result<Vec<Value>> {
+        self.run.options.control.check()?;
+        self.find_lookup(name)?.run(terms, options, &Context { site: &self.site(), templar })
+    }
+
+    fn overriding_plugin(&self, kind: PluginKind, name: &str) -> Option<Arc<dyn Plugin>> {
+        self.own(name, |foreign, search| foreign.own_plugin(kind, name, search))
+    }
+
+    fn plugin(&self, kind: PluginKind, name: &str) -> Result<Option<Arc<dyn Plugin>>> {
+        self.foreign(|foreign, search| foreign.plugin(kind, name, search))
+    }
+
+    fn template_file(&self, name: &str, from: Option<&TemplateFile>) -> Result<Arc<TemplateFile>> {
+        let site = self.site();
+        let beside = |folder: &std::path::Path| Some(folder.join(name)).filter(|path| path.is_file());
+        let rendering = self.run.template_folders.borrow().last().and_then(|folder| beside(folder));
+        let path =
+            rendering.or_else(|| site.find_file("templates", name).ok()).or_else(|| beside(from?.path().parent()?));
+        site.template_file(
+            &path.ok_or_else(|| Error::new(ErrorKind::File, format!("there is no template named '{name}'")))?,
+        )
+    }
+
+    fn warn(&self, message: &str) {
+        self.run.warn(message);
+    }
+}

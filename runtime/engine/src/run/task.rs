@@ -1,0 +1,201 @@
+//! One task from start to end, and what its result does to the run.
+
+use std::time::Instant;
+
+use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Value, map};
+
+use super::attempt::{Item, is_set};
+use super::frame::Placed;
+use super::loops::Execution;
+use super::scope::TaskScope;
+use super::{Flow, Run, Stop};
+use crate::model::{Action, listed};
+use crate::{Event, Failure, Stage, TaskInfo, TaskStatus};
+
+const CENSORED: &str = "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
+
+pub(super) fn status_of(result: &Map, ignore_errors: bool) -> TaskStatus {
+    match ["failed", "skipped", "changed"].map(|key| is_set(result, key)) {
+        [true, ..] if ignore_errors => TaskStatus::Ignored,
+        [true, ..] => TaskStatus::Failed,
+        [_, true, _] => TaskStatus::Skipped,
+        [_, _, true] => TaskStatus::Changed,
+        _ => TaskStatus::Ok,
+    }
+}
+
+/// What may be shown of a result.
+pub(super) fn censored(result: &Map, no_log: bool) -> Map {
+    if no_log {
+        map! { "censored" => CENSORED, "changed" => is_set(result, "changed") }
+    } else {
+        result.clone()
+    }
+}
+
+/// Why a result is a failure, in the words that its module or keywords give.
+fn cause_of(result: &Map) -> String {
+    let text = |key: &str| {
+        result.get(key).filter(|value| value.is_truthy() && value.as_bool().is_none()).map(Value::to_string)
+    };
+    let mut parts: Vec<String> =
+        ["msg", "message", "changed_when_result", "failed_when_result"].into_iter().filter_map(text).collect();
+    if result.get("failed_when_result") == Some(&Value::Bool(true)) {
+        parts.push("failed_when is true".into());
+    }
+    if let Some(code) = text("rc") {
+        parts.push(format!("exit code {code}"));
+        parts.extend(text("stderr"));
+    }
+    parts.extend(text("attempts").map(|attempts| format!("gave up after {attempts} retries")));
+    let items = result.get("results").map_or(&[][..], listed).iter().filter_map(Value::as_map);
+    parts.extend(items.filter(|item| is_set(item, "failed")).take(1).map(cause_of));
+    if parts.is_empty() { "the module reported a failure".into() } else { parts.join(": ") }
+}
+
+fn failed_result(error: &Error) -> Map {
+    map! { "failed" => true, "msg" => Value::from(error.to_string()).marked(Origin::Data) }
+}
+
+impl Run<'_> {
+    pub(super) fn run_task(&self, placed: &Placed) -> Flow {
+        self.options.control.check()?;
+        let scope = TaskScope::new(self, placed);
+        if !scope.is_selected().map_err(|error| error.at(&placed.task.info.location))? {
+            return Ok(());
+        } else if placed.task.action == Action::Meta {
+            return self.run_meta(&scope);
+        }
+        let info = placed.info();
+        let span =
+            tracing::info_span!("task", name = %info.name, action = %info.action, location = %info.location).entered();
+        let title = if self.options.observer.is_some() { scope.title(&info.name) } else { info.name.clone() };
+        self.emit(&Event::TaskStarted { task: &info, title: &title });
+        let started = Instant::now();
+        self.saw_spec_text.set(false);
+
+        let mut fatal = None;
+        let mut fail = |error: Error, can_ignore: bool| {
+            fatal = Some(error.kind())
+                .filter(|kind| *kind == ErrorKind::Limit || (!can_ignore && *kind == ErrorKind::Syntax));
+            let item = scope.item(failed_result(&error));
+            let (ignore_errors, no_log) =
+                (item.ignore_errors && can_ignore && fatal.is_none(), item.no_log && can_ignore);
+            Execution::from(Item { ignore_errors, no_log, ..item })
+        };
+        let mut execution = match scope.execute() {
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Err(Stop::Interrupted),
+            outcome => outcome.unwrap_or_else(|error| fail(error, true)),
+        };
+        let mut included = None;
+        if execution.items.iter().any(|item| item.inclusion.is_some()) {
+            match self.load_includes(placed, &execution.items) {
+                Ok(nodes) => included = Some(nodes),
+                Err(error) => execution = fail(error, false),
+            }
+        }
+
+        let Execution { result, items } = &execution;
+        let status = status_of(result, items.iter().all(|item| item.ignore_errors || !is_set(&item.result, "failed")));
+        let shown = censored(result, items.iter().any(|item| item.no_log));
+        for result in items.iter().filter(|item| !item.no_log).map(|item| &item.result) {
+            result
+                .get("warnings")
+                .map_or(&[][..], listed)
+                .iter()
+                .for_each(|warning| self.warn(&format!("{info}: {warning}")));
+        }
+        let is_message = placed.task.action == Action::Debug;
+        self.emit(&Event::TaskFinished {
+            task: &info,
+            title: &title,
+            status,
+            result: &shown,
+            is_message,
+            duration: started.elapsed(),
+        });
+        drop(span);
+        self.record(placed, &execution, status).map_err(|error| error.at(&info.location))?;
+        if status == TaskStatus::Failed {
+            let message = shown.get_str("censored").map_or_else(|| cause_of(result), str::to_owned);
+            return Err(self.fail(placed, TaskInfo { name: title, ..info }, result, message, fatal));
+        }
+        included.map_or(Ok(()), |nodes| self.run_nodes(&nodes))
+    }
+
+    fn fail(&self, placed: &Placed, task: TaskInfo, result: &Map, message: String, fatal: Option<ErrorKind>) -> Stop {
+        if self.rescuers.get() > 0 && fatal.is_none() {
+            self.count(|recap| recap.rescued += 1);
+            let name = if placed.task.info.name == task.action { "".into() } else { task.name.clone() };
+            let details = map! { "name" => name, "action" => task.action.clone(), "args" => placed.task.args.clone(), "register" => placed.task.register.clone() };
+            let facts = map! { "ansible_failed_task" => Value::Map(details).marked(Origin::Data), "ansible_failed_result" => result.clone() };
+            self.host.borrow_mut().facts.update(&facts);
+        } else {
+            self.count(|recap| recap.failed += 1);
+        }
+        let stage = if fatal == Some(ErrorKind::Syntax) { Stage::Parsing } else { Stage::Task };
+        let failure = Box::new(Failure { stage, task: Some(task), message });
+        if fatal.is_some() { Stop::Aborted(failure) } else { Stop::Failed(failure) }
+    }
+
+    /// Applies a task's result: its facts, its notifications, its `register` and its counts.
+    fn record(&self, placed: &Placed, Execution { result, items }: &Execution, status: TaskStatus) -> Result<()> {
+        if matches!(status, TaskStatus::Ok | TaskStatus::Changed) {
+            for item in items {
+                self.apply(placed.task.action, item);
+                item.notify.iter().try_for_each(|topics| self.notify(topics))?;
+            }
+        }
+        if let Some(name) = &placed.task.register {
+            self.host.borrow_mut().facts.insert(name.clone(), result.clone());
+        }
+        if let Some(role) = placed.frame.role.as_ref().filter(|_| status != TaskStatus::Skipped) {
+            role.has_run_a_task.set(true);
+        }
+        self.count(|recap| match status {
+            TaskStatus::Failed => {}
+            TaskStatus::Skipped => recap.skipped += 1,
+            _ => {
+                recap.ok += items.iter().filter(|item| item.inclusion.is_some()).count().max(1) as u32;
+                recap.changed += u32::from(is_set(result, "changed"));
+                recap.ignored += u32::from(status == TaskStatus::Ignored);
+            }
+        });
+        Ok(())
+    }
+
+    fn apply(&self, action: Action, Item { result, cacheable, .. }: &Item) {
+        let mut host = self.host.borrow_mut();
+        match (action, result.get("ansible_facts").and_then(Value::as_map)) {
+            (Action::SetFact, Some(facts)) => {
+                self.engine.combine(&mut host.facts, facts);
+                if *cacheable {
+                    host.gather(facts);
+                }
+            }
+            (Action::IncludeVars, Some(variables)) => {
+                let mut files = result.get("ansible_included_var_files").map_or(&[][..], listed).iter();
+                let has_spec_text = files
+                    .any(|file| self.files_with_spec_text.borrow().iter().any(|path| path.to_str() == file.as_str()));
+                self.engine.combine(
+                    &mut host.included,
+                    &variables.marked(if has_spec_text { Origin::Spec } else { Origin::Role }),
+                );
+            }
+            (Action::Module, Some(facts)) => host.gather(facts),
+            _ => {}
+        }
+        if action != Action::Module {
+            return;
+        }
+        if let Some(added) = result.get("add_host") {
+            host.was_added = true;
+            host.groups.extend(added.get("groups").map_or(&[][..], listed).iter().map(Value::to_text));
+            added.get("host_vars").and_then(Value::as_map).inspect(|variables| host.injected.update(variables));
+        }
+        host.groups.extend(result.get("add_group").map(Value::to_text));
+        if let Some(stats) = result.get("ansible_stats") {
+            crate::actions::gather_stats(&mut self.stats.borrow_mut(), stats);
+        }
+    }
+}
