@@ -115,12 +115,13 @@ impl TaskScope<'_> {
                 // Facts are gathered before the variables that a play's `environment` uses exist.
                 Err(error)
                     if error.read().is_some() && matches!(self.at.task.short_action(), "setup" | "gather_facts") => {}
-                value => listed(&value?).iter().try_for_each(|part| match part {
-                    Value::Map(variables) => Ok(all.update(variables)),
-                    other => {
-                        Err(Error::evaluation(format!("environment must be a mapping, not {}", other.type_name())))
+                value => {
+                    for part in listed(&value?) {
+                        let refuse =
+                            || Error::evaluation(format!("environment must be a mapping, not {}", part.type_name()));
+                        all.update(part.as_map().ok_or_else(refuse)?);
                     }
-                })?,
+                }
             }
         }
         Ok(self.omitting(all).iter().map(|(name, value)| (name.to_string(), value.to_string())).collect())

@@ -59,7 +59,7 @@ impl EarlyReads {
         let task = &scope.at.task;
         let is_present = || {
             let mut scope = *scope;
-scope.early = None;
+            scope.early = None;
             scope.evaluate(task.args.get("state")).is_ok_and(|state| state != Some("absent".into()))
         };
         // The state of a task with a loop may differ by item.
