@@ -1,6 +1,9 @@
 //! What one task has of the cluster: reads and writes under the run's rules if there is a run, and plain ones if not.
 
 mod connection;
+mod ensure;
+mod update;
+mod wait;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,6 +13,9 @@ use rolecall_template::{Map, Value};
 
 use connection::Route;
 pub use connection::connection_params;
+pub(crate) use ensure::Strategy;
+pub(crate) use update::{Base, Change, Failure, RETRIEVING};
+pub(crate) use wait::{Wait, wait_params};
 
 use crate::api::found;
 use crate::{Cluster, Error, Kind, ROLE_FIELD_MANAGER, Request, Result, Session, Target, Write};

@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use http::StatusCode;
 
+/// Words by which the server's complaints about a strategic merge or an apply are known.
+const PATCH_FAULTS: [&str; 3] = ["merge key", "patch", "list element"];
+
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -90,10 +93,21 @@ impl Error {
         self.status() == Some(StatusCode::FORBIDDEN)
     }
 
+    /// Whether the server could not use the body of a write. It reports some faults in a patch as its own.
+    pub(crate) fn is_about_content(&self) -> bool {
+        self.refusal().is_some_and(|refusal| match refusal.status {
+            StatusCode::BAD_REQUEST | StatusCode::UNSUPPORTED_MEDIA_TYPE | StatusCode::UNPROCESSABLE_ENTITY => true,
+            StatusCode::INTERNAL_SERVER_ERROR => {
+                refusal.reason.is_empty() && PATCH_FAULTS.iter().any(|words| refusal.message.contains(words))
+            }
+            _ => false,
+        })
+    }
+
     /// Whether a write that ended like this may have gone through all the same.
     pub fn is_uncertain(&self) -> bool {
         match self {
-            Self::Refused(refusal) => refusal.status.is_server_error(),
+            Self::Refused(refusal) => refusal.status.is_server_error() && !self.is_about_content(),
             Self::Transport { sent, .. } => *sent,
             Self::Timeout(_) | Self::Unreadable(_) => true,
             Self::Configuration(_) | Self::WritesClosed | Self::Invalid(_) => false,

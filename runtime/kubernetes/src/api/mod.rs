@@ -5,6 +5,8 @@ mod error;
 mod gate;
 pub(crate) mod kind;
 mod request;
+pub(crate) mod schema;
+mod wake;
 mod watch;
 
 use std::sync::Arc;
@@ -45,6 +47,8 @@ struct Shared {
     gate: WriteGate,
     discovery: discovery::Discovery,
     refused_watches: watch::RefusedWatches,
+    schemas: schema::Documents,
+    alarms: wake::Alarms,
 }
 
 /// One API server. Clones share connections, discovery and the write gate.
@@ -79,6 +83,8 @@ impl Cluster {
             gate,
             discovery: Default::default(),
             refused_watches: Default::default(),
+            schemas: Default::default(),
+            alarms: Default::default(),
         }))
     }
 

@@ -1,28 +1,27 @@
 //! The modules and the lookup of kubernetes.core and operator_sdk.util.
 
-use rolecall_engine::{ModuleError, Registry};
-use rolecall_template::Value;
+mod definitions;
+mod k8s;
+mod k8s_info;
+mod k8s_json_patch;
+mod k8s_scale;
+mod k8s_status;
+mod lookup;
+mod requeue_after;
+mod results;
 
-use crate::Error;
+use rolecall_engine::{Registry, module};
+
+pub use results::failure;
 
 /// Adds the Kubernetes modules and the `k8s` lookup.
-pub fn register(_registry: &mut Registry) {}
-
-/// A task's failure whose message is `doing`, such as `Failed to create object`, and then the server's own answer.
-/// Roles read the HTTP status from `error` and `status`, and its name from `reason`.
-pub fn failure(doing: &str, error: &Error) -> ModuleError {
-    let Some(refusal) = error.refusal() else { return ModuleError::new(format!("{doing}: {error}")) };
-    ModuleError::new(format!("{doing}: {}", refusal.body))
-        .with("reason", Value::from(refusal.status.canonical_reason()))
-        .with("error", refusal.status.as_u16())
-        .with("status", refusal.status.as_u16())
-}
-
-impl From<Error> for ModuleError {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Refused(_) => failure("The API server refused a request", &error),
-            other => Self::new(other.to_string()),
-        }
-    }
+pub fn register(registry: &mut Registry) {
+    registry.add_module("kubernetes.core.k8s", module(k8s::spec(), k8s::run));
+    registry.add_module("kubernetes.core.k8s_facts", module(k8s_info::spec(), k8s_info::run));
+    registry.add_module("kubernetes.core.k8s_info", module(k8s_info::spec(), k8s_info::run));
+    registry.add_module("kubernetes.core.k8s_json_patch", module(k8s_json_patch::spec(), k8s_json_patch::run));
+    registry.add_module("kubernetes.core.k8s_scale", module(k8s_scale::spec(), k8s_scale::run));
+    registry.add_module("operator_sdk.util.k8s_status", module(k8s_status::spec(), k8s_status::run));
+    registry.add_module("operator_sdk.util.requeue_after", module(requeue_after::spec(), requeue_after::run));
+    registry.add_lookup("kubernetes.core.k8s", lookup::run);
 }

@@ -30,7 +30,7 @@ impl Session {
         )
     }
 
-    fn is_owner(&self, target: &Target) -> bool {
+    pub(crate) fn is_owner(&self, target: &Target) -> bool {
         target.key() == self.id.key()
     }
 

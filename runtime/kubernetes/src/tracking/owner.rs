@@ -126,9 +126,8 @@ pub(crate) fn keep_owners(existing: &Value, replacement: &mut Map) {
         }
     }
     for key in [OWNER_ANNOTATION, OWNER_TYPE_ANNOTATION] {
-        if let Some(value) = object::annotation(existing, key)
-            .filter(|_| !metadata.get("annotations").is_some_and(|all| all.get(key).is_some()))
-        {
+        let is_given = metadata.get("annotations").and_then(|all| all.get(key)).is_some();
+        if let Some(value) = object::annotation(existing, key).filter(|_| !is_given) {
             metadata.child_mut("annotations").insert(key, value);
         }
     }

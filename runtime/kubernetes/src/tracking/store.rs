@@ -147,7 +147,7 @@ impl Store {
         let is_read = state.readers.get(&target.key()).is_some_and(|readers| readers.contains(owner));
         let is_subscribed = state.owner_kinds.contains(&owner.owner_kind());
         drop(state);
-        if !is_read && !(is_subscribed && owner.owns(&object.header())) {
+        if !(is_read || (is_subscribed && owner.owns(&object.header()))) {
             return None;
         }
         let object = object.unpack(&target.kind);

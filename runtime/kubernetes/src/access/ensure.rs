@@ -1,0 +1,214 @@
+//! Makes an object match a definition, with as few requests as that takes: often none.
+
+use std::sync::atomic::Ordering;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::StatusCode;
+use rolecall_template::{Map, Value};
+
+use super::Access;
+use super::update::{Base, Change, Failure, Updated};
+use crate::object::digest::{self, Exact};
+use crate::object::merge::merge_patch;
+use crate::object::{self, apply};
+use crate::rollout::{self, Marks};
+use crate::tracking::owner::keep_owners;
+use crate::{Error, PatchType, Request, Result, Target};
+
+/// The Deployment controller puts this back at once, so removing it would only start the next run.
+const REVISION_ANNOTATION: &str = "deployment.kubernetes.io/revision";
+
+/// How an existing object is brought in line.
+#[derive(Clone, Debug, Hash)]
+pub(crate) enum Strategy {
+    /// By the first of these patches that the server accepts.
+    Patch(Vec<PatchType>),
+    /// By replacing it.
+    Replace,
+    /// By a three-way merge with the definition last applied.
+    Apply,
+    /// By server-side apply.
+    ServerSide { manager: String, force: bool },
+}
+
+/// One definition on its way to the server.
+struct Job<'a> {
+    access: &'a Access<'a>,
+    target: &'a Target,
+    definition: &'a Map,
+    strategy: &'a Strategy,
+}
+
+impl Access<'_> {
+    /// Brings the object at `target` in line with `definition`. A missing one is made only if `may_create`.
+    pub(crate) fn ensure(
+        &self,
+        target: &Target,
+        definition: &Map,
+        strategy: &Strategy,
+        may_create: bool,
+    ) -> Result<Updated, Failure> {
+        self.note_secrets(target, &definition.clone().into());
+        // A server-side apply also succeeds on an object that exists, so it could not tell that a guess was wrong.
+        let tries_create = may_create && !matches!(strategy, Strategy::ServerSide { .. });
+        let change = if tries_create { Change::Upsert } else { Change::Edit };
+        let mut updated = self.with_numbers(target, definition, |definition| {
+            let job = Job { access: self, target, definition, strategy };
+            self.update(target, change, |base| match base.existing {
+                Some(existing) => job.change(existing, base).map(Some),
+                None if may_create => job.create(base).map(Some),
+                None => Ok(None),
+            })
+        })?;
+        updated.after = updated.after.map(|after| self.settle(target, after)).transpose()?;
+        Ok(updated)
+    }
+}
+
+impl Job<'_> {
+    fn failure(&self, creating: bool) -> impl Fn(Error) -> Failure {
+        Failure::of(match self.strategy {
+            Strategy::Apply | Strategy::ServerSide { .. } => "Failed to apply object",
+            _ if creating => "Failed to create object",
+            Strategy::Replace => "Failed to replace object",
+            Strategy::Patch(_) => "Failed to patch object",
+        })
+    }
+
+    fn marks(&self, existing: Option<&Value>) -> Option<Marks> {
+        self.access.session?.rollout_marks(self.target, existing, &self.definition.clone().into())
+    }
+
+    fn marked(&self, existing: Option<&Value>, mut body: Map) -> Map {
+        if let Some(marks) = self.marks(existing) {
+            marks.add_to(&mut body);
+        }
+        body
+    }
+
+    fn annotated(&self) -> Result<Map> {
+        apply::annotated(self.definition).map_err(|error| Error::Invalid(error.to_string()))
+    }
+
+    fn create(&self, base: Base<'_>) -> Result<Value, Failure> {
+        let send = || {
+            let body = match self.strategy {
+                Strategy::ServerSide { manager, force } => return self.apply_on_server(base, manager, *force),
+                Strategy::Apply => self.annotated()?,
+                Strategy::Patch(_) | Strategy::Replace => self.definition.clone(),
+            };
+            let created = self.access.create(self.target, &self.marked(None, body.clone()))?;
+            // A second write is no repeat if it would remove the owner that the create added, or merge twin items.
+            let names_owners = body.get("metadata").is_some_and(|metadata| metadata.get("ownerReferences").is_some());
+            if !names_owners && (!matches!(self.strategy, Strategy::Apply) || apply::is_stable(&body)) {
+                self.access.remember_outcome(|| self.outcome(&created));
+            }
+            Ok(created)
+        };
+        send().map_err(self.failure(true))
+    }
+
+    fn change(&self, existing: &Value, base: Base<'_>) -> Result<Value, Failure> {
+        if self.access.knows_outcome(|| self.outcome(existing)) {
+            return Ok(self.access.unchanged(self.target, existing));
+        }
+        let sent = match self.strategy {
+            Strategy::Patch(types) => self.patch(existing, base, self.definition.clone(), types),
+            Strategy::Apply => self
+                .annotated()
+                .and_then(|wanted| self.patch(existing, base, apply::patch(existing, &wanted), &[PatchType::Merge])),
+            Strategy::Replace => self.replace(existing, base),
+            Strategy::ServerSide { manager, force } => self.apply_on_server(base, manager, *force),
+        };
+        let after = sent.map_err(self.failure(false))?;
+        self.access.remember_outcome(|| self.outcome(&after));
+        Ok(after)
+    }
+
+    fn patch(&self, existing: &Value, base: Base<'_>, mut patch: Map, types: &[PatchType]) -> Result<Value> {
+        rollout::keep_in_patch(existing, &mut patch);
+        // Without a run there is no cache to spare, and a server's refusal is worth seeing.
+        let is_contained = |live: &Map| merge_patch(live, &self.as_stored(&patch)) == *live;
+        if self.access.cache().is_some() && existing.as_map().is_some_and(is_contained) {
+            return Ok(self.access.unchanged(self.target, existing));
+        }
+        let body = base.guard(self.marked(Some(existing), patch));
+        let refuses_strategic = &self.target.kind.refuses_strategic_merge;
+        let mut outcome = Err(Error::Invalid("no merge_type is given".into()));
+        for (position, &kind) in types.iter().enumerate() {
+            if kind == PatchType::Strategic && position + 1 < types.len() && refuses_strategic.load(Ordering::Relaxed) {
+                continue;
+            }
+            outcome = self.send(Request::patch(self.target.path(), kind, &body)?, Some(existing));
+            let Err(error) = &outcome else { break };
+            if kind == PatchType::Strategic && error.status() == Some(StatusCode::UNSUPPORTED_MEDIA_TYPE) {
+                refuses_strategic.store(true, Ordering::Relaxed);
+            }
+            // Another type of patch merges lists differently, so a passing fault must not lead to it.
+            if !error.is_about_content() {
+                break;
+            }
+        }
+        outcome
+    }
+
+    fn replace(&self, existing: &Value, base: Base<'_>) -> Result<Value> {
+        let mut body = self.definition.clone();
+        keep_owners(existing, &mut body);
+        rollout::keep_in_replacement(existing, &mut body);
+        if let Some(revision) = object::annotation(existing, REVISION_ANNOTATION) {
+            body.child_mut("metadata").child_mut("annotations").insert(REVISION_ANNOTATION, revision);
+        }
+        let body = base.guard(self.marked(Some(existing), body));
+        self.send(Request::put(self.target.path(), &body)?, Some(existing))
+    }
+
+    /// It carries no marks: they would become the role's fields, and conflict with the next rollout.
+    fn apply_on_server(&self, base: Base<'_>, manager: &str, force: bool) -> Result<Value> {
+        let request = Request::patch(self.target.path(), PatchType::Apply, &base.guard(self.definition.clone()))?;
+        let request = request.query("fieldManager", manager).query("force", if force { "true" } else { "" });
+        let applied = self.send(request, base.existing)?;
+        self.access.remember_outcome(|| self.outcome(&applied));
+        Ok(applied)
+    }
+
+    fn send(&self, request: Request, before: Option<&Value>) -> Result<Value> {
+        self.access.write(self.target, None, request.once(), before)
+    }
+
+    /// `patch` as the server would store it: a Secret's `stringData` goes into `data`.
+    fn as_stored(&self, patch: &Map) -> Map {
+        let mut stored = patch.clone();
+        let plain = patch.get("stringData").and_then(Value::as_map).filter(|_| self.target.kind.is("", "Secret"));
+        let encoded = plain.and_then(|plain| {
+            plain.iter().map(|(key, value)| Some((key, STANDARD.encode(value.as_str()?)))).collect::<Option<Map>>()
+        });
+        if let Some(encoded) = encoded {
+            stored.remove("stringData");
+            stored.child_mut("data").update(&encoded);
+        }
+        stored
+    }
+
+    /// The digest of this request together with all of `object` that bears on what the request would do.
+    fn outcome(&self, object: &Value) -> u64 {
+        let object = rollout::without_marks(object);
+        let definition = Value::Map(self.definition.clone());
+        // Labels and annotations that a patch does not name, such as other controllers add, make no difference to it.
+        let tags = ["labels", "annotations"].map(|field| {
+            let given = definition.at(&["metadata", field]);
+            let touches_all = matches!(self.strategy, Strategy::Replace) || given.is_some_and(Value::is_none);
+            digest::of_entries(object.at(&["metadata", field]), |key| {
+                let is_named = key == apply::LAST_APPLIED || given.is_some_and(|given| given.get(key).is_some());
+                is_named || (touches_all && key != REVISION_ANNOTATION)
+            })
+        });
+        let metadata = digest::of_entries(object.get("metadata"), |key| {
+            !matches!(key, "labels" | "annotations" | "resourceVersion" | "generation" | "managedFields")
+        });
+        let writes_status = self.definition.contains("status") && !self.target.kind.has_subresource("status");
+        let status = object.get("status").filter(|_| writes_status).map(Exact);
+        digest::of((self.strategy, Exact(&definition), digest::body(&object), metadata, tags, status))
+    }
+}

@@ -1,0 +1,197 @@
+//! Read, decide, write: the loop around every change to an object.
+//!
+//! A write names the version that it is based on. So what comes back differs by that write alone, whatever other
+//! controllers do, and a base from the cache can do no harm. On a conflict the object is read again.
+
+use rolecall_engine::ModuleError;
+use rolecall_template::{Map, Value};
+
+use super::Access;
+use crate::api::retry_delay;
+use crate::api::schema::has_numeric_text;
+use crate::object::{self, diff};
+use crate::{Error, Target, failure};
+
+/// After this many conflicts the write names no version, so that a busy object cannot starve it.
+const GUARDED_ATTEMPTS: u32 = 5;
+const MOST_ATTEMPTS: u32 = 8;
+
+pub(crate) const RETRIEVING: &str = "Failed to retrieve requested object";
+
+/// A failed step.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub(crate) doing: &'static str,
+    pub(crate) error: Error,
+}
+
+impl Failure {
+    pub(crate) fn of(doing: &'static str) -> impl Fn(Error) -> Self {
+        move |error| Self { doing, error }
+    }
+}
+
+impl From<Failure> for ModuleError {
+    fn from(Failure { doing, error }: Failure) -> Self {
+        failure(doing, &error)
+    }
+}
+
+/// What a module's change needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Change {
+    /// It creates the object if that is missing, and is harmless to repeat.
+    Upsert,
+    /// It is harmless to repeat.
+    Edit,
+    /// It depends on the status, and is harmless to repeat.
+    Status,
+    /// Made twice, it could do more than once.
+    Once,
+}
+
+/// What one attempt starts from.
+#[derive(Clone, Copy)]
+pub(crate) struct Base<'a> {
+    pub(crate) existing: Option<&'a Value>,
+    /// The version that the write should name.
+    pub(crate) version: Option<&'a str>,
+}
+
+impl Base<'_> {
+    /// `body` with the version, unless the role has named one itself.
+    pub(crate) fn guard(&self, mut body: Map) -> Map {
+        let named =
+            body.get("metadata").and_then(|metadata| metadata.get("resourceVersion")).is_some_and(Value::is_truthy);
+        if let Some(version) = self.version.filter(|_| !named) {
+            body.child_mut("metadata").insert("resourceVersion", version);
+        }
+        body
+    }
+}
+
+/// An object around a change. Without `after`, there was nothing to change.
+pub(crate) struct Updated {
+    pub(crate) before: Option<Value>,
+    pub(crate) after: Option<Value>,
+}
+
+impl Updated {
+    pub(crate) fn changed(&self) -> bool {
+        match (&self.before, &self.after) {
+            (Some(before), Some(after)) => before != after && diff::significant(before) != diff::significant(after),
+            (_, after) => after.is_some(),
+        }
+    }
+}
+
+impl Access<'_> {
+    /// The object at `target`, from the server.
+    pub(crate) fn fetch_one(&self, target: &Target) -> Result<Option<Value>, Failure> {
+        if target.name.is_none() || !target.kind.verbs.iter().any(|verb| verb == "get") {
+            return Ok(None);
+        }
+        Ok(self.fetch(target).map_err(Failure::of(RETRIEVING))?.pop())
+    }
+
+    /// Calls `attempt` until it succeeds, or fails for a reason that another look at the object does not remove.
+    pub(crate) fn update(
+        &self,
+        target: &Target,
+        change: Change,
+        mut attempt: impl FnMut(Base<'_>) -> Result<Option<Value>, Failure>,
+    ) -> Result<Updated, Failure> {
+        let cache = self.cache().filter(|_| target.name.is_some());
+        let cached = cache.filter(|session| change != Change::Status || session.is_owner(target));
+        let mut existing = cached.and_then(|session| session.cached_base(target));
+        // Creating at once saves a read. If that fails in any way, the read follows and decides.
+        let mut guessed = existing.is_none()
+            && change == Change::Upsert
+            && !self.context.check_mode()
+            && cache.is_some_and(|session| session.seems_absent(target));
+        match &existing {
+            Some(object) => self.note_secrets(target, object),
+            None if guessed => {}
+            None => existing = self.fetch_one(target)?,
+        }
+        // The object as it was before a write whose answer was lost.
+        let mut before_lost_write = None;
+        let mut attempts = 1;
+        loop {
+            let version = existing.as_ref().and_then(object::resource_version);
+            let base = Base { existing: existing.as_ref(), version: version.filter(|_| attempts <= GUARDED_ATTEMPTS) };
+            let failure = match attempt(base) {
+                Ok(after) => return Ok(Updated { before: before_lost_write.unwrap_or(existing), after }),
+                Err(failure) => failure,
+            };
+            let error = &failure.error;
+            let uncertain = error.is_uncertain();
+            let may_be_outdated = error.is_conflict() || error.is_not_found() || (guessed && error.status().is_some());
+            let can_look = target.name.is_some() && !matches!(error, Error::Timeout(_));
+            if attempts == MOST_ATTEMPTS || !can_look || !(uncertain || may_be_outdated) {
+                return Err(failure);
+            }
+            if uncertain {
+                self.cluster.block_on(async { tokio::time::sleep(retry_delay(attempts - 1)).await });
+            }
+            let now = self.fetch_one(target)?;
+            let moved = now.as_ref().and_then(object::resource_version) != version;
+            match (uncertain, moved) {
+                (true, true) if change == Change::Once => return Err(failure),
+                (true, true) => drop(before_lost_write.get_or_insert(existing)),
+                (false, false) => return Err(failure),
+                _ => {}
+            }
+            (existing, guessed, attempts) = (now, false, attempts + 1);
+        }
+    }
+
+    /// Calls `write` with `definition`, with numbers in place of text where the API is known to need that. If the
+    /// server refuses it, its schema is fetched and may give reason for a second call.
+    pub(crate) fn with_numbers<T>(
+        &self,
+        target: &Target,
+        definition: &Map,
+        write: impl Fn(&Map) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let known = self.cluster.known_schema(&target.kind);
+        let first = known.map_or_else(|| definition.clone(), |schema| schema.with_numbers(definition));
+        let failure = match write(&first) {
+            Ok(done) => return Ok(done),
+            Err(failure) => failure,
+        };
+        if !failure.error.is_about_content() || !has_numeric_text(&definition.clone().into()) {
+            return Err(failure);
+        }
+        let schema = self.cluster.block_on(self.cluster.schema(&target.kind)).ok().flatten();
+        match schema.map(|schema| schema.with_numbers(definition)).filter(|second| *second != first) {
+            Some(second) => write(&second),
+            None => Err(failure),
+        }
+    }
+
+    /// Whether this process has seen `outcome`: the digest of a request and of the object that it left.
+    pub(crate) fn knows_outcome(&self, outcome: impl FnOnce() -> u64) -> bool {
+        self.cache().is_some_and(|session| session.knows_outcome(outcome()))
+    }
+
+    pub(crate) fn remember_outcome(&self, outcome: impl FnOnce() -> u64) {
+        if let Some(session) = self.cache().filter(|_| !self.context.check_mode()) {
+            session.remember_outcome(outcome());
+        }
+    }
+
+    /// The result of a skipped write, which for rollouts still counts as a write.
+    pub(crate) fn unchanged(&self, target: &Target, existing: &Value) -> Value {
+        if let Some(session) = self.session.filter(|_| !self.context.check_mode()) {
+            session.note_result(target, Some(existing), existing, false);
+        }
+        existing.clone()
+    }
+
+    /// Sees to the rollout of a workload whose write could not carry it, and gives the object as it then stands.
+    pub(crate) fn settle(&self, target: &Target, object: Value) -> Result<Value, Failure> {
+        let Some(session) = self.session.filter(|_| !self.context.check_mode()) else { return Ok(object) };
+        Ok(session.settle(&self.cluster, target).map_err(Failure::of("Failed to roll the workload"))?.unwrap_or(object))
+    }
+}

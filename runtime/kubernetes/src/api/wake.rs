@@ -1,0 +1,65 @@
+//! Wakes a waiting run when what it waits for changes, with a watch on just that.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use rolecall_engine::Control;
+use rolecall_template::Value;
+use tokio::task::AbortHandle;
+
+use super::{Cluster, Target, WatchEvent};
+use crate::object;
+
+/// Most tasks with `until` are content with their first answer, and by this time have said so, which saves the watch.
+const HEAD_START: Duration = Duration::from_millis(25);
+
+/// The alarms in use, by run and target, so that each attempt of a task finds that of the one before.
+#[derive(Default)]
+pub(super) struct Alarms(Mutex<HashMap<(usize, String), Weak<Alarm>>>);
+
+/// Wakes a run until it is dropped.
+pub(crate) struct Alarm(AbortHandle);
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Cluster {
+    /// Wakes `control` whenever `target` changes, starting from `seen`. There is no alarm where watching is forbidden.
+    pub(crate) fn alarm(&self, target: &Target, seen: &[Value], control: &Arc<Control>) -> Option<Arc<Alarm>> {
+        if !target.kind.is_stored() || self.is_watch_refused(target) {
+            return None;
+        }
+        let key = (Arc::as_ptr(control).addr(), target.identity());
+        let mut alarms = self.0.alarms.0.lock();
+        alarms.retain(|_, alarm| alarm.strong_count() > 0);
+        if let Some(alarm) = alarms.get(&key).and_then(Weak::upgrade) {
+            return Some(alarm);
+        }
+        let seen = seen.iter().filter_map(object::resource_version).map(str::to_owned).collect();
+        let task = self.runtime().spawn(ring(self.clone(), target.clone(), seen, control.clone()));
+        let alarm = Arc::new(Alarm(task.abort_handle()));
+        alarms.insert(key, Arc::downgrade(&alarm));
+        Some(alarm)
+    }
+}
+
+async fn ring(cluster: Cluster, target: Target, seen: BTreeSet<String>, control: Arc<Control>) {
+    tokio::time::sleep(HEAD_START).await;
+    let mut events = cluster.watch(&target);
+    let (mut seen, mut listed) = (Some(seen), BTreeSet::new());
+    while let Some(event) = events.next().await {
+        match event {
+            WatchEvent::Listing => listed.clear(),
+            WatchEvent::Listed(object) => drop(listed.insert(object.header().resource_version.into_owned())),
+            WatchEvent::Synced if seen.take().is_some_and(|seen| seen == listed) => {}
+            WatchEvent::Synced | WatchEvent::Applied(_) | WatchEvent::Deleted(_) => control.wake(),
+            WatchEvent::Unavailable(_) => return,
+        }
+    }
+}

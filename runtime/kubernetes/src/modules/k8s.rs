@@ -1,0 +1,319 @@
+//! `kubernetes.core.k8s`: creates, changes and deletes objects.
+
+use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, ParamType};
+use rolecall_template::{ErrorKind, Map, Value, map};
+use sha2::{Digest, Sha256};
+
+use super::definitions::{self, name_params, source_params};
+use super::results::{add_diff, joined, without_hidden_fields};
+use crate::access::{Failure, RETRIEVING, Strategy, Wait, wait_params};
+use crate::object::selector::Selector;
+use crate::object::{self, canonical_json};
+use crate::{Access, Error, PatchType, Request, Target, connection_params};
+
+/// How many characters of a hash `append_hash` puts in a name, as kubectl does.
+const NAME_HASH_LENGTH: usize = 10;
+
+pub(super) fn spec() -> ArgSpec {
+    let preconditions = ArgSpec::new([Param::str("resourceVersion"), Param::str("uid")]);
+    let delete_options = ArgSpec::new([
+        Param::str("propagationPolicy").choices(&["Foreground", "Background", "Orphan"]),
+        Param::int("gracePeriodSeconds"),
+        Param::dict("preconditions").options(preconditions),
+    ]);
+    let validate =
+        ArgSpec::new([Param::bool("fail_on_error"), Param::str("version"), Param::bool("strict").default(true)]);
+    let server_side =
+        ArgSpec::new([Param::str("field_manager").required(), Param::bool("force_conflicts").default(false)]);
+    let own = [
+        Param::str("state").default("present").choices(&["present", "absent", "patched"]),
+        Param::raw("template"),
+        Param::str("generate_name"),
+        Param::bool("force").default(false),
+        Param::bool("apply").default(false),
+        Param::dict("server_side_apply").options(server_side),
+        Param::list("merge_type").elements(ParamType::Str).choices(&["json", "merge", "strategic-merge"]),
+        Param::bool("append_hash").default(false),
+        Param::dict("validate").options(validate),
+        Param::list("label_selectors").elements(ParamType::Str),
+        Param::dict("delete_options").options(delete_options),
+        Param::bool("delete_all").aliases(&["all"]).default(false),
+        Param::bool("continue_on_error").default(false),
+        Param::list("hidden_fields").elements(ParamType::Str),
+    ];
+    ArgSpec::new(
+        own.into_iter().chain(name_params(&[])).chain(source_params()).chain(wait_params()).chain(connection_params()),
+    )
+    .mutually_exclusive(&["resource_definition", "src", "template"])
+    .mutually_exclusive(&["merge_type", "apply"])
+    .mutually_exclusive(&["name", "generate_name"])
+    .check_mode()
+}
+
+pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
+    let definitions = definitions::load(args, context).map_err(|error| match error.kind() {
+        ErrorKind::Syntax if args.get("template").is_none() => {
+            ModuleError::new(format!("Failed to load resource definition: {error}"))
+        }
+        _ => error.into(),
+    })?;
+    let wait = Wait::from_args(args)?.filter(|_| !context.check_mode());
+    let task = Task { access: Access::new(args, context)?, args, context, wait };
+    let mut results = Vec::new();
+    for definition in task.everything_to_delete()?.unwrap_or(definitions) {
+        let warnings = task.validate(&definition)?;
+        let mut result = match task.perform(definition) {
+            Err(ModuleError::Failed(error)) if args.flag("continue_on_error") => unchanged().with("error", error),
+            outcome => outcome?,
+        };
+        if !warnings.is_empty() {
+            result.insert("warnings", Value::from_iter(warnings));
+        }
+        results.push(result);
+    }
+    if let [only] = results.as_slice() {
+        return Ok(only.clone());
+    }
+    let changed = results.iter().any(|result| result.get("changed").is_some_and(Value::is_truthy));
+    Ok(map! { "changed" => changed, "result" => map! { "results" => Value::from_iter(results) } })
+}
+
+fn unchanged() -> Map {
+    map! { "changed" => false, "result" => Map::new() }
+}
+
+struct Task<'a> {
+    access: Access<'a>,
+    args: &'a Args,
+    context: &'a Context<'a>,
+    wait: Option<Wait>,
+}
+
+impl Task<'_> {
+    fn state_is(&self, state: &str) -> bool {
+        self.args.str("state") == Some(state)
+    }
+
+    /// The objects that `delete_all` stands for, if it applies.
+    fn everything_to_delete(&self) -> Result<Option<Vec<Map>>, ModuleError> {
+        let names_objects =
+            ["name", "resource_definition", "src", "template"].iter().any(|name| self.args.get(name).is_some());
+        if !self.args.flag("delete_all") || !self.state_is("absent") || names_objects {
+            return Ok(None);
+        }
+        let kind = self
+            .args
+            .str("kind")
+            .ok_or_else(|| ModuleError::new("'kind' option is required to specify the resource type."))?;
+        let kind = self.access.kind(self.args.str("api_version").unwrap_or_default(), kind)?;
+        // A forgotten namespace must not delete a kind from the whole cluster.
+        let target =
+            Target::new(&kind, self.args.str("namespace"), None).selecting(joined(self.args, "label_selectors"), "");
+        if kind.namespaced && target.namespace.is_none() {
+            self.context.warn(&format!("delete_all deletes no {} without a namespace", kind.kind));
+            return Ok(Some(Vec::new()));
+        }
+        let objects = self.access.fetch(&target).map_err(Failure::of(RETRIEVING))?;
+        Ok(Some(objects.iter().filter_map(Value::as_map).cloned().collect()))
+    }
+
+    fn target(&self, definition: &Map) -> Result<Target, ModuleError> {
+        let text = |key| definition.get(key).unwrap_or(&Value::None).to_string();
+        let kind = self.access.kind(&text("apiVersion"), &text("kind"))?;
+        // A name such as 2024 is a number to YAML.
+        let metadata = |key| definition.get("metadata")?.get(key).filter(|value| !value.is_none()).map(Value::to_text);
+        Ok(Target::new(&kind, metadata("namespace").as_deref(), metadata("name").as_deref()))
+    }
+
+    /// The warnings of `validate`.
+    fn validate(&self, definition: &Map) -> Result<Vec<String>, ModuleError> {
+        let Some(options) = self.args.nested("validate") else { return Ok(Vec::new()) };
+        let target = self.target(definition)?;
+        let about = |text: &str| format!("{} {}: {text}", target.kind.kind, target.name.as_deref().unwrap_or_default());
+        let cluster = self.access.cluster();
+        let Some(schema) = cluster.block_on(cluster.schema(&target.kind))? else {
+            return Ok(vec![about("the API server publishes no schema to validate it against")]);
+        };
+        let faults: Vec<String> =
+            schema.faults(definition, options.flag("strict")).iter().map(|fault| about(fault)).collect();
+        if options.flag("fail_on_error") && !faults.is_empty() {
+            return Err(ModuleError::new(faults.join("\n")));
+        }
+        Ok(faults)
+    }
+
+    fn perform(&self, mut definition: Map) -> ModuleResult {
+        let mut target = self.target(&definition)?;
+        target.kind.label(&mut definition);
+        if self.args.flag("append_hash") && (target.kind.is("", "ConfigMap") || target.kind.is("", "Secret")) {
+            append_hash(&mut definition).map_err(|error| ModuleError::new(error.to_string()))?;
+            target = self.target(&definition)?;
+        }
+        let labels = joined(self.args, "label_selectors");
+        if self.state_is("absent") {
+            return self.delete(&target.selecting(labels, ""));
+        }
+        let has_labels = definition
+            .get("metadata")
+            .and_then(|metadata| metadata.get("labels"))
+            .is_some_and(|labels| !labels.is_none());
+        if labels.is_empty() || (has_labels && Selector::new(&labels, "").matches(&definition.clone().into())) {
+            return self.ensure(&target, &definition);
+        }
+        let (name, namespace) = (Value::from(target.name), Value::from(target.namespace));
+        let kind = &target.kind.kind;
+        Ok(unchanged().with(
+            "msg",
+            format!("resource 'kind={kind},name={name},namespace={namespace}' filtered by label_selectors."),
+        ))
+    }
+
+    fn strategy(&self) -> Strategy {
+        if self.args.flag("apply") {
+            return self.args.nested("server_side_apply").map_or(Strategy::Apply, |options| Strategy::ServerSide {
+                manager: options.str("field_manager").unwrap_or_default().to_owned(),
+                force: options.flag("force_conflicts"),
+            });
+        }
+        if self.args.flag("force") {
+            return Strategy::Replace;
+        }
+        let types = self.args.strings("merge_type").map(|name| match name {
+            "json" => PatchType::Json,
+            "merge" => PatchType::Merge,
+            _ => PatchType::Strategic,
+        });
+        let types: Vec<_> = types.collect();
+        Strategy::Patch(if types.is_empty() { vec![PatchType::Strategic, PatchType::Merge] } else { types })
+    }
+
+    fn ensure(&self, target: &Target, definition: &Map) -> ModuleResult {
+        let (strategy, applies) = (self.strategy(), self.args.flag("apply"));
+        let (kind, name) = (&target.kind.kind, Value::from(target.name.clone()));
+        if applies && name.is_none() {
+            let api_version = &target.kind.api_version;
+            return Err(ModuleError::new(format!(
+                "Failed to apply object: name is required to apply {api_version}.{kind}"
+            )));
+        }
+        let updated = match self.access.ensure(target, definition, &strategy, applies || !self.state_is("patched")) {
+            Err(failure) if failure.doing == RETRIEVING && failure.error.is_forbidden() && kind == "Project" => {
+                return self.request_project(definition);
+            }
+            Err(failure)
+                if !applies && failure.error.refusal().is_some_and(|refusal| refusal.reason == "AlreadyExists") =>
+            {
+                self.context.warn(&format!("{name} cannot be read, yet creating it says that it exists"));
+                return Ok(map! { "changed" => true, "method" => "create", "result" => Map::new() });
+            }
+            outcome => outcome?,
+        };
+        let Some(mut object) = updated.after.clone() else {
+            let warning =
+                format!("resource 'kind={kind},name={name}' was not found, and state 'patched' does not create it");
+            return Ok(unchanged().with("warnings", Value::from_iter([warning])));
+        };
+        let method = match strategy {
+            Strategy::Apply | Strategy::ServerSide { .. } => "apply",
+            _ if updated.before.is_none() => "create",
+            Strategy::Replace => "replace",
+            Strategy::Patch(_) => "update",
+        };
+        let mut result = map! { "changed" => updated.changed(), "result" => Value::None, "method" => method };
+        if method != "create" {
+            add_diff(&mut result, updated.before.as_ref(), &object, self.args, self.context);
+        }
+        let mut in_time = true;
+        if let Some(wait) = &self.wait {
+            let (waited, last) = self.access.wait_for(target, wait, &object)?;
+            result.insert("duration", waited.seconds);
+            (in_time, object) = (waited.succeeded, last);
+        }
+        result.insert("result", without_hidden_fields(object, self.args));
+        if in_time { Ok(result) } else { Err(timed_out(target, result)) }
+    }
+
+    /// On OpenShift, someone who may not read a Project asks for one.
+    fn request_project(&self, definition: &Map) -> ModuleResult {
+        let request = definition.clone().with("kind", "ProjectRequest");
+        let project =
+            self.access.create(&self.target(&request)?, &request).map_err(Failure::of("Failed to create object"))?;
+        Ok(map! { "changed" => true, "result" => project, "method" => "create" })
+    }
+
+    fn delete(&self, target: &Target) -> ModuleResult {
+        let is_selection = target.name.is_none() && !target.labels.is_empty();
+        let existing = match is_selection {
+            true => self.access.fetch(target).map_err(Failure::of(RETRIEVING))?,
+            false => self.access.fetch_one(target)?.into_iter().collect(),
+        };
+        let answers = existing.iter().map(|object| self.delete_one(&Target::of(&target.kind, object), object));
+        let answers = answers.collect::<Result<Vec<_>, _>>().map_err(Failure::of("Failed to delete object"))?;
+        let answer = match answers.as_slice() {
+            [] => Map::new().into(),
+            [only] if !is_selection => without_hidden_fields(only.clone(), self.args),
+            _ => answers.into(),
+        };
+        let mut result = map! { "changed" => !existing.is_empty(), "result" => answer, "method" => "delete" };
+        let Some(wait) = &self.wait else { return Ok(result) };
+        // A controller may make another object of the same name at once.
+        let is_deleted =
+            |object: &Value| is_selection || existing.iter().any(|old| object::uid(old) == object::uid(object));
+        let waited = self.access.wait_until(target, wait, existing.clone(), |now| !now.iter().any(is_deleted))?;
+        result.insert("duration", waited.seconds);
+        if waited.succeeded { Ok(result) } else { Err(timed_out(target, result)) }
+    }
+
+    fn delete_one(&self, target: &Target, object: &Value) -> Result<Value, Error> {
+        if !self.context.check_mode() {
+            self.context.control().commit();
+        }
+        let mut options = map! { "apiVersion" => "v1", "kind" => "DeleteOptions" };
+        options.update(&self.args.map("delete_options").cloned().unwrap_or_default());
+        if self.context.check_mode() {
+            // With a body, the server reads the options from there alone.
+            options.insert("dryRun", Value::from_iter(["All"]));
+        }
+        // Naming the uid makes a repeat harmless: it cannot hit a new object of the same name.
+        let has_preconditions = options.get("preconditions").is_some_and(Value::is_truthy);
+        if !has_preconditions {
+            options.insert("preconditions", map! { "uid" => object::uid(object) });
+        }
+        match self.access.write(target, None, Request::delete(target.path(), &options)?, Some(object)) {
+            Err(error) if error.is_not_found() || (!has_preconditions && is_other_uid(&error)) => Ok(Map::new().into()),
+            outcome => outcome,
+        }
+    }
+}
+
+fn is_other_uid(error: &Error) -> bool {
+    error.is_conflict() && error.refusal().is_some_and(|refusal| refusal.message.contains("UID"))
+}
+
+fn timed_out(target: &Target, result: Map) -> ModuleError {
+    let (kind, name) = (&target.kind.kind, Value::from(target.name.clone()));
+    ModuleError::Failed(result.with("msg", format!("\"{kind}\" \"{name}\": Timed out waiting on resource")))
+}
+
+/// Ends the name of a ConfigMap or Secret in a hash of its content.
+fn append_hash(definition: &mut Map) -> serde_json::Result<()> {
+    let metadata = definition.get("metadata").cloned().unwrap_or_default();
+    let named = |key| Some((key, metadata.str_at(&[key]).filter(|name| !name.is_empty())?));
+    let Some((key, name)) = named("name").or(named("generateName")) else { return Ok(()) };
+    let fields =
+        if definition.get_str("kind") == Some("Secret") { &["data", "kind", "type"][..] } else { &["data", "kind"] };
+    let content: Map =
+        fields.iter().map(|field| (*field, definition.get(field).cloned().unwrap_or("".into()))).collect();
+    let hash = hex::encode(Sha256::digest(canonical_json(&content.with(key, name))?));
+    // Without these characters a hash cannot spell a word.
+    let suffix = hash.chars().take(NAME_HASH_LENGTH).map(|character| match character {
+        '0' => 'g',
+        '1' => 'h',
+        '3' => 'k',
+        'a' => 'm',
+        'e' => 't',
+        other => other,
+    });
+    definition.child_mut("metadata").insert(key, format!("{name}-{}", suffix.collect::<String>()));
+    Ok(())
+}
