@@ -57,6 +57,18 @@ fn files_as_editors_save_them_read_alike() {
 }
 
 #[test]
+fn a_comment_needs_no_space_after_a_quote_or_a_bracket() {
+    assert_eq!(printed("é: 'x'#one\nb: [1]#two\nc: |#three\n  a#b\n"), "{'é': 'x', 'b': [1], 'c': 'a#b\\n'}");
+}
+
+#[test]
+fn folded_text_reads_back_as_it_was() {
+    let value = Value::from_iter(["one\na b\n c\n", "one\ntwo"]);
+    let text = yaml::dump_with(&value, &DumpOptions { style: Some('>'), ..DumpOptions::default() }).unwrap();
+    assert_eq!(yaml::parse(&text, Origin::Role).unwrap(), value);
+}
+
+#[test]
 fn an_error_shows_its_file_line_and_text() {
     let error = load("a: 1\nb: {{ x }}\n").unwrap_err().to_string();
     assert!(error.starts_with("main.yml:2: ") && error.contains("quotes") && error.ends_with("b: {{ x }}"), "{error}");

@@ -36,6 +36,10 @@ impl Query {
     fn then(self, next: Self) -> Self {
         Self::Then(Box::new([self, next]))
     }
+
+    fn ends_in_index(&self) -> bool {
+        matches!(if let Self::Then(pair) = self { &pair[1] } else { self }, Self::Index(_))
+    }
 }
 
 fn power(symbol: &str) -> u8 {
@@ -140,7 +144,7 @@ impl Parser {
             Token::Symbol("(") => self.expression(0).and_then(|inner| self.expect(")").map(|()| inner))?,
             Token::Symbol("{") => self.hash()?,
             Token::Symbol("[") if !self.is_at_index() => self.list()?,
-            Token::Symbol(symbol @ ("[" | "[]" | "[?")) => self.bracket(symbol)?,
+            Token::Symbol(symbol @ ("[" | "[]" | "[?")) => self.bracket(symbol, false)?,
             token => return Err(unexpected(&token)),
         })
     }
@@ -150,7 +154,10 @@ impl Parser {
             Token::Symbol(".") if self.take("*") => left.then(self.project(Query::Values, ".")?),
             Token::Symbol(".") => left.then(self.after_dot(power("."))?),
             Token::Symbol("|") => left.then(self.expression(power("|"))?),
-            Token::Symbol(symbol @ ("[" | "[]" | "[?")) => left.then(self.bracket(symbol)?),
+            Token::Symbol(symbol @ ("[" | "[]" | "[?")) => {
+                let selection = self.bracket(symbol, left.ends_in_index())?;
+                left.then(selection)
+            }
             Token::Symbol(symbol) if power(symbol) < power("[]") => {
                 Query::Binary(symbol, Box::new([left, self.expression(power(symbol))?]))
             }
@@ -164,7 +171,7 @@ impl Parser {
     }
 
     /// What follows an opening bracket that selects from a list.
-    fn bracket(&mut self, opening: &'static str) -> Result<Query> {
+    fn bracket(&mut self, opening: &'static str, after_index: bool) -> Result<Query> {
         if opening == "[]" {
             return self.project(Query::Flatten, opening);
         } else if opening == "[?" {
@@ -180,6 +187,8 @@ impl Parser {
             match (self.next(), bounds) {
                 (Token::Number(number), _) if bounds[colons].is_none() => bounds[colons] = Some(number),
                 (Token::Symbol(":"), _) if colons < 2 => colons += 1,
+                // In the Python library, a slice that follows an index starts no projection.
+                (Token::Symbol("]"), _) if colons > 0 && after_index => return Ok(Query::Slice(bounds)),
                 (Token::Symbol("]"), _) if colons > 0 => return self.project(Query::Slice(bounds), "*"),
                 (Token::Symbol("]"), [Some(index), ..]) => return Ok(Query::Index(index)),
                 (token, _) => return Err(unexpected(&token)),

@@ -269,7 +269,10 @@ impl<'a> Translator<'a> {
             ('w', true) => "0-9A-Za-z_",
             ('w', false) => r"\p{L}\p{N}_",
             _ => {
-                return self.escaped_character(letter).map(ClassItem::Character).ok_or(format!(r"bad escape \{letter}"));
+                return self
+                    .escaped_character(letter)
+                    .map(ClassItem::Character)
+                    .ok_or(format!(r"bad escape \{letter}"));
             }
         };
         Ok(ClassItem::Set(format!("[{}{members}]", if letter.is_ascii_uppercase() { "^" } else { "" })))

@@ -1,5 +1,7 @@
 //! Builds trees from parser events: tags, aliases and merge keys.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 use granit_parser::{Event, Marker, Options, Parser, ScalarStyle, Span, StrInput, Tag};
 
@@ -13,6 +15,9 @@ const MAX_ALIASED_VALUES: usize = 1_000_000;
 
 /// How much text the aliases of one input may stand for.
 const MAX_ALIASED_BYTES: usize = 64 << 20;
+
+/// How many comments may lack a space before them, since each costs another reading.
+const MAX_TIGHT_COMMENTS: usize = 100;
 
 const STANDARD_TAG_PREFIX: &str = "tag:yaml.org,2002:";
 
@@ -49,6 +54,27 @@ pub(super) struct Composer<'a, T: Tree> {
     aliased: Extent,
     /// The deepest level reached inside the node that is being read.
     deepest: usize,
+    /// The offset of the `#` that stopped the parser, if one did.
+    tight_comment: Option<usize>,
+}
+
+/// Runs `compose` on `text`. libyaml takes a comment with no space before it, as in `"x"#note`, and the parser does
+/// not: each such comment gets its space, and the text is read again.
+pub(super) fn read<T: Tree, R>(
+    text: &str,
+    origin: Origin,
+    dialect: Dialect,
+    source: &T::Source,
+    compose: fn(&mut Composer<'_, T>) -> Result<R>,
+) -> Result<R> {
+    let (mut spaced, mut repairs) = (Cow::Borrowed(text), 0..MAX_TIGHT_COMMENTS);
+    loop {
+        let mut composer = Composer::new(&spaced, origin, dialect, source);
+        let result = compose(&mut composer);
+        let Some(offset) = composer.tight_comment.filter(|_| repairs.next().is_some()) else { return result };
+        drop(composer);
+        spaced.to_mut().insert(offset, ' ');
+    }
 }
 
 fn position(marker: &Marker) -> Position {
@@ -69,18 +95,29 @@ fn unknown_tag(tag: &str, node: &str) -> Error {
 }
 
 impl<'a, T: Tree> Composer<'a, T> {
-    pub(super) fn new(text: &'a str, origin: Origin, dialect: Dialect, source: &'a T::Source) -> Self {
+    fn new(text: &'a str, origin: Origin, dialect: Dialect, source: &'a T::Source) -> Self {
         let mut options = Options::default();
         options.block_scalar_eof_without_line_feed = true;
         options.block_scalar_indent_at_least_one = true;
         options.set_emit_comments(false);
         let parser = Parser::new_from_str_with_options(text, options);
         let (total, aliased) = Default::default();
-        Self { text, parser, origin, dialect, source, anchors: HashMap::default(), total, aliased, deepest: 0 }
+        Self {
+            text,
+            parser,
+            origin,
+            dialect,
+            source,
+            anchors: HashMap::default(),
+            total,
+            aliased,
+            deepest: 0,
+            tight_comment: None,
+        }
     }
 
     /// The only document, or `None` as a value if there is none.
-    pub(super) fn single(mut self) -> Result<T> {
+    pub(super) fn single(&mut self) -> Result<T> {
         let Some((tree, _)) = self.document()? else {
             return Ok(T::scalar(Value::None, self.source, Position { line: 1, column: 1 }));
         };
@@ -90,7 +127,7 @@ impl<'a, T: Tree> Composer<'a, T> {
         }
     }
 
-    pub(super) fn all(mut self) -> Result<Vec<T>> {
+    pub(super) fn all(&mut self) -> Result<Vec<T>> {
         std::iter::from_fn(|| self.document().transpose()).map(|document| Ok(document?.0)).collect()
     }
 
@@ -102,6 +139,9 @@ impl<'a, T: Tree> Composer<'a, T> {
         match self.parser.next_event() {
             Some(Ok(event)) => Ok(event),
             Some(Err(error)) => {
+                if matches!(error.kind(), granit_parser::ErrorKind::CommentNotSeparated) {
+                    self.tight_comment = self.text.char_indices().nth(error.marker().index()).map(|(offset, _)| offset);
+                }
                 let cause = match error.kind() {
                     granit_parser::ErrorKind::RecursionLimitExceeded => too_deep(),
                     _ => Error::syntax(format!("invalid YAML: {}", error.info())),

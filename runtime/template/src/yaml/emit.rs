@@ -147,6 +147,13 @@ fn is_scalar(value: &Value) -> bool {
     }
 }
 
+/// The emitter judges whether a later line is indented by its second character, and would change such text.
+fn is_folded_wrongly(text: &str) -> bool {
+    let is_blank = |character: Option<char>| matches!(character, None | Some(' ' | '\t'));
+    let mut later_lines = text.split('\n').skip(1).filter(|line| !line.is_empty());
+    later_lines.any(|line| is_blank(line.chars().next()) != is_blank(line.chars().nth(1)))
+}
+
 fn float_text(number: f64) -> String {
     match format_float(number) {
         text if !number.is_finite() => text.replace("inf", ".inf").replace("nan", ".nan"),
@@ -245,6 +252,7 @@ impl Writer<'_> {
             Some('\'') => ScalarStyle::SingleQuoted,
             Some('"') => ScalarStyle::DoubleQuoted,
             Some('|') => ScalarStyle::Literal,
+            Some('>') if is_folded_wrongly(text) => ScalarStyle::Literal,
             Some('>') => ScalarStyle::Folded,
             _ if self.options.literal_blocks && text.contains('\n') => ScalarStyle::Literal,
             _ => ScalarStyle::Plain,

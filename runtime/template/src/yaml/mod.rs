@@ -8,7 +8,7 @@ pub(crate) mod tree;
 use std::path::Path;
 use std::sync::Arc;
 
-use compose::{Composer, Dialect};
+use compose::{Dialect, read};
 pub use emit::{DumpOptions, dump_with};
 
 use crate::{Location, Origin, Result, Value, json};
@@ -64,18 +64,18 @@ pub fn load_file(text: &str, file: &Arc<Path>) -> Result<Node> {
     let text = without_mark(text);
     match json::load_file(text, file) {
         Ok(node) => Ok(node),
-        Err(_) => Composer::new(text, Origin::Role, Dialect::Ansible, file).single(),
+        Err(_) => read(text, Origin::Role, Dialect::Ansible, file, |composer| composer.single()),
     }
 }
 
 /// PyYAML's `safe_load`. All text gets the origin `origin`.
 pub fn parse(text: &str, origin: Origin) -> Result<Value> {
-    Composer::new(without_mark(text), origin, Dialect::Safe, &()).single()
+    read(without_mark(text), origin, Dialect::Safe, &(), |composer| composer.single())
 }
 
 /// PyYAML's `safe_load_all`. All text gets the origin `origin`.
 pub fn parse_all(text: &str, origin: Origin) -> Result<Vec<Value>> {
-    Composer::new(without_mark(text), origin, Dialect::Safe, &()).all()
+    read(without_mark(text), origin, Dialect::Safe, &(), |composer| composer.all())
 }
 
 /// Block-style YAML with an indent of two and keys in their own order, for people to read.
