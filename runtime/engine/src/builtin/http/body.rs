@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use rolecall_template::objects::Bytes;
 use rolecall_template::{Error, Result, Value, json};
 
 use super::Request;
@@ -32,7 +33,7 @@ pub(crate) fn attach(request: &mut Request, file: Option<Vec<u8>>, args: &Args, 
     request.body = match (format, body) {
         _ if file.is_some() => file,
         ("form-multipart", _) => Some(multipart(request, body, args, context)?),
-        (_, Value::Text(text)) => Some(text.as_bytes().into()),
+        (_, Value::Text(text)) => Some(Bytes::from_text(text).0),
         ("json", _) => Some(json::dump(body)?.into()),
         ("form-urlencoded", _) => Some(form(body)?.into()),
         (_, Value::None) => None,

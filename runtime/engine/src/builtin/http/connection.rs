@@ -149,7 +149,7 @@ fn convert(certificates: &[CertificateDer<'_>]) -> Vec<Certificate<'static>> {
     certificates.iter().map(|der| Certificate::from_der(der).to_owned()).collect()
 }
 
-#[allow(deprecated, reason = "ring has no post-quantum algorithms, but it builds without a C toolchain of its own")]
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that kube builds")]
 fn tls(args: &Args, context: &Context<'_>) -> Result<TlsConfig> {
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let read = |name: &str| args.path(name).map(|path| context.read_bytes(&context.base_dir().join(path))).transpose();

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use rolecall_template::objects::Bytes;
 use rolecall_template::{Conversion, Error, ErrorKind, Map, Result, Value};
 
 use super::{each_text, read_options, text_of};
@@ -14,17 +15,22 @@ pub(super) fn locate(subfolder: &str, name: &str, context: &Context<'_>) -> Resu
     context.find_file(subfolder, name).map_err(|error| error.map_message(|cause| format!("{cause}: file not found")))
 }
 
+/// Bytes that are no text are kept, so that `b64encode` can put a keystore into a Secret.
+fn read(name: &str, context: &Context<'_>) -> Result<String> {
+    Ok(Bytes(context.read_bytes(&locate("files", name, context)?)?).to_text())
+}
+
 pub(super) fn file(terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
     let options = read_options([Param::bool("lstrip"), Param::bool("rstrip").default(true)], options)?;
     each_text(terms, |name| {
-        let text = context.read_text(&locate("files", name, context)?)?;
+        let text = read(name, context)?;
         let text = if options.flag("lstrip") { text.trim_start() } else { &text };
         Ok(if options.flag("rstrip") { text.trim_end() } else { text }.into())
     })
 }
 
 pub(super) fn unvault(terms: &[Value], _: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
-    each_text(terms, |name| Ok(context.read_text(&locate("files", name, context)?)?.into()))
+    each_text(terms, |name| Ok(read(name, context)?.into()))
 }
 
 pub(super) fn template(terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use nix::errno::Errno;
 use rolecall_template::filters::shell_quote;
+use rolecall_template::objects::Bytes;
 use rolecall_template::{Map, Value, map};
 
 use crate::builtin::disk::Content;
@@ -123,7 +124,7 @@ fn run(args: &Args, context: &Context<'_>, uses_shell: bool) -> ModuleResult {
 
     context.control().commit();
     let start = jiff::ZonedDateTime::now();
-    let mut output = match process::run(command.current_dir(folder), input.as_bytes(), context.control()) {
+    let mut output = match process::run(command.current_dir(folder), &Bytes::from_text(&input).0, context.control()) {
         Err(ProcessError::Start(cause)) if let Some(code) = cause.raw_os_error() => {
             let message = python_error(Errno::from_raw(code), &command.get_program().to_string_lossy());
             return Err(refuse(Output::default().to_result().with("cmd", quoted()), code.into(), &message));

@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use rolecall_template::objects::Bytes;
 use rolecall_template::{Conversion, Map, SyntaxOptions, Value, json, map};
 
 use crate::builtin::disk::{Attributes, Content, State, Target, Writer, content_diff, mode, with_file_params};
@@ -89,11 +90,12 @@ fn run_copy(args: &Args, context: &Context<'_>) -> ModuleResult {
         (Some(_), Some(_)) => fail("src and content are mutually exclusive"),
         (None, Some(_)) if dest.shown.ends_with('/') || dest.path.is_dir() => fail(CONTENT_INTO_FOLDER),
         (None, Some(content)) => {
-            let text = match content {
-                Value::Map(_) | Value::List(_) | Value::Tuple(_) => json::dump(content)?,
-                other => other.to_string(),
+            let bytes = match content {
+                Value::Map(_) | Value::List(_) | Value::Tuple(_) => json::dump(content)?.into(),
+                _ if let Some(Bytes(bytes)) = content.downcast() => bytes.clone(),
+                _ => Bytes::from_text(&content.to_text()).0,
             };
-            copier.file(&dest, None, &Content::Bytes(text.into_bytes()))
+            copier.file(&dest, None, &Content::Bytes(bytes))
         }
         (Some(name), None) => {
             let source = if args.flag("remote_src") {

@@ -69,7 +69,7 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         );
     }
 
-    let plan = Plan::new(args, root)?;
+    let (plan, attributes) = (Plan::new(args, root)?, Attributes::new(args, context)?);
     let (mut names, mut targets, mut changed) = (Vec::new(), Vec::new(), false);
     format.read(&archive, &mut |member, content| {
         context.control().check()?;
@@ -88,7 +88,7 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     if changed && !context.check_mode() {
         plan.extract(format, &archive, context)?;
     }
-    let attributes = Attributes::new(args, context)?;
+
     for target in targets.iter().rev().filter(|target| target.path != plan.root) {
         changed |= attributes.apply(target)?;
     }

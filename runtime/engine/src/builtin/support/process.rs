@@ -12,6 +12,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use rolecall_template::objects::Bytes;
 use rolecall_template::{Error, Map, Result, Value, map};
 
 use super::text::split_lines;
@@ -107,7 +108,7 @@ pub(crate) fn run(command: &mut Command, input: &[u8], control: &Control) -> Res
     let waiter = waiter.map_err(ProcessError::Start).inspect_err(|_| kill())?;
     pipes.pump(control).inspect_err(|_| kill())?;
     let status = waiter.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into())).map_err(broken)?;
-    let [stdout, stderr] = pipes.outputs.map(|stream| String::from_utf8_lossy(&stream.bytes).into_owned());
+    let [stdout, stderr] = pipes.outputs.map(|stream| Bytes(stream.bytes).to_text());
     Ok(Output { code: status.code().or(status.signal().map(|signal| -signal)).unwrap_or(-1), stdout, stderr })
 }
 

@@ -1,0 +1,8 @@
+//! The builtin modules where a recorded play cannot reach: servers, archives, limits and cancellation.
+
+mod archives;
+mod http;
+mod play;
+mod processes;
+mod server;
+mod waiting;

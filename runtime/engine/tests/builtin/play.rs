@@ -1,0 +1,74 @@
+//! Runs a list of tasks in a folder of its own. The tasks check their own results with `assert`.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rolecall_engine::{Control, Engine, Entry, Outcome, Registry, RunOptions, Settings};
+use rolecall_template::Value;
+use tempfile::TempDir;
+
+/// Only a broken test waits this long.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Play {
+    folder: TempDir,
+    pub options: RunOptions,
+}
+
+impl Play {
+    pub fn new() -> Self {
+        Self { folder: TempDir::new().unwrap(), options: RunOptions::default() }
+    }
+
+    pub fn with(mut self, variable: &str, value: impl Into<Value>) -> Self {
+        self.options.extra_vars.insert(variable, value);
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// Runs `tasks`, and `meanwhile` beside them.
+    pub fn run_with(&self, tasks: &str, meanwhile: impl FnOnce(&Control)) -> Outcome {
+        // A proxy in the environment of whoever runs the tests must not be asked for loopback.
+        let head = "- hosts: localhost\n  gather_facts: false\n  environment: {no_proxy: '*'}\n  tasks:";
+        self.write("playbook.yml", format!("{head}\n{tasks}"));
+        let engine = Engine::new(Settings::default(), Registry::with_builtins());
+        let run = || engine.run(&Entry::Playbook(self.path("playbook.yml")), &self.options).outcome;
+        std::thread::scope(|scope| {
+            let running = std::thread::Builder::new().stack_size(Engine::STACK_SIZE).spawn_scoped(scope, run).unwrap();
+            meanwhile(&self.options.control);
+            running.join().unwrap()
+        })
+    }
+
+    #[track_caller]
+    pub fn succeeds(&self, tasks: &str) {
+        let outcome = self.run_with(tasks, |_| {});
+        assert!(matches!(outcome, Outcome::Succeeded), "{outcome:?}");
+    }
+
+    #[track_caller]
+    pub fn fails(&self, tasks: &str, words: &str) {
+        let outcome = self.run_with(tasks, |_| {});
+        assert!(matches!(&outcome, Outcome::Failed(failure) if failure.message.contains(words)), "{outcome:?}");
+    }
+}
+
+#[track_caller]
+pub fn eventually(holds: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "it never came to hold");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

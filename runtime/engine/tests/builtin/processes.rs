@@ -1,0 +1,76 @@
+//! The limits on child processes, and what passes through them.
+
+use rolecall_engine::{Interruption, Outcome};
+
+use crate::play::{Play, eventually};
+
+#[test]
+fn endless_output_fails_the_task_at_the_limit() {
+    let play = Play::new();
+    play.fails("    - command: cat /dev/zero", "output limit");
+    play.fails("    - shell: yes >&2", "output limit");
+    play.fails("    - debug: {msg: \"{{ lookup('pipe', 'yes') }}\"}", "output limit");
+}
+
+#[test]
+fn cancelling_a_run_kills_the_command_and_its_children() {
+    let play = Play::new();
+    let outcome = play.run_with("    - shell: exec >&- 2>&-; sleep 3600 & echo $! > child; wait", |control| {
+        eventually(|| play.read("child").ends_with('\n'));
+        control.cancel();
+    });
+    assert!(matches!(outcome, Outcome::Interrupted(Interruption::Cancelled)), "{outcome:?}");
+    // A container may have nobody to reap the orphan, which then stays as a zombie.
+    let status = format!("/proc/{}/stat", play.read("child").trim());
+    eventually(|| std::fs::read_to_string(&status).ok().is_none_or(|fields| fields.contains(") Z")));
+}
+
+#[test]
+fn a_background_process_does_not_hold_up_its_task() {
+    Play::new().succeeds(
+        "
+    - {shell: sleep 3600 & echo $!, register: started}
+    - shell: kill {{ started.stdout }}
+",
+    );
+}
+
+#[test]
+fn input_larger_than_a_pipe_is_fed_or_dropped() {
+    Play::new().with("big", "x".repeat(1 << 20)).succeeds(
+        r#"
+    - {command: {cmd: cat, stdin: "{{ big }}"}, register: echoed}
+    - {command: {cmd: "true", stdin: "{{ big }}"}}
+    - assert: {that: echoed.stdout == big}
+"#,
+    );
+}
+
+#[test]
+fn bytes_that_are_no_text_survive_files_and_commands() {
+    Play::new().succeeds(
+        r#"
+    - copy: {dest: binary, content: "{{ '/wCA' | b64decode }}"}
+    - {slurp: {src: binary}, register: slurped}
+    - {command: cat binary, register: printed}
+    - assert:
+        that:
+          - slurped.content == '/wCA' and printed.stdout | b64encode == '/wCA'
+          - lookup('file', 'binary') | b64encode == '/wCA'
+"#,
+    );
+}
+
+#[test]
+fn a_run_that_has_commanded_does_not_give_way() {
+    let play = Play::new();
+    play.options.control.ask_to_give_way();
+    play.succeeds("    - command: 'true'\n    - wait_for: {timeout: 0}");
+}
+
+#[test]
+fn a_generated_password_is_a_secret() {
+    let play = Play::new();
+    play.succeeds("    - copy: {dest: made, content: \"{{ lookup('password', '/dev/null') }}\"}");
+    assert_eq!(play.options.secrets.mask(&play.read("made")), "********");
+}
