@@ -31,10 +31,8 @@ pub fn start(tls: Option<ServerConfig>) -> String {
 pub fn serve(stream: impl Read + Write) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
     let head: Vec<String> = (&mut stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let Some([method, path, _]) = head.first().and_then(|line| line.split(' ').collect::<Vec<_>>().try_into().ok())
-    else {
-        return Ok(());
-    };
+    let mut words = head.iter().flat_map(|line| line.split(' '));
+    let (Some(method), Some(path)) = (words.next(), words.next()) else { return Ok(()) };
     let headers: BTreeMap<String, &str> = head
         .iter()
         .filter_map(|line| line.split_once(": "))
