@@ -1,0 +1,67 @@
+//! Workers that die, hang, idle or are all busy.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rolecall_engine::{Outcome, RunOptions};
+use rolecall_python::Options;
+
+use crate::Project;
+
+#[track_caller]
+fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = attempt() {
+            return found;
+        }
+        assert!(started.elapsed() < Duration::from_mins(1), "it never happened");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+fn process_in(file: &Path) -> u32 {
+    eventually(|| std::fs::read_to_string(file).ok()?.parse().ok())
+}
+
+fn wait_for_end_of(process: u32) {
+    let is_gone = || std::fs::read_to_string(format!("/proc/{process}/stat")).map_or(true, |s| s.contains(") Z "));
+    eventually(|| is_gone().then_some(()));
+}
+
+#[test]
+fn a_worker_that_dies_fails_that_task_alone() {
+    let project = Project::new();
+    project.fails("- debug: {msg: \"{{ 3 | vanish }}\"}", &["'vanish'", "exited with status 3"]);
+    project.holds(&["'a' | shout == 'A!'"]);
+    project.fails("- debug: {msg: \"{{ lookup('peek', 'vanish') }}\"}", &["'peek'", "exited with status 0"]);
+    project.passes("- probe: {}");
+}
+
+#[test]
+fn a_hanging_module_blocks_no_other_run_and_ends_with_its_own() {
+    let project = Project::new();
+    let options = RunOptions::default();
+    std::thread::scope(|scope| {
+        let hanging = scope.spawn(|| project.run_with("- probe: {then: hang}", options.clone()));
+        let module = process_in(&project.path("hanging"));
+        project.passes("- probe: {}");
+        options.control.cancel();
+        assert!(matches!(hanging.join().unwrap(), Outcome::Interrupted(_)));
+        wait_for_end_of(module);
+    });
+}
+
+#[test]
+fn a_call_ends_at_its_time_limit() {
+    let project = Project::with(Options { time_limit: Some(Duration::from_secs(1)), ..Options::default() });
+    project.fails("- probe: {then: hang}", &["'probe'", "time limit of 1s", "ROLECALL_PYTHON_TIMEOUT"]);
+}
+
+#[test]
+fn python_ends_when_it_has_been_idle_and_starts_again() {
+    let project = Project::with(Options { idle_time: Duration::from_millis(50), ..Options::default() });
+    project.passes("- copy: {content: \"{{ 0 | supervisor }}\", dest: \"{{ playbook_dir }}/pid\"}");
+    wait_for_end_of(process_in(&project.path("pid")));
+    project.holds(&["'a' | shout == 'A!'"]);
+}
