@@ -2,6 +2,8 @@
 
 mod examples;
 mod harness;
+mod pods;
+mod proxy;
 mod tools;
 mod election;
 mod finalizers;

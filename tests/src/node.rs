@@ -47,7 +47,10 @@ impl<'a> Node<'a> {
     pub fn start(project: &'a Project) -> Self {
         let certificate = CertificateDer::from_pem_file(project.cluster.certificate()).expect("a certificate");
         let key = PrivateKeyDer::from_pem_file(project.cluster.certificate_key()).expect("a key");
-        let tls = ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key);
+        #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
+        let tls = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let tls = tls.with_safe_default_protocol_versions().expect("ring has them");
+        let tls = tls.with_no_client_auth().with_single_cert(vec![certificate], key);
         let tls = Arc::new(tls.expect("the key fits the certificate"));
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let address = listener.local_addr().expect("a bound address");
@@ -55,7 +58,9 @@ impl<'a> Node<'a> {
             "addresses": [{"type": "InternalIP", "address": address.ip()}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": address.port()}},
         });
-        project.cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": project.ns}, "status": status}));
+        project
+            .cluster
+            .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": project.ns}, "status": status}));
         let stopped = Arc::new(AtomicBool::new(false));
         let (stop, namespace, home) = (stopped.clone(), project.ns.clone(), project.home().to_owned());
         thread::spawn(move || {
@@ -72,7 +77,8 @@ impl<'a> Node<'a> {
     /// Creates a running pod on this node, with the label `app: NAME`.
     #[track_caller]
     pub fn pod(&self, name: &str, containers: &[&str]) -> Value {
-        let containers: Value = containers.iter().map(|name| json!({"name": name, "image": "example.com/a:1"})).collect();
+        let containers: Value =
+            containers.iter().map(|name| json!({"name": name, "image": "example.com/a:1"})).collect();
         let spec = json!({"nodeName": self.project.ns, "containers": containers});
         let pod = self.project.add("Pod", name, json!({"metadata": {"labels": {"app": name}}, "spec": spec}));
         self.project.cluster.mark_ready(&pod)
@@ -142,7 +148,9 @@ fn exec(stream: Stream, command: &mut Command) -> Outcome {
                 }
             }
         }
-        Err(error) => json!({"status": "Failure", "reason": "InternalError", "message": format!("exec failed: {error}")}),
+        Err(error) => {
+            json!({"status": "Failure", "reason": "InternalError", "message": format!("exec failed: {error}")})
+        }
     };
     socket.send(Message::binary([&[STATUS], status.to_string().as_bytes()].concat()))?;
     socket.close(None)?;

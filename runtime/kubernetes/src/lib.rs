@@ -17,6 +17,7 @@ mod access;
 mod api;
 mod modules;
 pub mod object;
+mod proxy;
 mod rollout;
 mod session;
 mod tracking;
@@ -27,5 +28,6 @@ pub use api::{
 };
 pub use modules::{failure, register};
 pub use object::Packed;
+pub use proxy::{Proxy, ProxyError};
 pub use session::{Change, KindName, Policy, ROLE_FIELD_MANAGER, RolloutPolicy, RunSummary, Session, Write};
 pub use tracking::{OwnerId, Tracker, Trigger, Triggers};

@@ -86,7 +86,7 @@ def encode(value: Any) -> Any:
     if isinstance(value, datetime.date):
         return ["date", value.isoformat()]
     if isinstance(value, datetime.timedelta):
-        return ["timedelta", value.days, value.seconds, value.microseconds]
+        return ["timedelta", value // datetime.timedelta(seconds=1), value.microseconds]
     return ["object", repr(value), str(value), bool(value), pickled(value)]
 
 

@@ -5,7 +5,8 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rolecall_template::objects::{Bytes, Date, DateTime, Set, Vaulted};
+use jiff::{SignedDuration, civil};
+use rolecall_template::objects::{Bytes, Date, DateTime, Set, TimeDelta, Vaulted};
 use rolecall_template::{Object, Origin, Result, Templar, Text, Value};
 use serde_json::{Value as Json, json};
 
@@ -81,6 +82,9 @@ impl<'a> Encoder<'a> {
             json!(["date", date.to_string()])
         } else if let Some(DateTime { civil, offset }) = value.downcast() {
             json!(["datetime", format!("{civil:.6}"), offset])
+        } else if value.downcast::<TimeDelta>().is_some() {
+            let parts = ["days", "seconds", "microseconds"].map(|part| object.attribute(part).unwrap_or_default());
+            self.tagged("timedelta", &parts)?
         } else if let Some(Set(items)) = value.downcast() {
             self.tagged("set", items)?
         } else if let Some(vaulted) = value.downcast::<Vaulted>() {
@@ -133,6 +137,14 @@ fn read_tagged(tag: &str, parts: &[Json]) -> Option<Value> {
         "datetime" => {
             let offset = parts.get(1)?.as_i64().and_then(|seconds| seconds.try_into().ok());
             Value::object(DateTime { civil: text(0)?.parse().ok()?, offset })
+        }
+        "timedelta" => {
+            // A time span is made as templates make one: by subtracting two times.
+            let number = |index: usize| parts.get(index)?.as_i64();
+            let span = SignedDuration::from_secs(number(0)?).checked_add(SignedDuration::from_micros(number(1)?))?;
+            let start = DateTime { civil: civil::DateTime::ZERO, offset: None };
+            let end = DateTime { civil: start.civil.checked_add(span).ok()?, offset: None };
+            end.operate("-", &Value::object(start), true)?.ok()?
         }
         "object" => Value::object(Opaque {
             repr: text(0)?.into(),

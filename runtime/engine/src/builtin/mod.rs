@@ -8,6 +8,8 @@ mod lookups;
 mod modules;
 mod support;
 
+pub use support::text::{split_lines, split_words};
+
 use crate::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {

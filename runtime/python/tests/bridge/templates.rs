@@ -78,7 +78,10 @@ fn a_lookup_sees_variables_and_can_template() {
               - lookup('peek', 'template', name='absent', errors='ignore') is none
         "#,
     );
-    project.fails("- {vars: {broken: '{{ nowhere }}'}, debug: {msg: \"{{ lookup('peek', 'template', name='broken') }}\"}}", &["nowhere"]);
+    project.fails(
+        "- {vars: {broken: '{{ nowhere }}'}, debug: {msg: \"{{ lookup('peek', 'template', name='broken') }}\"}}",
+        &["nowhere"],
+    );
     project.holds(&["lookup('peek', 'warn') == 'warned'"]);
     assert!(project.warnings.0.lock().contains(&"look out".to_owned()));
 }

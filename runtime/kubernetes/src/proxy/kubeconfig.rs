@@ -1,0 +1,100 @@
+//! The kubeconfig of a run's child processes, and the user name in it that says whose run it is.
+//!
+//! The name is upstream's: the owner reference and a `Namespace`, as JSON in base64. It also stands in the server's
+//! URL, because Go clients send no other credentials over plain HTTP.
+
+use std::fs::{File, Permissions};
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use http::{HeaderMap, StatusCode};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use parking_lot::Mutex;
+use rolecall_engine::ChildEnvironment;
+use rolecall_template::{Error, ErrorKind, Value, map};
+use serde_json::json;
+
+use super::Proxy;
+use super::relay::Rejection;
+use crate::{Session, object};
+
+/// Helm warns about a kubeconfig that others may read.
+const MODE: u32 = 0o600;
+
+/// One run's kubeconfig, which exists from the run's first process to its end.
+pub(super) struct RunEnvironment {
+    proxy: Proxy,
+    session: Arc<Session>,
+    file: Mutex<Option<File>>,
+}
+
+impl RunEnvironment {
+    pub(super) fn new(proxy: Proxy, session: Arc<Session>) -> Self {
+        Self { proxy, session, file: Mutex::new(None) }
+    }
+
+    /// A file in memory, so that no folder need be writable and a crash leaves nothing behind.
+    fn create(&self) -> std::io::Result<File> {
+        let owner = self.session.owner();
+        let namespace = object::namespace(&owner).unwrap_or_default();
+        let reference = json!({
+            "apiVersion": owner.get("apiVersion"), "kind": owner.get("kind"), "name": object::name(&owner),
+            "uid": object::uid(&owner), "Namespace": namespace,
+        });
+        let user = URL_SAFE.encode(reference.to_string());
+        let context = format!("{namespace}/proxy-server");
+        let server = format!("http://{user}@localhost:{}", self.proxy.0.port);
+        let kubeconfig = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": context,
+            "clusters": [{"name": "proxy-server", "cluster": {"server": server, "insecure-skip-tls-verify": true}}],
+            "contexts": [{"name": context, "context": {"cluster": "proxy-server", "user": "admin/proxy-server"}}],
+            "users": [{"name": "admin/proxy-server", "user": {"username": user, "password": "unused"}}],
+        });
+        let mut file = File::from(memfd_create("kubeconfig", MFdFlags::MFD_CLOEXEC)?);
+        file.set_permissions(Permissions::from_mode(MODE))?;
+        file.write_all(format!("{kubeconfig:#}\n").as_bytes())?;
+        let uid = object::uid(&owner).unwrap_or_default().to_owned();
+        self.proxy.0.sessions.lock().insert(uid, Arc::downgrade(&self.session));
+        Ok(file)
+    }
+}
+
+impl ChildEnvironment for RunEnvironment {
+    fn variables(&self) -> rolecall_template::Result<Vec<(String, String)>> {
+        let failed = |cause| Error::new(ErrorKind::File, format!("cannot make a kubeconfig for the process: {cause}"));
+        let mut slot = self.file.lock();
+        let file = slot.take().map_or_else(|| self.create(), Ok).map_err(failed)?;
+        let path = format!("/proc/{}/fd/{}", std::process::id(), slot.insert(file).as_raw_fd());
+        Ok(["KUBECONFIG", "K8S_AUTH_KUBECONFIG"].map(|name| (name.to_owned(), path.clone())).into())
+    }
+}
+
+impl Drop for RunEnvironment {
+    fn drop(&mut self) {
+        if self.file.get_mut().is_some() {
+            self.proxy.0.sessions.lock().retain(|_, session| session.as_ptr() != Arc::as_ptr(&self.session));
+        }
+    }
+}
+
+/// The object that a request acts for, with the fields that identify it. A sidecar names none.
+pub(super) fn owner_in(headers: &HeaderMap) -> Result<Option<Value>, Rejection> {
+    let authorization = headers.get(http::header::AUTHORIZATION).and_then(|header| header.to_str().ok());
+    let Some(credentials) = authorization.and_then(|header| header.strip_prefix("Basic ")) else { return Ok(None) };
+    let unreadable = || Rejection::new(StatusCode::BAD_REQUEST, "the user name is not an owner reference in base64");
+    decode_owner(credentials).map(Some).ok_or_else(unreadable)
+}
+
+fn decode_owner(credentials: &str) -> Option<Value> {
+    let credentials = STANDARD.decode(credentials).ok()?;
+    let user = credentials.split(|byte| *byte == b':').next()?;
+    let reference: Value =
+        serde_json::from_slice(&URL_SAFE.decode(user).or_else(|_| STANDARD.decode(user)).ok()?).ok()?;
+    let text = |key| reference.str_at(&[key]);
+    let metadata = map! { "name" => text("name")?, "uid" => text("uid")?, "namespace" => text("Namespace") };
+    Some(map! { "apiVersion" => text("apiVersion")?, "kind" => text("kind")?, "metadata" => metadata }.into())
+}

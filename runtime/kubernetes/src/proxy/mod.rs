@@ -1,0 +1,121 @@
+//! The loopback proxy, through which child processes and sidecars reach the API server with the operator's rights.
+//!
+//! A run's `kubeconfig` names its object as the user. That user's writes take the run's own write path (`write`);
+//! everything else is passed through as a stream (`relay`).
+
+mod kubeconfig;
+mod protobuf;
+mod relay;
+mod write;
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::{Arc, Weak};
+
+use axum::extract::{Request, State};
+use axum::response::Response;
+use axum::serve::ListenerExt;
+use http::StatusCode;
+use parking_lot::Mutex;
+use rolecall_engine::ChildEnvironment;
+use tokio::net::TcpListener;
+
+use crate::{Session, Tracker, object};
+
+/// Where sidecars expect it.
+const DEFAULT_PORT: u16 = 8888;
+/// Several times what the API server takes for an object; more could only be meant for a service behind it.
+const MAX_BODY_BYTES: usize = 16 << 20;
+
+/// The proxy's port cannot be had.
+#[derive(Debug, thiserror::Error)]
+#[error("the API proxy cannot listen on 127.0.0.1:{port}: {cause}; choose another port with --proxy-port")]
+pub struct ProxyError {
+    port: u16,
+    cause: std::io::Error,
+}
+
+/// A proxy that has its port. Clones share everything.
+#[derive(Clone)]
+pub struct Proxy(Arc<Shared>);
+
+struct Shared {
+    tracker: Tracker,
+    inject_owner: bool,
+    port: u16,
+    /// The runs that have started a process, by their object's uid.
+    sessions: Mutex<HashMap<String, Weak<Session>>>,
+}
+
+impl Proxy {
+    /// Listens on `port` of the loopback address; without one on 8888, or on any if that is taken. The future serves
+    /// requests, and ends only if that becomes impossible.
+    pub async fn bind(
+        tracker: Tracker,
+        port: Option<u16>,
+        inject_owner: bool,
+    ) -> Result<(Self, impl Future<Output = std::io::Result<()>> + Send + 'static), ProxyError> {
+        let wanted = port.unwrap_or(DEFAULT_PORT);
+        let refused = |cause| ProxyError { port: wanted, cause };
+        let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)).await {
+            Err(error) if port.is_none() && error.kind() == ErrorKind::AddrInUse => {
+                tracing::warn!("The API proxy's port {wanted} is taken, so it uses another; sidecars will not find it");
+                TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await
+            }
+            bound => bound,
+        };
+        let listener = listener.map_err(refused)?;
+        let address = listener.local_addr().map_err(refused)?;
+        tracing::info!(%address, "Serving the API proxy");
+        let proxy = Self(Arc::new(Shared { tracker, inject_owner, port: address.port(), sessions: Mutex::default() }));
+        // Without this a small answer can wait 40 ms, which is slow but still right.
+        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+        let router = axum::Router::new().fallback(handle).with_state(proxy.clone());
+        Ok((proxy, axum::serve(listener, router).into_future()))
+    }
+
+    /// What makes the child processes of `session`'s run act for its object. It costs nothing until one starts.
+    pub fn environment(&self, session: &Arc<Session>) -> Arc<dyn ChildEnvironment> {
+        Arc::new(kubeconfig::RunEnvironment::new(self.clone(), session.clone()))
+    }
+}
+
+async fn handle(State(proxy): State<Proxy>, request: Request) -> Response {
+    serve(proxy, request).await.unwrap_or_else(relay::Rejection::into_response)
+}
+
+async fn serve(proxy: Proxy, request: Request) -> Result<Response, relay::Rejection> {
+    let (mut head, body) = request.into_parts();
+    // A web page can point its own host name at this address, but cannot send another name.
+    if !head.headers.get(http::header::HOST).is_none_or(|host| host.to_str().is_ok_and(is_local)) {
+        return Err(relay::Rejection::new(StatusCode::FORBIDDEN, "the proxy answers only as localhost"));
+    }
+    let owner = kubeconfig::owner_in(&head.headers)?;
+    let body = axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(|error| {
+        let message = format!("the request's body cannot be read, or passes {} MiB: {error}", MAX_BODY_BYTES >> 20);
+        relay::Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    })?;
+    let cluster = proxy.0.tracker.cluster();
+    let upgrades = relay::clean_request(&mut head.headers);
+    // A sidecar is not the operator's work, so it may write on a replica that does not lead.
+    if owner.is_some() && (upgrades || !head.method.is_safe()) {
+        cluster.gate().check()?;
+    }
+    let addressed = if upgrades || head.method.is_safe() { None } else { write::address(cluster, &head.uri).await? };
+    let Some(addressed) = addressed else { return relay::pass(cluster, head, body).await };
+    let session = owner.as_ref().and_then(|owner| proxy.0.sessions.lock().get(object::uid(owner)?)?.upgrade());
+    match session {
+        Some(session) => write::for_run(session, addressed, head, body).await,
+        None => {
+            write::for_others(&proxy.0.tracker, owner.filter(|_| proxy.0.inject_owner), addressed, head, body).await
+        }
+    }
+}
+
+fn is_local(host: &str) -> bool {
+    let Ok(authority) = host.parse::<http::uri::Authority>() else { return false };
+    let name = authority.host().trim_matches(['[', ']']);
+    name.eq_ignore_ascii_case("localhost")
+        || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
+}
