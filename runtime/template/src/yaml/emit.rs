@@ -138,6 +138,17 @@ fn identity(value: &Value) -> Option<usize> {
     first.map(|first| std::ptr::from_ref(first).addr())
 }
 
+/// A copy of `value` in which no container occurs twice. Ansible makes one whenever a template reads a variable, so
+/// `to_yaml` writes anchors only for what that template itself repeats.
+pub fn unshared(value: &Value) -> Value {
+    match value {
+        Value::List(items) => items.iter().map(unshared).collect(),
+        Value::Tuple(items) => Value::Tuple(items.iter().map(unshared).collect()),
+        Value::Map(map) => Value::Map(map.iter().map(|(key, item)| (key, unshared(item))).collect()),
+        _ => value.clone(),
+    }
+}
+
 fn is_scalar(value: &Value) -> bool {
     match value {
         Value::List(_) | Value::Tuple(_) | Value::Map(_) => false,

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use compose::{Dialect, read};
-pub use emit::{DumpOptions, dump_with};
+pub use emit::{DumpOptions, dump_with, unshared};
 
 use crate::{Location, Origin, Result, Value, json};
 
