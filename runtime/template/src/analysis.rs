@@ -1,6 +1,12 @@
 //! What a template reads and calls, found without running it.
 
-use crate::{Environment, Error, Result, TemplateFile, Text};
+use crate::environment::Form;
+use crate::jinja::compile::{self, Kind, Source};
+use crate::jinja::library;
+use crate::jinja::render::Global;
+use crate::jinja::tree::{Apply, Arguments, Expr};
+use crate::python::mutation;
+use crate::{Environment, PluginKind, Result, TemplateFile, Text, Value};
 
 /// What stands between a read and the error of an undefined variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,21 +68,94 @@ pub struct Analysis {
     pub impure: bool,
 }
 
-fn pending() -> Result<Analysis> {
-    Err(Error::evaluation("templates cannot be analysed yet"))
+impl Analysis {
+    /// Takes in one part of an expression. `is_variable` says whether a name goes to the task's variables.
+    pub(crate) fn note(&mut self, part: &Expr, is_variable: bool) {
+        match part {
+            Expr::Name(name) if is_variable => match Global::named(&name.read.name) {
+                Some(global) => self.impure |= matches!(global, Global::Now | Global::Lipsum),
+                None => {
+                    self.variables.push(VariableUse {
+                        name: name.read.name.clone(),
+                        line: name.line,
+                        guard: name.guard,
+                    });
+                }
+            },
+            Expr::Apply(apply) => self.note_apply(apply),
+            Expr::Method(_, name, _) => self.impure |= mutation::is_mutator(name),
+            Expr::Call(callee, arguments) => {
+                if let Expr::Name(name) = &**callee
+                    && matches!(Global::named(&name.read.name), Some(Global::Lookup | Global::Query))
+                {
+                    self.note_lookup(arguments, name.line);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn note_lookup(&mut self, arguments: &Arguments, line: u32) {
+        let mut literals = arguments.positional.iter().chain(&arguments.star).map(|term| term.literal_text().cloned());
+        self.lookups.push(LookupUse { name: literals.next().flatten(), terms: literals.collect(), line });
+    }
+
+    fn note_apply(&mut self, apply: &Apply) {
+        let (mut kind, mut name, mut arguments) = (apply.kind, &apply.name, apply.arguments.positional.as_slice());
+        loop {
+            let native = library::find(kind, name);
+            self.impure |= !native.is_some_and(|native| native.pure);
+            let uses = if kind == PluginKind::Filter { &mut self.filters } else { &mut self.tests };
+            uses.push(PluginUse { name: name.clone(), line: apply.line });
+            let position;
+            (kind, position) = match native.map(|native| native.name) {
+                Some("map") => (PluginKind::Filter, 0),
+                Some("select" | "reject") => (PluginKind::Test, 0),
+                Some("selectattr" | "rejectattr") => (PluginKind::Test, 1),
+                _ => return,
+            };
+            match arguments.get(position).map(Expr::literal_text) {
+                Some(Some(inner)) => (name, arguments) = (inner, &arguments[position + 1..]),
+                computed => return self.impure |= computed.is_some() || apply.arguments.star.is_some(),
+            }
+        }
+    }
+
+    /// Takes in the name, or the list of names, behind `include`, `import` or `extends`.
+    pub(crate) fn note_file(&mut self, name: &Expr) {
+        match name {
+            Expr::Constant(Value::List(names)) => {
+                self.includes.extend(names.iter().map(|name| name.as_text().cloned()))
+            }
+            _ => self.includes.push(name.literal_text().cloned()),
+        }
+    }
+}
+
+fn analyse(environment: &Environment, source: &Source<'_>) -> Result<Analysis> {
+    let mut analysis = Analysis::default();
+    compile::compile(source, environment.settings(), Some(&mut analysis))?;
+    Ok(analysis)
 }
 
 /// Analyses text from a task file.
-pub fn of_text(_environment: &Environment, _text: &Text) -> Result<Analysis> {
-    pending()
+pub fn of_text(environment: &Environment, text: &Text) -> Result<Analysis> {
+    if !text.is_template() {
+        return Ok(Analysis::default());
+    }
+    analyse(environment, &Source { text, path: None, kind: Kind::Inline, syntax: environment.syntax() })
 }
 
-/// Analyses a conditional, with or without braces.
-pub fn of_condition(_environment: &Environment, _condition: &Text) -> Result<Analysis> {
-    pending()
+/// Analyses a conditional, with or without braces. With braces, only what is inside them is known before the run.
+pub fn of_condition(environment: &Environment, condition: &Text) -> Result<Analysis> {
+    if condition.is_empty() || compile::has_complete_tag(condition) {
+        return of_text(environment, condition);
+    }
+    of_text(environment, &Form::Condition.source(condition))
 }
 
 /// Analyses a template file.
-pub fn of_file(_environment: &Environment, _file: &TemplateFile) -> Result<Analysis> {
-    pending()
+pub fn of_file(environment: &Environment, file: &TemplateFile) -> Result<Analysis> {
+    let (text, path) = (file.source(), Some(file.path()));
+    analyse(environment, &Source { text, path, kind: Kind::File, syntax: environment.syntax() })
 }

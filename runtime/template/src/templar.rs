@@ -1,6 +1,18 @@
 //! Ansible's rules on top of Jinja: which text is a template, and what type its result takes.
 
-use crate::{Environment, Error, Map, Result, Scope, SyntaxOptions, TemplateFile, Text, Value};
+use std::iter::successors;
+use std::sync::Arc;
+
+use crate::environment::Form;
+use crate::jinja::compile::{self, Kind};
+use crate::jinja::render::{self, Global, Host, Output};
+use crate::jinja::tree::Program;
+use crate::limits::{self, Budget};
+use crate::value::Summary;
+use crate::{
+    Environment, Error, ErrorKind, Flavor, Map, Origin, Read, Result, Scope, SyntaxOptions, TemplateFile, Text,
+    Undefined, Value, Variable, did_you_mean, filters,
+};
 
 /// Whether rendered text that looks like a list, a mapping or a boolean becomes one: Ansible's `convert_data`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,22 +21,58 @@ pub enum Conversion {
     Literals,
     /// It stays text, as in the `template` module.
     Text,
+    /// Any Python literal is read, and a lone value keeps its type: `jinja2_native`.
+    Native,
+}
+
+/// Variables that lie over those of the scope, or take their place.
+#[derive(Clone, Copy)]
+enum Variables<'a> {
+    Scope,
+    Locals(&'a Map),
+    Host(&'a Map),
+}
+
+/// The lazy variables that are being evaluated, innermost first.
+struct Resolving<'a> {
+    name: &'a str,
+    outer: Option<&'a Resolving<'a>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnUndefined {
+    Fail,
+    KeepText,
 }
 
 /// Evaluates templates against one scope. It is cheap to make, and belongs to one thread.
 pub struct Templar<'a> {
     environment: &'a Environment,
     scope: &'a dyn Scope,
-}
-
-fn pending<T>() -> Result<T> {
-    Err(Error::evaluation("templates cannot be evaluated yet"))
+    variables: Variables<'a>,
+    resolving: Option<&'a Resolving<'a>>,
+    conversion: Conversion,
+    /// The origin of the template that is running, which sets its rights.
+    pub(crate) rights: Origin,
+    pub(crate) depth: u32,
+    own_budget: Budget,
+    outer_budget: Option<&'a Budget>,
 }
 
 impl<'a> Templar<'a> {
-    /// A templar with a fresh budget of work.
+    /// A templar. Each call on it has a fresh budget of work, which its lookups and lazy variables share.
     pub fn new(environment: &'a Environment, scope: &'a dyn Scope) -> Self {
-        Self { environment, scope }
+        Self {
+            environment,
+            scope,
+            variables: Variables::Scope,
+            resolving: None,
+            conversion: if environment.settings().native_types { Conversion::Native } else { Conversion::Literals },
+            rights: Origin::Role,
+            depth: 0,
+            own_budget: Budget::default(),
+            outer_budget: None,
+        }
     }
 
     /// The environment.
@@ -39,37 +87,257 @@ impl<'a> Templar<'a> {
 
     /// Evaluates every template inside `value`, as for a task's arguments. Undefined values are errors.
     pub fn template(&self, value: &Value) -> Result<Value> {
-        if value.needs_templating() { pending() } else { Ok(value.clone()) }
+        self.enter(|| self.evaluate(value))
     }
 
     /// Like [`Self::template`], but text that uses an undefined value stays as written: `fail_on_undefined=False`.
     pub fn template_leniently(&self, value: &Value) -> Result<Value> {
-        self.template(value)
+        self.enter(|| self.evaluate_all(value, OnUndefined::KeepText))
     }
 
     /// The variable `name` with its templates evaluated, or `None` if the scope has none.
-    pub fn variable(&self, _name: &str) -> Result<Option<Value>> {
-        pending()
+    pub fn variable(&self, name: &str) -> Result<Option<Value>> {
+        self.enter(|| self.resolve(name)?.map(|value| render::settle(value.defined()?, self)).transpose())
+    }
+
+    /// The names of all variables.
+    pub fn variable_names(&self) -> Vec<Text> {
+        match self.variables {
+            Variables::Scope => self.scope.variable_names(),
+            Variables::Host(variables) => variables.variable_names(),
+            Variables::Locals(locals) => {
+                let hidden = self.scope.variable_names().into_iter().filter(|name| !locals.contains(name));
+                hidden.chain(locals.variable_names()).collect()
+            }
+        }
     }
 
     /// Evaluates a bare expression as `{{ expression }}` would, for `debug`'s `var`.
-    pub fn expression(&self, _expression: &Text) -> Result<Value> {
-        pending()
+    pub fn expression(&self, expression: &Text) -> Result<Value> {
+        match expression.origin() {
+            Origin::Data => Ok(Form::Expression.source(expression).marked(Origin::Data).into()),
+            _ => self.enter(|| self.evaluate_text(expression, Form::Expression)),
+        }
     }
 
     /// Evaluates one entry of `when`, `until`, `failed_when` or `that`, by all of Ansible's rules for conditionals.
-    pub fn condition(&self, _condition: &Value) -> Result<bool> {
-        pending()
+    pub fn condition(&self, condition: &Value) -> Result<bool> {
+        self.enter(|| self.check(condition)).map_err(|error| {
+            error.map_message(|cause| format!("The conditional check '{condition}' failed. The error was: {cause}"))
+        })
     }
 
-    /// Renders a file. `locals` are raw variables that beat the scope's, also in nested lookups and lazy variables.
+    /// Renders a file. `locals` are raw variables that beat the scope's, also in lazy variables. As in Ansible, the
+    /// lookups that the file calls do not see them.
     pub fn render_file(
         &self,
-        _file: &TemplateFile,
-        _locals: &Map,
-        _syntax: &SyntaxOptions,
-        _conversion: Conversion,
+        file: &TemplateFile,
+        locals: &Map,
+        syntax: &SyntaxOptions,
+        conversion: Conversion,
     ) -> Result<Value> {
-        pending()
+        let source = file.source();
+        if source.origin() == Origin::Data {
+            return Ok(source.clone().into());
+        }
+        let program = file.program(self.environment.settings(), Kind::File, &syntax.clone().into())?;
+        let native = self.environment.settings().native_types;
+        let conversion = if conversion == Conversion::Native && !native { Conversion::Literals } else { conversion };
+        let rendered = self.enter(|| {
+            // Lazy variables are converted even where the file itself is not.
+            let lazily = if conversion == Conversion::Text { Conversion::Literals } else { conversion };
+            let templar =
+                Templar { variables: Variables::Locals(locals), resolving: None, conversion: lazily, ..self.nested()? };
+            match conversion {
+                Conversion::Text => templar.render(&program, source.origin(), conversion),
+                _ => templar.run(&program, source),
+            }
+        })?;
+        let stays_text = conversion == Conversion::Text || (native && conversion == Conversion::Literals);
+        Ok(if stays_text { rendered.to_text().with_flavor(Flavor::Verbatim).into() } else { rendered })
     }
+
+    fn budget(&self) -> &Budget {
+        self.outer_budget.unwrap_or(&self.own_budget)
+    }
+
+    pub(crate) fn spend(&self, steps: u64) -> Result<()> {
+        self.budget().spend(if self.rights == Origin::Role {
+            steps
+        } else {
+            steps.saturating_mul(limits::SPEC_STEP_COST)
+        })
+    }
+
+    /// Checks a value that a template has just built, and pays for it.
+    pub(crate) fn admit(&self, value: Value) -> Result<Value> {
+        limits::check_value(&value)?;
+        self.spend(limits::cost_of(&value)).map(|()| value)
+    }
+
+    /// The depth of a call from here, if one is allowed.
+    pub(crate) fn deeper(&self) -> Result<u32> {
+        self.budget().check_depth(self.depth + 1)?;
+        self.spend(1).map(|()| self.depth + 1)
+    }
+
+    /// This templar, one call deeper.
+    pub(crate) fn nested(&self) -> Result<Templar<'_>> {
+        Ok(Templar { depth: self.deeper()?, own_budget: Budget::default(), outer_budget: Some(self.budget()), ..*self })
+    }
+
+    /// The templar that a lookup gets: that of the task, whichever file made the call.
+    pub(crate) fn for_lookup(&self) -> Result<Templar<'_>> {
+        let conversion = Self::new(self.environment, self.scope).conversion;
+        Ok(match self.variables {
+            Variables::Locals(_) => {
+                Templar { variables: Variables::Scope, resolving: None, conversion, ..self.nested()? }
+            }
+            _ => self.nested()?,
+        })
+    }
+
+    /// Runs one public call. Only the outermost renews the budget and looks for the name that was meant, since an
+    /// inner error may yet be caught by `default`.
+    fn enter<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.outer_budget.is_some() {
+            return work();
+        }
+        self.own_budget.reset();
+        work().map_err(|error| match error.read().map(|read| did_you_mean(&read.name, self.variable_names())) {
+            Some(hint) => error.map_message(|message| format!("{message}{hint}")),
+            None => error,
+        })
+    }
+
+    pub(crate) fn evaluate(&self, value: &Value) -> Result<Value> {
+        self.evaluate_all(value, OnUndefined::Fail)
+    }
+
+    fn evaluate_all(&self, value: &Value, on_undefined: OnUndefined) -> Result<Value> {
+        if !value.needs_templating() {
+            return Ok(value.clone());
+        }
+        match value {
+            Value::Text(text) => match self.evaluate_text(text, Form::Template) {
+                Err(error) if error.kind() == ErrorKind::Undefined && on_undefined == OnUndefined::KeepText => {
+                    Ok(value.clone())
+                }
+                result => result,
+            },
+            Value::List(items) | Value::Tuple(items) => {
+                items.iter().map(|item| self.evaluate_all(item, on_undefined)).collect()
+            }
+            Value::Map(map) => {
+                let mut map = map.clone();
+                for item in map.edit().values_mut().filter(|item| item.needs_templating()) {
+                    *item = self.evaluate_all(item, on_undefined)?;
+                }
+                Ok(map.into())
+            }
+            _ => filters::open_vaulted(value, &self.environment.settings().vault_passwords)
+                .unwrap_or_else(|| Ok(value.clone())),
+        }
+    }
+
+    fn evaluate_text(&self, text: &Text, form: Form) -> Result<Value> {
+        let program = self.environment.program(text, form).map_err(|error| match (error.kind(), form) {
+            (ErrorKind::Syntax, Form::Template | Form::Expression) => {
+                error.map_message(|cause| format!("{cause}. String: {}", text.trim_end()))
+            }
+            _ => error,
+        })?;
+        self.run(&program, text)
+    }
+
+    fn run(&self, program: &Arc<Program>, source: &Text) -> Result<Value> {
+        if !program.has_tags {
+            return Ok(source.clone().into());
+        }
+        let Some(read) = &program.single_variable else {
+            return self.render(program, source.origin(), self.conversion);
+        };
+        let variable = match self.raw_variable(&read.name) {
+            Some(variable) => variable,
+            None if Global::named(&read.name).is_some() => {
+                return self.render(program, source.origin(), self.conversion);
+            }
+            None => Variable::Final(self.scope.missing(read).ok_or_else(|| program.locate(not_found(read), 1))?),
+        };
+        match variable {
+            // In `{{ name }}`, a variable that is written as a number, a boolean or null keeps its type.
+            Variable::Raw(value) | Variable::Final(value) if value.is_number() || value.is_none() => Ok(value),
+            variable => {
+                let mut output = Output::default();
+                let value = render::settle(&self.evaluate_variable(&read.name, variable)?, self)?;
+                output.print(value, self.conversion).map_err(|error| program.locate(error, 1))?;
+                output.finish(program, source.origin(), self.conversion)
+            }
+        }
+    }
+
+    fn render(&self, program: &Arc<Program>, rights: Origin, conversion: Conversion) -> Result<Value> {
+        render::render(Templar { rights, ..self.nested()? }, program, conversion)
+    }
+
+    fn raw_variable(&self, name: &str) -> Option<Variable> {
+        match self.variables {
+            Variables::Scope => self.scope.variable(name),
+            Variables::Locals(locals) => locals.variable(name).or_else(|| self.scope.variable(name)),
+            Variables::Host(variables) => variables.variable(name),
+        }
+    }
+
+    /// A variable as a template sees it: one whose definition uses an undefined value is itself undefined.
+    pub(crate) fn resolve(&self, name: &str) -> Result<Option<Value>> {
+        self.raw_variable(name).map(|variable| self.evaluate_variable(name, variable)).transpose()
+    }
+
+    pub(crate) fn evaluate_variable(&self, name: &str, variable: Variable) -> Result<Value> {
+        let raw = match variable {
+            Variable::Raw(value) if value.needs_templating() => value,
+            Variable::Raw(value) | Variable::Final(value) => return Ok(value),
+            Variable::Hosts(hosts) => return Ok(Host::all(&hosts)),
+        };
+        if successors(self.resolving, |link| link.outer).any(|link| link.name == name) {
+            return Err(Error::evaluation(format!("recursive loop detected: the variable '{name}' depends on itself")));
+        }
+        let link = Resolving { name, outer: self.resolving };
+        match (Templar { resolving: Some(&link), ..self.nested()? }).evaluate(&raw) {
+            Ok(value) => limits::check_value_bytes(Summary::of(&value).bytes()).map(|()| value),
+            Err(error) => match error.kind() {
+                ErrorKind::Undefined => Ok(Value::Undefined(Undefined::new(error))),
+                ErrorKind::Limit | ErrorKind::Interrupted => Err(error),
+                _ => Err(error.map_message(|cause| format!("in the variable '{name}': {cause}"))),
+            },
+        }
+    }
+
+    /// One of a host's variables, which sees only the others of that host and stays as written where one is undefined.
+    pub(crate) fn host_variable(&self, variables: &Map, raw: &Value) -> Result<Value> {
+        let templar = Templar { variables: Variables::Host(variables), resolving: None, ..self.nested()? };
+        templar.evaluate_all(raw, OnUndefined::KeepText)
+    }
+
+    fn check(&self, condition: &Value) -> Result<bool> {
+        let expression = match condition {
+            Value::None => return Ok(true),
+            Value::Text(text) if text.is_empty() => return Ok(true),
+            Value::Text(text) if !text.is_template() || !compile::has_complete_tag(text) => condition.clone(),
+            _ => self.evaluate(condition)?,
+        };
+        match expression {
+            Value::Text(text) if text.is_empty() => Ok(false),
+            Value::Text(text) if text.origin() == Origin::Data => {
+                Err(Error::evaluation("Conditional is marked as unsafe, and cannot be evaluated."))
+            }
+            Value::Text(text) => Ok(self.evaluate_text(&text, Form::Condition)?.is_truthy()),
+            other => Ok(other.is_truthy()),
+        }
+    }
+}
+
+/// The error of reading a variable that does not exist.
+pub(crate) fn not_found(read: &Read) -> Error {
+    Error::new(ErrorKind::Undefined, format!("'{}' is undefined", read.name)).with_read(read.clone())
 }

@@ -4,60 +4,23 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use indexmap::{Equivalent, IndexMap};
 
-use super::{Origin, Value};
+use super::{Origin, Summary, Value};
 
 type Entries = IndexMap<Value, Value, foldhash::fast::RandomState>;
-
-/// Which origins of text a value holds, and whether templating has work to do in it.
-#[derive(Clone, Copy)]
-pub(super) struct Summary(u8);
-
-impl Summary {
-    const NEEDS_TEMPLATING: u8 = 1 << 3;
-    const KNOWN: u8 = 1 << 4;
-
-    pub(super) fn of(value: &Value) -> Self {
-        match value {
-            Value::Text(text) => {
-                Self(Self::bit(text.origin()) | if text.is_template() { Self::NEEDS_TEMPLATING } else { 0 })
-            }
-            Value::List(list) | Value::Tuple(list) => list.0.summary(list.iter()),
-            Value::Map(map) => map.0.summary(map.iter().flat_map(|(key, item)| [key, item])),
-            Value::Object(_) | Value::Undefined(_) => Self(Self::NEEDS_TEMPLATING),
-            _ => Self(0),
-        }
-    }
-
-    fn bit(origin: Origin) -> u8 {
-        1 << origin as u8
-    }
-
-    pub(super) fn origin(self) -> Origin {
-        [Origin::Data, Origin::Spec].into_iter().find(|origin| self.0 & Self::bit(*origin) != 0).unwrap_or_default()
-    }
-
-    pub(super) fn has_text_more_trusted_than(self, origin: Origin) -> bool {
-        self.0 & (Self::bit(origin) - 1) != 0
-    }
-
-    pub(super) fn needs_templating(self) -> bool {
-        self.0 & Self::NEEDS_TEMPLATING != 0
-    }
-}
 
 #[derive(Default)]
 struct Shared<T> {
     contents: T,
-    summary: AtomicU8,
+    summary: AtomicU64,
 }
 
 impl<T: Clone> Shared<T> {
     fn new(contents: T) -> Arc<Self> {
-        Arc::new(Self { contents, summary: AtomicU8::new(0) })
+        Arc::new(Self { contents, summary: AtomicU64::new(0) })
     }
 
     fn edit(this: &mut Arc<Self>) -> &mut T {
@@ -67,18 +30,17 @@ impl<T: Clone> Shared<T> {
     }
 
     fn summary<'a>(&self, children: impl Iterator<Item = &'a Value>) -> Summary {
-        let mut bits = self.summary.load(Ordering::Relaxed);
-        if bits == 0 {
-            bits = children.fold(Summary::KNOWN, |bits, child| bits | Summary::of(child).0);
-            self.summary.store(bits, Ordering::Relaxed);
-        }
-        Summary(bits)
+        Summary::unpack(self.summary.load(Ordering::Relaxed)).unwrap_or_else(|| {
+            let summary = Summary::around(children);
+            self.summary.store(summary.pack(), Ordering::Relaxed);
+            summary
+        })
     }
 }
 
 impl<T: Clone> Clone for Shared<T> {
     fn clone(&self) -> Self {
-        Self { contents: self.contents.clone(), summary: AtomicU8::new(0) }
+        Self { contents: self.contents.clone(), summary: AtomicU64::new(0) }
     }
 }
 
@@ -105,6 +67,15 @@ impl List {
     /// Whether both share one allocation, and so are equal.
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Tells this allocation from every other that is alive.
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub(super) fn summary(&self) -> Summary {
+        self.0.summary(self.iter())
     }
 }
 
@@ -280,6 +251,15 @@ impl Map {
     /// Whether both share one allocation, and so are equal.
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Tells this allocation from every other that is alive.
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub(super) fn summary(&self) -> Summary {
+        self.0.summary(self.iter().flat_map(|(key, item)| [key, item]))
     }
 }
 

@@ -7,6 +7,7 @@ mod containers;
 mod convert;
 mod object;
 mod print;
+mod summary;
 mod text;
 
 use std::sync::Arc;
@@ -17,7 +18,9 @@ use num_traits::ToPrimitive;
 pub use containers::{List, Map};
 pub use object::Object;
 pub use print::format_float;
-pub use text::{Origin, Text};
+pub(crate) use print::is_printable;
+pub(crate) use summary::Summary;
+pub use text::{Flavor, Origin, Text};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -54,17 +57,29 @@ pub enum Value {
 
 /// An undefined value, with the error that using it raises.
 #[derive(Clone, Debug)]
-pub struct Undefined(Arc<Error>);
+pub struct Undefined {
+    error: Arc<Error>,
+    lenient: bool,
+}
 
 impl Undefined {
     /// Wraps the error to raise.
     pub fn new(error: Error) -> Self {
-        Self(Arc::new(error))
+        Self { error: Arc::new(error), lenient: false }
+    }
+
+    /// Jinja's own undefined, from an inline `if` without `else`: it prints as nothing, is false and is empty.
+    pub(crate) fn lenient(error: Error) -> Self {
+        Self { error: Arc::new(error), lenient: true }
+    }
+
+    pub(crate) fn is_lenient(&self) -> bool {
+        self.lenient
     }
 
     /// The error that using this value raises.
     pub fn error(&self) -> Error {
-        (*self.0).clone()
+        (*self.error).clone()
     }
 }
 
@@ -230,25 +245,26 @@ impl Value {
             Self::Tuple(_) => "tuple",
             Self::Map(_) => "dict",
             Self::Object(object) => object.type_name(),
+            Self::Undefined(undefined) if undefined.is_lenient() => "Undefined",
             Self::Undefined(_) => "AnsibleUndefined",
         }
     }
 
     /// The least trusted origin of any text inside. Containers remember it.
     pub fn origin(&self) -> Origin {
-        containers::Summary::of(self).origin()
+        Summary::of(self).origin()
     }
 
-    /// Whether templating could change this value: it holds a template, an object or an undefined value.
+    /// Whether templating could change this value: it holds a template, a tuple, an object or an undefined value.
     /// Containers remember it.
     pub fn needs_templating(&self) -> bool {
-        containers::Summary::of(self).needs_templating()
+        Summary::of(self).needs_templating()
     }
 
     /// This value with all its text, keys included, trusted no more than `origin`.
     #[must_use]
     pub fn marked(&self, origin: Origin) -> Self {
-        if !containers::Summary::of(self).has_text_more_trusted_than(origin) {
+        if !Summary::of(self).has_text_more_trusted_than(origin) {
             return self.clone();
         }
         let mark_all = |items: &List| items.iter().map(|item| item.marked(origin)).collect();

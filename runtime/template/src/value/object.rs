@@ -34,6 +34,11 @@ pub trait Object: Any + Send + Sync {
         None
     }
 
+    /// The value that it wraps, if any, which counts towards its origin and the limits on size and nesting.
+    fn contents(&self) -> Option<&Value> {
+        None
+    }
+
     /// Its items, if it can be iterated.
     fn items(&self) -> Option<Vec<Value>> {
         None

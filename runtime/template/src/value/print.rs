@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::Value;
+use super::{Flavor, Value};
 
 /// A float as Python prints it: the shortest digits that read back, with an exponent outside 1e-4 to 1e16.
 pub fn format_float(number: f64) -> String {
@@ -68,6 +68,11 @@ impl fmt::Debug for Value {
             Self::Int(number) => write!(f, "{number}"),
             Self::BigInt(number) => write!(f, "{number}"),
             Self::Float(number) => f.write_str(&format_float(*number)),
+            Self::Text(text) if text.flavor() == Flavor::Markup => {
+                f.write_str("Markup(")?;
+                write_quoted(f, text)?;
+                f.write_char(')')
+            }
             Self::Text(text) => write_quoted(f, text),
             Self::List(items) => write_items(f, "[", items, "]"),
             Self::Tuple(items) => write_items(f, "(", items, if items.len() == 1 { ",)" } else { ")" }),
@@ -79,7 +84,7 @@ impl fmt::Debug for Value {
                 f.write_char('}')
             }
             Self::Object(object) => f.write_str(&object.repr()),
-            Self::Undefined(_) => f.write_str("AnsibleUndefined"),
+            Self::Undefined(_) => f.write_str(self.type_name()),
         }
     }
 }

@@ -20,17 +20,38 @@ pub enum Origin {
     Data,
 }
 
-/// Shared, immutable text. Comparisons ignore its origin.
+/// The subclass of Python's `str` that some text stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Flavor {
+    /// Ordinary text.
+    #[default]
+    Plain,
+    /// The result of `to_json`, `string` and their kin: a template that prints only this never converts it.
+    Verbatim,
+    /// Jinja's `Markup`: text that is not escaped for HTML again.
+    Markup,
+}
+
+/// Shared, immutable text. Comparisons ignore its origin and flavor.
 #[derive(Clone, Default)]
 pub struct Text {
     content: Arc<str>,
     origin: Origin,
+    flavor: Flavor,
+    has_template_syntax: bool,
 }
 
 impl Text {
+    /// Starts a first line that changes the syntax of the template below it.
+    pub(crate) const HEADER: &str = "#jinja2:";
+
     /// Text of the given origin.
     pub fn new(content: impl Into<Arc<str>>, origin: Origin) -> Self {
-        Self { content: content.into(), origin }
+        let content: Arc<str> = content.into();
+        let bytes = content.as_bytes();
+        let opens_tag = |(at, _)| matches!(bytes.get(at + 1), Some(b'{' | b'%' | b'#'));
+        let has_template_syntax = content.match_indices('{').any(opens_tag) || content.starts_with(Self::HEADER);
+        Self { content, origin, flavor: Flavor::Plain, has_template_syntax }
     }
 
     /// Text that is never a template.
@@ -51,13 +72,23 @@ impl Text {
     /// This text, trusted no more than `origin`.
     #[must_use]
     pub fn marked(&self, origin: Origin) -> Self {
-        Self { content: self.content.clone(), origin: self.origin.max(origin) }
+        Self { origin: self.origin.max(origin), ..self.clone() }
     }
 
-    /// Whether it holds `{{`, `{%` or `{#`, whatever its origin.
+    /// The subclass of `str` that it stands for.
+    pub fn flavor(&self) -> Flavor {
+        self.flavor
+    }
+
+    /// This text with another flavor.
+    #[must_use]
+    pub fn with_flavor(self, flavor: Flavor) -> Self {
+        Self { flavor, ..self }
+    }
+
+    /// Whether it holds `{{`, `{%` or `{#`, or starts with a `#jinja2:` header, whatever its origin.
     pub fn has_template_syntax(&self) -> bool {
-        let bytes = self.content.as_bytes();
-        self.content.match_indices('{').any(|(at, _)| matches!(bytes.get(at + 1), Some(b'{' | b'%' | b'#')))
+        self.has_template_syntax
     }
 
     /// Whether templating would evaluate it.

@@ -1,0 +1,227 @@
+//! Jinja's own filters and tests, the table of all native ones, and the rules for applying any.
+
+mod html;
+mod lorem;
+mod numbers;
+mod pretty;
+mod selections;
+mod sequences;
+mod tests;
+mod text;
+mod wrap;
+
+use std::sync::{Arc, LazyLock};
+
+pub(crate) use html::escape;
+pub(crate) use lorem::lipsum;
+
+use crate::filters::{self, Builtin, Function};
+use crate::python::views;
+use crate::{
+    Call, Error, ErrorKind, Flavor, Origin, Plugin, PluginKind, Result, Templar, Text, Value, did_you_mean, limits,
+};
+
+/// Ansible's `STRING_TYPE_FILTERS`, whose results stay text. It goes by the name as written, so a full name is not one.
+const STRING_TYPE_FILTERS: [&str; 7] =
+    ["string", "to_json", "to_nice_json", "to_yaml", "to_nice_yaml", "ppretty", "json"];
+const BUILTIN: &str = "ansible.builtin";
+
+/// A native filter or test.
+#[derive(Clone, Copy)]
+pub(crate) struct Native {
+    /// Its short name.
+    pub name: &'static str,
+    collection: &'static str,
+    function: Function,
+    pub pure: bool,
+    reads_host: bool,
+    /// Whether it is one of Jinja's, which know ranges, views and lenient undefined values, and keep items' origins.
+    is_jinjas: bool,
+}
+
+impl Native {
+    /// Whether its result is its subject or one of its arguments, not a copy.
+    pub(crate) fn chooses(&self) -> bool {
+        matches!(self.name, "default" | "d" | "mandatory" | "ternary")
+    }
+}
+
+type Table = foldhash::HashMap<String, Native>;
+
+fn table(jinjas: &[&[(&'static str, Function)]], ansibles: Vec<Builtin>) -> Table {
+    let jinjas = jinjas.concat().into_iter().map(|(name, function)| Native {
+        name,
+        collection: BUILTIN,
+        function,
+        pure: true,
+        reads_host: false,
+        is_jinjas: true,
+    });
+    let ansibles = ansibles.into_iter().map(|Builtin { collection, name, function, pure, reads_host }| Native {
+        name,
+        collection,
+        function,
+        pure,
+        reads_host,
+        is_jinjas: false,
+    });
+    let mut table = Table::default();
+    for native in jinjas.chain(ansibles) {
+        table.insert(format!("{}.{}", native.collection, native.name), native);
+        if native.collection == BUILTIN || !table.contains_key(native.name) {
+            table.insert(native.name.to_owned(), native);
+        }
+    }
+    table
+}
+
+fn table_of(kind: PluginKind) -> &'static Table {
+    static FILTERS: LazyLock<Table> = LazyLock::new(|| {
+        table(
+            &[text::FILTERS, html::FILTERS, numbers::FILTERS, sequences::FILTERS, selections::FILTERS],
+            filters::filters(),
+        )
+    });
+    static TESTS: LazyLock<Table> = LazyLock::new(|| table(&[tests::TESTS], filters::tests()));
+    if kind == PluginKind::Filter { &FILTERS } else { &TESTS }
+}
+
+/// The name under which a role's own plugin could stand in for `name`.
+fn short_name(name: &str) -> Option<&str> {
+    Some(name.strip_prefix("ansible.legacy.").unwrap_or(name)).filter(|name| !name.contains('.'))
+}
+
+pub(crate) fn find(kind: PluginKind, name: &str) -> Option<&'static Native> {
+    table_of(kind).get(short_name(name).unwrap_or(name))
+}
+
+/// Whether a filter or test of this name, short or full, runs without Python.
+pub fn is_native(kind: PluginKind, name: &str) -> bool {
+    find(kind, name).is_some()
+}
+
+/// The collection and short name of every native filter or test, in order.
+pub fn native_names(kind: PluginKind) -> Vec<(&'static str, &'static str)> {
+    let names: std::collections::BTreeSet<_> =
+        table_of(kind).values().map(|native| (native.collection, native.name)).collect();
+    names.into_iter().collect()
+}
+
+fn noun(kind: PluginKind) -> &'static str {
+    if kind == PluginKind::Filter { "filter" } else { "test" }
+}
+
+fn unknown(kind: PluginKind, name: &str) -> Error {
+    Error::syntax(format!("there is no {} named '{name}'{}", noun(kind), did_you_mean(name, table_of(kind).keys())))
+}
+
+/// A value as filters other than Jinja's own expect it.
+fn simplify(value: &Value) -> Result<Value> {
+    match value {
+        Value::Undefined(undefined) if undefined.is_lenient() => Ok(Text::default().into()),
+        _ => views::unroll(value.clone()),
+    }
+}
+
+impl Templar<'_> {
+    /// Fails if the running template came from a spec.
+    pub(crate) fn require_rights(&self, action: &str) -> Result<()> {
+        if self.rights == Origin::Role {
+            return Ok(());
+        }
+        Err(Error::new(
+            ErrorKind::Forbidden,
+            format!(
+                "a template in an object's spec may not {action}; set markUnsafe in the watch to false to allow it, or to true to keep such text as it is"
+            ),
+        ))
+    }
+
+    fn overriding_plugin(&self, kind: PluginKind, name: &str) -> Option<Arc<dyn Plugin>> {
+        self.scope().overriding_plugin(kind, short_name(name)?)
+    }
+
+    fn require_plugin_rights(&self, kind: PluginKind, name: &str) -> Result<()> {
+        if self.rights == Origin::Role {
+            return Ok(());
+        }
+        let hint = crate::nearest(name, table_of(kind).keys()).map(|near| format!(" (did you mean '{near}'?)"));
+        self.require_rights(&format!(
+            "use the {} '{name}'{}, which is not built in",
+            noun(kind),
+            hint.unwrap_or_default()
+        ))
+    }
+
+    /// Ansible refuses a template that names an unknown plugin on any branch. One that exists but cannot be loaded
+    /// fails only when it is reached.
+    pub(crate) fn check_plugin(&self, kind: PluginKind, name: &str) -> Result<()> {
+        self.require_plugin_rights(kind, name)?;
+        match self.overriding_plugin(kind, name).map_or_else(|| self.scope().plugin(kind, name), |own| Ok(Some(own))) {
+            Ok(None) => Err(unknown(kind, name)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Applies the filter or test that `call` names. `native` is what [`find`] gives for that name.
+    pub(crate) fn apply(
+        &self,
+        kind: PluginKind,
+        native: Option<&Native>,
+        subject: &Value,
+        call: &Call<'_>,
+    ) -> Result<Value> {
+        let (result, keeps_origins) = match (self.overriding_plugin(kind, call.name), native) {
+            (None, Some(native)) => (self.apply_native(native, subject, call)?, native.is_jinjas || native.chooses()),
+            (own, _) => {
+                self.require_plugin_rights(kind, call.name)?;
+                let plugin = own.map_or_else(|| self.scope().plugin(kind, call.name), |own| Ok(Some(own)))?;
+                let plugin = plugin.ok_or_else(|| unknown(kind, call.name))?;
+                (with_simple_values(subject, call, |subject, call| plugin.call(subject, call))?, false)
+            }
+        };
+        let inputs =
+            std::iter::once(subject).chain(call.positional).chain(call.keywords.iter().map(|(_, value)| value));
+        let origin = || inputs.map(Value::origin).max().unwrap_or_default();
+        self.admit(match result {
+            Value::Text(text) if STRING_TYPE_FILTERS.contains(&call.name) => {
+                text.marked(origin()).with_flavor(Flavor::Verbatim).into()
+            }
+            Value::Text(_) => result.marked(origin()),
+            Value::List(_) | Value::Tuple(_) | Value::Map(_) if !keeps_origins => {
+                limits::check_value(&result)?;
+                result.marked(origin())
+            }
+            _ => result,
+        })
+    }
+
+    fn apply_native(&self, native: &Native, subject: &Value, call: &Call<'_>) -> Result<Value> {
+        if native.reads_host {
+            self.require_rights(&format!("use '{}', which looks at the operator's files or environment", call.name))?;
+        }
+        if !matches!(native.name, "length" | "count" | "first" | "last" | "defined" | "undefined" | "default" | "d") {
+            self.spend(limits::cost_of(subject))?;
+        }
+        if native.is_jinjas || matches!(native.name, "type_debug" | "mandatory") {
+            (native.function)(subject, call)
+        } else {
+            with_simple_values(subject, call, native.function)
+        }
+    }
+}
+
+fn with_simple_values(
+    subject: &Value,
+    call: &Call<'_>,
+    function: impl FnOnce(&Value, &Call<'_>) -> Result<Value>,
+) -> Result<Value> {
+    if !std::iter::once(subject)
+        .chain(call.positional)
+        .any(|value| matches!(value, Value::Object(_) | Value::Undefined(_)))
+    {
+        return function(subject, call);
+    }
+    let positional = call.positional.iter().map(simplify).collect::<Result<Vec<_>>>()?;
+    function(&simplify(subject)?, &Call { positional: &positional, ..*call })
+}

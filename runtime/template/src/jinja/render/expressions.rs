@@ -1,0 +1,221 @@
+//! Evaluates expressions.
+
+use std::sync::LazyLock;
+
+use super::Render;
+use super::cells::{Cell, Host};
+use crate::analysis::Guard;
+use crate::jinja::tree::{Apply, Expr, Name};
+use crate::python::operators::{self, Comparison, Operator};
+use crate::python::{self, access};
+use crate::templar::not_found;
+use crate::{List, Map, Origin, PluginKind, Result, Text, Undefined, Value, limits};
+
+/// The result of a guarded read that finds nothing. The guard takes it, so its message is never seen.
+static EXPECTED_UNDEFINED: LazyLock<Value> = LazyLock::new(|| Value::undefined("a value is undefined"));
+
+/// Which of an attribute and an item is tried first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Notation {
+    Dot,
+    Brackets,
+}
+
+impl Render<'_> {
+    /// Evaluates to a plain value.
+    pub(super) fn value(&mut self, expression: &Expr) -> Result<Value> {
+        match expression {
+            Expr::Constant(value) => Ok(value.clone()),
+            Expr::Apply(apply) => self.apply(apply),
+            _ => self.live(expression).and_then(|value| self.freeze(value)),
+        }
+    }
+
+    pub(super) fn truth(&mut self, expression: &Expr) -> Result<bool> {
+        python::truth(&self.live(expression)?)
+    }
+
+    /// Evaluates to a value that may be, or hold, a cell.
+    pub(super) fn live(&mut self, expression: &Expr) -> Result<Value> {
+        match expression {
+            Expr::Constant(value) => Ok(value.clone()),
+            Expr::Name(name) => self.name(name),
+            Expr::List(items) => self.sequence(items, Value::List),
+            Expr::Tuple(items) => self.sequence(items, Value::Tuple),
+            Expr::Map(entries) => self.map(entries),
+            Expr::Attribute(subject, name, guard) => self
+                .live(subject)
+                .and_then(|subject| self.member(&subject, &name.clone().into(), Notation::Dot, *guard)),
+            Expr::Item(subject, key, guard) => self.item(subject, key, *guard),
+            Expr::Slice(parts) => self.slice(parts),
+            Expr::Not(operand) => self.truth(operand).map(|truth| (!truth).into()),
+            Expr::Negative(operand) => self.value(operand).and_then(|value| operators::negative(&value)),
+            Expr::Positive(operand) => self.value(operand).and_then(|value| operators::positive(&value)),
+            Expr::Binary(operator, left, right) => self.binary(*operator, left, right),
+            Expr::Concat(parts) => self.concat(parts),
+            Expr::And(left, right) => self.short_circuit(left, right, false),
+            Expr::Or(left, right) => self.short_circuit(left, right, true),
+            Expr::Compare(first, rest) => self.compare(first, rest).map(Value::Bool),
+            Expr::If(parts) => self.truth(&parts[0]).and_then(|truth| self.live(&parts[if truth { 1 } else { 2 }])),
+            Expr::Apply(apply) if self.cells.are_needed && apply.kind == PluginKind::Filter => self.apply_live(apply),
+            Expr::Apply(apply) => self.apply(apply),
+            Expr::Call(callee, arguments) => self.call(callee, arguments, None),
+            Expr::Method(subject, name, arguments) => self.method(subject, name, arguments, None),
+            Expr::Captured => Ok(std::mem::take(&mut self.captured)),
+        }
+    }
+
+    fn name(&mut self, name: &Name) -> Result<Value> {
+        if let Some(value) = self.slot(name.slot) {
+            return Ok(value.clone());
+        }
+        let is_isolated = self.contexts[self.frame().place.context].is_isolated;
+        let may_be_supplied = name.guard != Guard::DefinedTest && !is_isolated;
+        match may_be_supplied.then(|| self.templar.scope().missing(&name.read)).flatten() {
+            Some(value) => self.take_in(value),
+            None if name.guard != Guard::None => Ok(EXPECTED_UNDEFINED.clone()),
+            None => {
+                let error = self.frame().place.program.locate(not_found(&name.read), name.line);
+                Ok(Value::Undefined(Undefined::new(error)))
+            }
+        }
+    }
+
+    /// Evaluates something that is about to be stored or passed on.
+    pub(super) fn shared(&mut self, expression: &Expr) -> Result<Value> {
+        self.live(expression).and_then(|value| self.thaw(value))
+    }
+
+    fn sequence(&mut self, items: &[Expr], kind: fn(List) -> Value) -> Result<Value> {
+        let items = items.iter().map(|item| self.shared(item)).collect::<Result<List>>()?;
+        self.templar.admit(kind(items))
+    }
+
+    fn map(&mut self, entries: &[(Expr, Expr)]) -> Result<Value> {
+        let entries =
+            entries.iter().map(|(key, value)| Ok((python::hashable(&self.value(key)?)?.clone(), self.shared(value)?)));
+        let map = entries.collect::<Result<Map>>()?;
+        self.templar.admit(map.into())
+    }
+
+    fn item(&mut self, subject: &Expr, key: &Expr, guard: Guard) -> Result<Value> {
+        let (subject, key) = (self.live(subject)?, self.value(key)?);
+        self.member(&subject, &key, Notation::Brackets, guard)
+    }
+
+    /// `subject.key` or `subject[key]`.
+    pub(super) fn member(&mut self, subject: &Value, key: &Value, notation: Notation, guard: Guard) -> Result<Value> {
+        let find = |subject: &Value| match (notation, key) {
+            (Notation::Dot, Value::Text(name)) => Ok(access::attribute(subject, name)),
+            _ => access::item(subject, key),
+        };
+        let found = match subject {
+            Value::Undefined(_) => return access::through_undefined(subject),
+            Value::Object(_) => {
+                if let Some(cell) = Cell::of(subject) {
+                    self.cells.thaw_child(cell, key, &self.templar)?;
+                    find(&cell.get())?.map(|found| access::rebind(found, subject))
+                } else if let Some(Host(variables)) = subject.downcast() {
+                    let value = variables.get_by(key).map(|raw| self.templar.host_variable(variables, raw));
+                    value.transpose()?.map(|value| self.take_in(value)).transpose()?
+                } else {
+                    find(subject)?
+                }
+            }
+            _ => find(subject)?,
+        };
+        match found {
+            Some(value @ Value::Object(_)) => limits::check_value(&value).map(|()| value),
+            Some(value) => Ok(value),
+            None if guard != Guard::None => Ok(EXPECTED_UNDEFINED.clone()),
+            None => Ok(access::absent(&Cell::of(subject).map_or_else(|| subject.clone(), Cell::get), key, true)),
+        }
+    }
+
+    /// Evaluates to a plain list or mapping, whose items may be cells.
+    fn opened(&mut self, expression: &Expr) -> Result<Value> {
+        self.live(expression).and_then(|value| self.cells.open(value, &self.templar))
+    }
+
+    fn slice(&mut self, [subject, start, stop, step]: &[Expr; 4]) -> Result<Value> {
+        let subject = self.opened(subject)?;
+        let slice = access::slice(&subject, [&self.value(start)?, &self.value(stop)?, &self.value(step)?])?;
+        self.templar.admit(slice)
+    }
+
+    fn binary(&mut self, operator: Operator, left: &Expr, right: &Expr) -> Result<Value> {
+        let operand = if operator == Operator::Add { Self::opened } else { Self::value };
+        let (left, right) = (operand(self, left)?, operand(self, right)?);
+        self.templar.admit(operators::binary(operator, &left, &right)?)
+    }
+
+    fn concat(&mut self, parts: &[Expr]) -> Result<Value> {
+        let (mut joined, mut origin) = (String::new(), Origin::Role);
+        for part in parts {
+            let text = python::text(&self.value(part)?)?;
+            limits::check_text(joined.len() + text.len())?;
+            joined.push_str(&text);
+            origin = origin.max(text.origin());
+        }
+        self.templar.admit(Text::new(joined, origin).into())
+    }
+
+    fn short_circuit(&mut self, left: &Expr, right: &Expr, stops_on: bool) -> Result<Value> {
+        let left = self.live(left)?;
+        if python::truth(&left)? == stops_on { Ok(left) } else { self.live(right) }
+    }
+
+    fn compare(&mut self, first: &Expr, rest: &[(Comparison, Expr)]) -> Result<bool> {
+        let mut left = self.value(first)?;
+        for (comparison, operand) in rest {
+            let live = self.live(operand)?;
+            // Looking for a key needs none of the values.
+            let right = match (comparison, Cell::of(&live).map(Cell::get), live.downcast()) {
+                (Comparison::In | Comparison::NotIn, Some(map @ Value::Map(_)), _) => map,
+                (Comparison::In | Comparison::NotIn, _, Some(Host(variables))) => variables.clone().into(),
+                _ => self.freeze(live)?,
+            };
+            if right.as_map().is_none() {
+                self.templar.spend(limits::cost_of(&right))?;
+            }
+            if !operators::compare(*comparison, &left, &right)? {
+                return Ok(false);
+            }
+            left = right;
+        }
+        Ok(true)
+    }
+
+    fn apply(&mut self, apply: &Apply) -> Result<Value> {
+        let subject = match apply.native.map(|native| native.name) {
+            // These ask nothing about the contents, so a host's variables stay unevaluated.
+            Some("defined" | "undefined") => self.live(&apply.subject)?,
+            _ => self.value(&apply.subject)?,
+        };
+        let arguments = self.arguments(&apply.arguments, Self::value)?;
+        self.templar.apply(apply.kind, apply.native, &subject, &arguments.call(&apply.name, &self.templar))
+    }
+
+    /// Applies a filter whose result may be changed, and so must share what it took from its subject.
+    fn apply_live(&mut self, apply: &Apply) -> Result<Value> {
+        let live_subject = self.live(&apply.subject)?;
+        let live_arguments = self.arguments(&apply.arguments, Self::live)?;
+        let (subject, arguments) = (self.freeze(live_subject.clone())?, self.freeze_arguments(live_arguments.clone())?);
+        let result =
+            self.templar.apply(apply.kind, apply.native, &subject, &arguments.call(&apply.name, &self.templar))?;
+        if !matches!(result, Value::List(_) | Value::Tuple(_) | Value::Map(_)) {
+            return Ok(result);
+        }
+        let live = std::iter::once(live_subject).chain(live_arguments.positional);
+        let inputs: Vec<_> = live.zip(std::iter::once(subject).chain(arguments.positional)).collect();
+        if apply.native.is_some_and(|native| native.chooses()) {
+            let same = |frozen: &Value| match (frozen, &result) {
+                (Value::List(a), Value::List(b)) => a.is_same(b),
+                (Value::Map(a), Value::Map(b)) => a.is_same(b),
+                _ => false,
+            };
+            return Ok(inputs.iter().find(|(_, frozen)| same(frozen)).map_or(&result, |(live, _)| live).clone());
+        }
+        self.cells.revive(&result, &inputs, &self.templar)
+    }
+}

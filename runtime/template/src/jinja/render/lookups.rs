@@ -1,0 +1,80 @@
+//! `lookup`, `query` and `q`: what Ansible does before and after the plugin runs.
+
+use super::Render;
+use super::calls::Given;
+use super::output::require_defined;
+use crate::python::{self, views};
+use crate::{Error, ErrorKind, Flavor, Map, Origin, Result, Text, Value};
+
+/// Stands in for `default=undef()`, which may not leave the templar, until the lookup hands it back.
+const UNDEFINED_DEFAULT: &str = "\0undefined default";
+/// What a lookup counts for in the budget: it reads a file or asks the cluster.
+const LOOKUP_STEPS: u64 = 50;
+
+impl Render<'_> {
+    pub(super) fn lookup(&mut self, mut given: Given, is_query: bool) -> Result<Value> {
+        self.templar.require_rights("call a lookup")?;
+        self.templar.spend(LOOKUP_STEPS)?;
+        let mut flag = |name| given.take_keyword(name).map_or(Ok(false), |value| python::truth(&value));
+        let (wants_list, allows_unsafe) = (flag("wantlist")? || is_query, flag("allow_unsafe")?);
+        let errors = given.take_keyword("errors");
+        let undefined_default = given.keywords.iter_mut().find_map(|(name, value)| {
+            (name.as_str() == "default" && value.is_undefined())
+                .then(|| std::mem::replace(value, UNDEFINED_DEFAULT.into()))
+        });
+        let (name, terms) =
+            given.positional.split_first().ok_or_else(|| Error::evaluation("lookup needs a plugin's name"))?;
+        let name = python::text(name)?;
+
+        let templar = self.templar.for_lookup()?;
+        let terms = terms.iter().map(|term| templar.evaluate(&argument(term)?)).collect::<Result<Vec<_>>>()?;
+        let options =
+            given.keywords.iter().map(|(name, value)| Ok((name.clone(), argument(value)?))).collect::<Result<Map>>()?;
+        let found = match (
+            templar.scope().lookup(&name, &terms, &options, &templar),
+            errors.as_ref().and_then(Value::as_str),
+        ) {
+            (Err(error), Some(handling @ ("warn" | "ignore"))) if can_be_ignored(&error) => {
+                if handling == "warn" {
+                    templar.scope().warn(&format!("the lookup '{name}' failed, which is ignored: {error}"));
+                }
+                return Ok(if wants_list { Vec::new().into() } else { Value::None });
+            }
+            (found, _) => found?,
+        };
+        if let Some(undefined) = undefined_default
+            && found.iter().any(|value| value.as_str() == Some(UNDEFINED_DEFAULT))
+        {
+            undefined.defined()?;
+        }
+        if found.is_empty() || allows_unsafe {
+            let origin = terms.iter().chain(options.values()).map(Value::origin).max().unwrap_or_default();
+            let found = self.templar.admit(Value::from(found).marked(origin))?;
+            return self.take_in(found);
+        }
+        self.origin = Origin::Data;
+        self.templar.admit(if wants_list { found.into() } else { shape(found) }.marked(Origin::Data))
+    }
+}
+
+fn argument(value: &Value) -> Result<Value> {
+    let value = views::unroll(value.clone())?;
+    require_defined(&value)?;
+    Ok(if value.is_undefined() { "".into() } else { value })
+}
+
+fn can_be_ignored(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Syntax | ErrorKind::Evaluation | ErrorKind::Lookup | ErrorKind::File)
+}
+
+/// Texts are joined with commas, and one result of another type stands alone.
+fn shape(mut found: Vec<Value>) -> Value {
+    match found.iter().map(Value::as_str).collect::<Option<Vec<_>>>() {
+        _ if found.len() == 1 => found.swap_remove(0),
+        Some(texts) => {
+            let flavor = found.first().and_then(Value::as_text).map_or(Flavor::Plain, Text::flavor);
+            Text::data(texts.join(",")).with_flavor(flavor).into()
+        }
+        None => found.into(),
+    }
+}

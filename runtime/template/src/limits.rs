@@ -1,0 +1,150 @@
+//! The limits on templates, and the budget that one evaluation draws on.
+//!
+//! Kubernetes stores objects of at most 1.5 MiB, so every figure here is far above what a role needs.
+
+use std::cell::Cell;
+
+use crate::value::Summary;
+use crate::{Error, Result, Value};
+
+/// The steps of one evaluation, lookups and lazy variables included. A step is a statement, a call or a turn of a loop.
+pub const WORK: u64 = 20_000_000;
+/// How many steps each step of a spec's text counts for: whoever edits an object gets a tenth of the budget.
+pub const SPEC_STEP_COST: u64 = 10;
+/// The bytes of a template's source, of its output and of any text that it builds.
+pub const TEXT_BYTES: usize = 32 << 20;
+/// The bytes of a list or mapping that a template builds, with shared parts counted each time.
+pub const VALUE_BYTES: usize = 128 << 20;
+/// The items of a `range` that is turned into a list or looped over.
+pub const RANGE_ITEMS: usize = 2_000_000;
+/// How deep the lists and mappings that a template builds may be nested. Python gives up near this depth too.
+pub const VALUE_DEPTH: usize = 500;
+/// How deep macros, includes, lookups and lazy variables may call each other. Python stops at about 300.
+pub const CALL_DEPTH: u32 = 400;
+/// The operators, filters and `elif`s in one chain.
+pub const CHAIN_LENGTH: usize = 1000;
+/// The bits of an integer. Python refuses to print one of more than about 14,000.
+pub const INTEGER_BITS: u64 = 1 << 16;
+/// The stack that nested calls may use: half of a run's 64 MiB, which leaves room for the deepest single template.
+const STACK_BYTES: usize = 32 << 20;
+
+/// Copying this many bytes takes about as long as a step.
+const BYTES_A_STEP: usize = 512;
+/// Bytes that are kept, or come in large pieces, cost more, so that the budget bounds memory as well as time.
+const KEPT_BYTES_A_STEP: usize = 32;
+const LARGE_TEXT_BYTES: usize = 1 << 20;
+
+/// The work done so far in one evaluation.
+#[derive(Default)]
+pub(crate) struct Budget {
+    steps: Cell<u64>,
+    stack_base: Cell<usize>,
+}
+
+fn stack_position() -> usize {
+    let marker = 0u8;
+    std::ptr::from_ref(std::hint::black_box(&marker)).addr()
+}
+
+impl Budget {
+    pub(crate) fn reset(&self) {
+        self.steps.set(0);
+        self.stack_base.set(stack_position());
+    }
+
+    pub(crate) fn spend(&self, steps: u64) -> Result<()> {
+        self.steps.set(self.steps.get().saturating_add(steps));
+        if self.steps.get() > WORK {
+            return Err(Error::limit(format!("the template passed the limit on template work, {WORK} steps")));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_depth(&self, depth: u32) -> Result<()> {
+        if depth > CALL_DEPTH || self.stack_base.get().abs_diff(stack_position()) > STACK_BYTES {
+            return Err(Error::limit(format!(
+                "macros, includes, lookups or variables passed the limit on recursion depth, {CALL_DEPTH} calls \
+                 or {} MiB of stack",
+                STACK_BYTES >> 20
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// The steps that making or scanning `value` stands for. Its children exist already.
+pub(crate) fn cost_of(value: &Value) -> u64 {
+    let steps = match value {
+        Value::Text(text) if text.len() > LARGE_TEXT_BYTES => text.len() / KEPT_BYTES_A_STEP,
+        Value::Text(text) => text.len() / BYTES_A_STEP,
+        Value::List(items) | Value::Tuple(items) => return cost_of_items(items.len()),
+        Value::Map(map) => return cost_of_items(4 * map.len()),
+        Value::BigInt(number) => number.bits() as usize / 64,
+        _ => 0,
+    };
+    1 + steps as u64
+}
+
+/// The steps that copying or scanning this many items stands for.
+pub(crate) fn cost_of_items(count: usize) -> u64 {
+    1 + (count * size_of::<Value>() / BYTES_A_STEP) as u64
+}
+
+/// The steps that keeping `value` until the end of a render stands for.
+pub(crate) fn cost_of_keeping(value: &Value) -> u64 {
+    let bytes = match value {
+        Value::Text(text) => text.len(),
+        _ => 0,
+    };
+    cost_of(value) + (bytes / KEPT_BYTES_A_STEP) as u64
+}
+
+/// Fails if text of this length may not be built.
+pub fn check_text(bytes: usize) -> Result<()> {
+    if bytes > TEXT_BYTES {
+        return Err(Error::limit(format!("the template passed the limit on text size, {} MiB", TEXT_BYTES >> 20)));
+    }
+    Ok(())
+}
+
+/// Fails if a list or mapping of this size may not be built.
+pub fn check_value_bytes(bytes: usize) -> Result<()> {
+    if bytes > VALUE_BYTES {
+        return Err(Error::limit(format!("the template passed the limit on value size, {} MiB", VALUE_BYTES >> 20)));
+    }
+    Ok(())
+}
+
+/// Fails if a list of this many items may not be built.
+pub fn check_items(count: usize) -> Result<()> {
+    check_value_bytes(count.saturating_mul(size_of::<Value>()))
+}
+
+pub(crate) fn check_nesting(depth: usize) -> Result<()> {
+    if depth > VALUE_DEPTH {
+        return Err(Error::limit(format!(
+            "a value holds itself, or passed the limit on value nesting, {VALUE_DEPTH} levels"
+        )));
+    }
+    Ok(())
+}
+
+/// Fails if `value` is too large or too deep.
+pub(crate) fn check_value(value: &Value) -> Result<()> {
+    match value {
+        Value::Text(text) => check_text(text.len()),
+        Value::BigInt(number) => check_integer(number.bits()),
+        Value::List(_) | Value::Tuple(_) | Value::Map(_) | Value::Object(_) => {
+            let summary = Summary::of(value);
+            check_value_bytes(summary.bytes()).and_then(|()| check_nesting(summary.depth()))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn check_integer(bits: u64) -> Result<()> {
+    if bits > INTEGER_BITS {
+        return Err(Error::limit(format!("a number passed the limit on integer size, {INTEGER_BITS} bits")));
+    }
+    Ok(())
+}

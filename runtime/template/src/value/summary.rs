@@ -1,0 +1,98 @@
+//! What a value holds, in one word that containers remember.
+
+use super::{Flavor, Origin, Value};
+
+/// The origins, oddities, depth and size of everything inside a value.
+#[derive(Clone, Copy)]
+pub(crate) struct Summary {
+    flags: u8,
+    depth: u16,
+    bytes: u32,
+}
+
+impl Summary {
+    // The three lowest bits are the origins.
+    const NEEDS_TEMPLATING: u8 = 1 << 3;
+    const OPAQUE: u8 = 1 << 4;
+    const NOT_LITERAL: u8 = 1 << 5;
+    const ITEM_BYTES: u32 = size_of::<Value>() as u32;
+
+    pub(crate) fn of(value: &Value) -> Self {
+        let leaf = Self { flags: 0, depth: 0, bytes: Self::ITEM_BYTES };
+        let opaque = Self::NEEDS_TEMPLATING | Self::OPAQUE | Self::NOT_LITERAL;
+        match value {
+            Value::Text(text) => {
+                let template = if text.is_template() { Self::NEEDS_TEMPLATING } else { 0 };
+                let flavored = if text.flavor() == Flavor::Plain { 0 } else { Self::NOT_LITERAL };
+                let bytes = u32::try_from(text.len()).unwrap_or(u32::MAX).saturating_add(Self::ITEM_BYTES);
+                Self { flags: Self::bit(text.origin()) | template | flavored, depth: 0, bytes }
+            }
+            Value::List(list) => list.summary(),
+            Value::Tuple(list) => list.summary().with(Self::NEEDS_TEMPLATING),
+            Value::Map(map) => map.summary(),
+            Value::Object(object) => Self::around(object.contents().into_iter()).with(opaque),
+            Value::Undefined(_) => leaf.with(opaque),
+            Value::Float(number) if !number.is_finite() => leaf.with(Self::NOT_LITERAL),
+            Value::BigInt(number) => Self { bytes: u32::try_from(number.bits() / 3).unwrap_or(u32::MAX), ..leaf },
+            _ => leaf,
+        }
+    }
+
+    /// The summary of a container of `children`.
+    pub(super) fn around<'a>(children: impl Iterator<Item = &'a Value>) -> Self {
+        children.map(Self::of).fold(Self { flags: 0, depth: 1, bytes: Self::ITEM_BYTES }, |all, child| Self {
+            flags: all.flags | child.flags,
+            depth: all.depth.max(child.depth.saturating_add(1)),
+            bytes: all.bytes.saturating_add(child.bytes),
+        })
+    }
+
+    /// One word, which is never zero.
+    pub(super) fn pack(self) -> u64 {
+        u64::from(self.bytes) << 32 | u64::from(self.depth) << 8 | u64::from(self.flags)
+    }
+
+    pub(super) fn unpack(word: u64) -> Option<Self> {
+        (word != 0).then_some(Self { flags: word as u8, depth: (word >> 8) as u16, bytes: (word >> 32) as u32 })
+    }
+
+    fn with(self, flags: u8) -> Self {
+        Self { flags: self.flags | flags, ..self }
+    }
+
+    fn bit(origin: Origin) -> u8 {
+        1 << origin as u8
+    }
+
+    pub(crate) fn origin(self) -> Origin {
+        [Origin::Data, Origin::Spec].into_iter().find(|origin| self.flags & Self::bit(*origin) != 0).unwrap_or_default()
+    }
+
+    pub(super) fn has_text_more_trusted_than(self, origin: Origin) -> bool {
+        self.flags & (Self::bit(origin) - 1) != 0
+    }
+
+    pub(super) fn needs_templating(self) -> bool {
+        self.flags & Self::NEEDS_TEMPLATING != 0
+    }
+
+    /// Whether it holds an object or an undefined value.
+    pub(crate) fn is_opaque(self) -> bool {
+        self.flags & Self::OPAQUE != 0
+    }
+
+    /// Whether printing it and reading that as a Python literal would give the same value.
+    pub(crate) fn is_literal(self) -> bool {
+        self.flags & Self::NOT_LITERAL == 0
+    }
+
+    /// How deep containers are nested.
+    pub(crate) fn depth(self) -> usize {
+        self.depth.into()
+    }
+
+    /// Roughly the memory that it would take if nothing in it were shared.
+    pub(crate) fn bytes(self) -> usize {
+        self.bytes as usize
+    }
+}
