@@ -43,8 +43,8 @@ pub struct Config {
     pub metrics_access: MetricsAccess,
     /// The loopback port that takes custom metrics from other processes. Zero means none.
     pub metrics_api_port: u16,
-    /// The loopback port of the API proxy for child processes.
-    pub proxy_port: u16,
+    /// The loopback port of the API proxy for child processes. Without one it is 8888, or any if that is taken.
+    pub proxy_port: Option<u16>,
     /// The Lease to hold before any run.
     pub election: Option<Election>,
     /// How long runs may go on after a stop is asked for.

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use futures::future::join_all;
 use parking_lot::RwLock;
 use rolecall_engine::Engine;
-use rolecall_kubernetes::{Cluster, Tracker, Triggers};
+use rolecall_kubernetes::{Cluster, Proxy, ProxyError, Tracker, Triggers};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
@@ -36,6 +36,9 @@ pub enum Error {
         /// The cause.
         source: io::Error,
     },
+    /// The API proxy could not start.
+    #[error(transparent)]
+    Proxy(#[from] ProxyError),
     /// The certificate for secure metrics could not be read or made.
     #[error("cannot set up TLS for the metrics")]
     Tls(#[source] io::Error),
@@ -89,6 +92,7 @@ impl Handle {
             server::listen(address).await.map_err(|source| Error::Listen { what, address: address.to_owned(), source })
         };
         let mut servers = JoinSet::new();
+        servers.spawn(self.shared.proxy.listen(config.proxy_port).await?);
         if let Some(listener) = listen("the metrics", &config.metrics_address).await? {
             let tls = (config.metrics_access != MetricsAccess::Open).then(Tls::new).transpose().map_err(Error::Tls)?;
             let gatekeeper =
@@ -201,6 +205,7 @@ impl Operator {
             engine: RwLock::new(engine.into()),
             metrics: Metrics::new(&config.version, &config.commit).into(),
             recorder: Recorder::new(cluster),
+            proxy: Proxy::new(tracker.clone(), config.inject_owner_ref),
             tracker,
             config,
         });

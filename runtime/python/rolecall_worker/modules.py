@@ -154,9 +154,9 @@ def set_environment(variables: dict[str, Any]) -> None:
 
 
 def is_this_interpreter(path: str) -> bool:
-    """Whether `path` is this program in this virtual environment, or leaves the choice open."""
+    """Whether `path` is this program in this virtual environment."""
     places = [(Path(each).parent.resolve(), Path(each).resolve()) for each in (path, sys.executable)]
-    return os.sep not in path or places[0] == places[1]
+    return places[0] == places[1]
 
 
 class Launcher:

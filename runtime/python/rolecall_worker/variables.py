@@ -12,8 +12,8 @@ from ansible.template import Templar
 from .wire import Channel, encode
 
 ABSENT = object()
-# Only this side knows them.
-OWN_VARIABLES = {"ansible_playbook_python": sys.executable, "ansible_python_interpreter": sys.executable}
+# The engine does not know which Python this is. Unless a role gives a path, they mean this one.
+INTERPRETER_VARIABLES = ("ansible_playbook_python", "ansible_python_interpreter")
 
 
 class Variables(MutableMapping[str, Any]):
@@ -35,7 +35,9 @@ class Variables(MutableMapping[str, Any]):
         found = self.channel.ask("variable", str(name))
         if "hosts" in found:
             return {host: HostVariables(self.channel, host, names) for host, names in found["hosts"].items()}
-        return found.get("value", OWN_VARIABLES.get(name, ABSENT))
+        if name in INTERPRETER_VARIABLES and not str(found.get("value")).startswith(("/", "{")):
+            return sys.executable
+        return found.get("value", ABSENT)
 
     def __setitem__(self, name: str, value: Any) -> None:
         self.known[name] = value
@@ -47,7 +49,7 @@ class Variables(MutableMapping[str, Any]):
         self[name] = ABSENT
 
     def __iter__(self) -> Iterator[str]:
-        names = dict.fromkeys([*self.channel.ask("names"), *OWN_VARIABLES, *self.known])
+        names = dict.fromkeys([*self.channel.ask("names"), *INTERPRETER_VARIABLES, *self.known])
         return (name for name in names if self.known.get(name) is not ABSENT)
 
     def __len__(self) -> int:

@@ -53,9 +53,9 @@ pub struct Arguments {
     /// How long runs may go on after SIGTERM
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse)]
     pub(super) graceful_shutdown_timeout: Duration,
-    /// The loopback port of the API proxy for child processes
-    #[arg(long, value_name = "PORT", default_value_t = 8888)]
-    pub(super) proxy_port: u16,
+    /// The loopback port of the API proxy for child processes [default: 8888, or any if that is taken]
+    #[arg(long, value_name = "PORT")]
+    pub(super) proxy_port: Option<u16>,
 
     /// The verbosity of runs
     #[arg(long, value_name = "N", default_value_t = 2, help_heading = "Ansible")]

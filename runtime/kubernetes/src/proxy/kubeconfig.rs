@@ -8,6 +8,7 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
@@ -29,12 +30,13 @@ const MODE: u32 = 0o600;
 pub(super) struct RunEnvironment {
     proxy: Proxy,
     session: Arc<Session>,
+    base: Option<Arc<dyn ChildEnvironment>>,
     file: Mutex<Option<File>>,
 }
 
 impl RunEnvironment {
-    pub(super) fn new(proxy: Proxy, session: Arc<Session>) -> Self {
-        Self { proxy, session, file: Mutex::new(None) }
+    pub(super) fn new(proxy: Proxy, session: Arc<Session>, base: Option<Arc<dyn ChildEnvironment>>) -> Self {
+        Self { proxy, session, base, file: Mutex::new(None) }
     }
 
     /// A file in memory, so that no folder need be writable and a crash leaves nothing behind.
@@ -47,7 +49,7 @@ impl RunEnvironment {
         });
         let user = URL_SAFE.encode(reference.to_string());
         let context = format!("{namespace}/proxy-server");
-        let server = format!("http://{user}@localhost:{}", self.proxy.0.port);
+        let server = format!("http://{user}@localhost:{}", self.proxy.0.port.load(Ordering::Relaxed));
         let kubeconfig = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": context,
             "clusters": [{"name": "proxy-server", "cluster": {"server": server, "insecure-skip-tls-verify": true}}],
@@ -69,7 +71,9 @@ impl ChildEnvironment for RunEnvironment {
         let mut slot = self.file.lock();
         let file = slot.take().map_or_else(|| self.create(), Ok).map_err(failed)?;
         let path = format!("/proc/{}/fd/{}", std::process::id(), slot.insert(file).as_raw_fd());
-        Ok(["KUBECONFIG", "K8S_AUTH_KUBECONFIG"].map(|name| (name.to_owned(), path.clone())).into())
+        let mut variables = self.base.as_ref().map_or(Ok(Vec::new()), |base| base.variables())?;
+        variables.extend(["KUBECONFIG", "K8S_AUTH_KUBECONFIG"].map(|name| (name.to_owned(), path.clone())));
+        Ok(variables)
     }
 }
 

@@ -11,6 +11,7 @@ mod write;
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr};
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Weak};
 
 use axum::extract::{Request, State};
@@ -36,26 +37,27 @@ pub struct ProxyError {
     cause: std::io::Error,
 }
 
-/// A proxy that has its port. Clones share everything.
+/// The proxy of one operator. Clones share everything.
 #[derive(Clone)]
 pub struct Proxy(Arc<Shared>);
 
 struct Shared {
     tracker: Tracker,
     inject_owner: bool,
-    port: u16,
+    port: AtomicU16,
     /// The runs that have started a process, by their object's uid.
     sessions: Mutex<HashMap<String, Weak<Session>>>,
 }
 
 impl Proxy {
+    /// A proxy that does not listen yet. `inject_owner` is for callers that belong to no run.
+    pub fn new(tracker: Tracker, inject_owner: bool) -> Self {
+        Self(Arc::new(Shared { tracker, inject_owner, port: DEFAULT_PORT.into(), sessions: Mutex::default() }))
+    }
+
     /// Listens on `port` of the loopback address; without one on 8888, or on any if that is taken. The future serves
-    /// requests, and ends only if that becomes impossible.
-    pub async fn bind(
-        tracker: Tracker,
-        port: Option<u16>,
-        inject_owner: bool,
-    ) -> Result<(Self, impl Future<Output = std::io::Result<()>> + Send + 'static), ProxyError> {
+    /// requests for ever.
+    pub async fn listen(&self, port: Option<u16>) -> Result<impl Future<Output = ()> + Send + use<>, ProxyError> {
         let wanted = port.unwrap_or(DEFAULT_PORT);
         let refused = |cause| ProxyError { port: wanted, cause };
         let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)).await {
@@ -68,16 +70,21 @@ impl Proxy {
         let listener = listener.map_err(refused)?;
         let address = listener.local_addr().map_err(refused)?;
         tracing::info!(%address, "Serving the API proxy");
-        let proxy = Self(Arc::new(Shared { tracker, inject_owner, port: address.port(), sessions: Mutex::default() }));
+        self.0.port.store(address.port(), Ordering::Relaxed);
         // Without this a small answer can wait 40 ms, which is slow but still right.
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let router = axum::Router::new().fallback(handle).with_state(proxy.clone());
-        Ok((proxy, axum::serve(listener, router).into_future()))
+        let router = axum::Router::new().fallback(handle).with_state(self.clone());
+        Ok(async { drop(axum::serve(listener, router).await) })
     }
 
-    /// What makes the child processes of `session`'s run act for its object. It costs nothing until one starts.
-    pub fn environment(&self, session: &Arc<Session>) -> Arc<dyn ChildEnvironment> {
-        Arc::new(kubeconfig::RunEnvironment::new(self.clone(), session.clone()))
+    /// `base`, and what makes the child processes of `session`'s run act for its object. It costs nothing until one
+    /// starts.
+    pub fn environment(
+        &self,
+        session: &Arc<Session>,
+        base: Option<Arc<dyn ChildEnvironment>>,
+    ) -> Arc<dyn ChildEnvironment> {
+        Arc::new(kubeconfig::RunEnvironment::new(self.clone(), session.clone(), base))
     }
 }
 

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use rolecall_engine::Engine;
-use rolecall_kubernetes::{Cluster, OwnerId, Policy, Tracker};
+use rolecall_kubernetes::{Cluster, OwnerId, Policy, Proxy, Tracker};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
@@ -34,6 +34,7 @@ pub(crate) struct Shared {
     pub(crate) config: Config,
     pub(crate) engine: RwLock<Arc<Engine>>,
     pub(crate) tracker: Tracker,
+    pub(crate) proxy: Proxy,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) recorder: Recorder,
 }

@@ -37,6 +37,7 @@ impl Controller {
         let session = self.shared.tracker.session(object.clone(), served.policy.clone(), by_rollout);
         let (mut options, log) = self.options(watch, object, control);
         options.extensions.insert(session.clone());
+        options.child_environment = Some(self.shared.proxy.environment(&session, options.child_environment.take()));
 
         let engine = self.shared.engine.read().clone();
         let run = AssertUnwindSafe(|| engine.run(self.watches[watch].entry_for(object), &options));
