@@ -63,3 +63,19 @@ fn a_pause_holds_changes_but_not_the_deletion() {
     project.gone(&app);
     assert_eq!(project.runs(), ["one a", "one bye"]);
 }
+
+#[test]
+fn the_right_to_update_is_enough_and_a_missing_right_shows_in_the_status() {
+    let project = Project::restricted();
+    let rule = |resource, verbs| json!([{"apiGroups": [project.group], "resources": [resource], "verbs": verbs}]);
+    project.grant(rule("apps", ["get", "list", "watch"].as_slice()));
+    project.grant(rule("apps/status", &["update"]));
+    project.app(LOG_RUN, FINALIZER);
+    project.start();
+    let app = project.create("one", json!({}));
+    assert!(project.failure(&app)["message"].to_string().contains("cannot update the finalizers"));
+    project.grant(rule("apps", &["update"]));
+    project.cluster.delete(&project.reconciled(&app));
+    project.gone(&app);
+    assert_eq!(project.runs(), ["one -", "one bye"]);
+}

@@ -11,6 +11,7 @@ mod roster;
 mod subject;
 mod trigger;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
@@ -63,6 +64,7 @@ pub(crate) struct Controller {
     changed: Notify,
     metrics: QueueMetrics,
     no_status_warning: Once,
+    writes_by_update: AtomicBool,
 }
 
 impl Controller {
@@ -81,6 +83,7 @@ impl Controller {
             roster: Mutex::default(),
             changed: Notify::new(),
             no_status_warning: Once::new(),
+            writes_by_update: AtomicBool::new(false),
             limit,
             watches,
             shared,

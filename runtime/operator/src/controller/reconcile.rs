@@ -92,7 +92,7 @@ impl Controller {
 
 impl<'a> Turn<'a> {
     async fn take(controller: &'a Arc<Controller>, job: &'a Job) -> (Ending, Option<Change>) {
-        let subject = Subject::new(controller.shared.cluster(), &job.copy, job.reported);
+        let subject = Subject::new(controller.shared.cluster(), &controller.writes_by_update, &job.copy, job.reported);
         let mut turn =
             Self { controller, job, subject, watch: job.watch, generation: None, standing: None, change: None };
         let next = match turn.proceed().await {
@@ -101,6 +101,11 @@ impl<'a> Turn<'a> {
             Err(halt) => {
                 error!(target: LOGGER, error = %halt, "Reconciler error");
                 turn.standing = Some(Standing::Failed);
+                if matches!(halt, Halt::Finalizers(_))
+                    && let Err(error) = turn.conclude(&Phase::Failed(halt.to_string(), None)).await
+                {
+                    debug!(target: LOGGER, %error, "That error did not reach the status");
+                }
                 Next::Retry
             }
         };

@@ -3,10 +3,11 @@
 //! Each write names the version that it builds on, so it can never undo what a role or anyone else wrote.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use rolecall_kubernetes::{Cluster, Error, Kind, Packed, PatchType, Request, Target};
-use rolecall_template::{Map, Value, map};
+use rolecall_template::Value;
 
 use super::roster::Snapshot;
 use super::trigger::digest;
@@ -15,6 +16,7 @@ use crate::object::Metadata;
 
 /// The name in `managedFields`. Roles write under another, so these writes never sway the choice of a version.
 const FIELD_MANAGER: &str = "ansible-operator-controller";
+const STATUS: &str = "status";
 
 /// Why a step did not go through.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +25,8 @@ pub(super) enum Halt {
     Stale,
     #[error("the object is gone")]
     Gone,
+    #[error("cannot update the finalizers: {0}")]
+    Finalizers(#[source] Error),
     #[error("cannot {0}: {1}")]
     Api(&'static str, #[source] Error),
 }
@@ -48,6 +52,8 @@ pub(super) enum Written {
 
 pub(super) struct Subject<'a> {
     cluster: &'a Cluster,
+    /// Whether RBAC allows only `update`, the verb that upstream uses, and not the cheaper `patch`.
+    by_update: &'a AtomicBool,
     /// The version of its kind that `object` is in.
     pub(super) kind: Arc<Kind>,
     pub(super) object: Value,
@@ -63,9 +69,9 @@ fn our_conditions(object: &Value) -> u64 {
 }
 
 impl<'a> Subject<'a> {
-    pub(super) fn new(cluster: &'a Cluster, copy: &Snapshot, reported: Reported) -> Self {
+    pub(super) fn new(cluster: &'a Cluster, by_update: &'a AtomicBool, copy: &Snapshot, reported: Reported) -> Self {
         let (object, packed) = (copy.packed.unpack(&copy.kind), Some(copy.packed.clone()));
-        Self { cluster, kind: copy.kind.clone(), object, packed, reported }
+        Self { cluster, by_update, kind: copy.kind.clone(), object, packed, reported }
     }
 
     pub(super) fn snapshot(&self) -> Snapshot {
@@ -95,7 +101,7 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) async fn set_finalizers(&mut self, names: Value) -> Result<(), Halt> {
-        self.patch("update the finalizers", "", map! { "metadata" => map! { "finalizers" => names } }).await
+        self.write("metadata", "finalizers", names).await
     }
 
     /// Makes the conditions say `phase` about `generation`, unless they still do.
@@ -106,8 +112,7 @@ impl<'a> Subject<'a> {
             return Ok(Written::Done);
         }
         let conditions = conditions::updated(&self.object, phase, generation, Timestamp::now());
-        let patch = map! { "status" => map! { "conditions" => conditions } };
-        let written = match self.patch("write the status", "/status", patch).await {
+        let written = match self.write(STATUS, "conditions", conditions).await {
             Err(Halt::Gone) => self.reload().await.map(|()| Written::NoSubresource)?,
             outcome => outcome.map(|()| Written::Done)?,
         };
@@ -115,19 +120,33 @@ impl<'a> Subject<'a> {
         Ok(written)
     }
 
-    async fn patch(&mut self, action: &'static str, subresource: &str, mut patch: Map) -> Result<(), Halt> {
-        patch.child_mut("metadata").insert("resourceVersion", self.object.text("resourceVersion"));
-        let path = Target::of(&self.kind, &self.object).path() + subresource;
-        let send = async {
-            let request = Request::patch(path, PatchType::Merge, &patch)?;
-            self.cluster.call(&request.query("fieldManager", FIELD_MANAGER).query("fieldValidation", "Ignore")).await
-        };
-        self.object = send.await.map_err(|error| match error {
+    /// Sets one field of one section, such as `conditions` of `status`.
+    async fn write(&mut self, section: &'static str, field: &str, value: Value) -> Result<(), Halt> {
+        let by_update = self.by_update.load(Ordering::Relaxed);
+        let mut answer = self.send(by_update, section, field, &value).await;
+        if answer.as_ref().is_err_and(Error::is_forbidden) {
+            let other = self.send(!by_update, section, field, &value).await;
+            if !other.as_ref().is_err_and(Error::is_forbidden) {
+                self.by_update.store(!by_update, Ordering::Relaxed);
+                answer = other;
+            }
+        }
+        self.object = answer.map_err(|error| match error {
             error if error.is_conflict() => Halt::Stale,
             error if error.is_not_found() => Halt::Gone,
-            error => Halt::Api(action, error),
+            error if section == STATUS => Halt::Api("write the status", error),
+            error => Halt::Finalizers(error),
         })?;
         self.packed = None;
         Ok(())
+    }
+
+    async fn send(&self, by_update: bool, section: &str, field: &str, value: &Value) -> Result<Value, Error> {
+        let mut body = self.object.as_map().filter(|_| by_update).cloned().unwrap_or_default();
+        body.child_mut("metadata").insert("resourceVersion", self.object.text("resourceVersion"));
+        body.child_mut(section).insert(field, value);
+        let path = Target::of(&self.kind, &self.object).path() + if section == STATUS { "/status" } else { "" };
+        let request = if by_update { Request::put(path, &body) } else { Request::patch(path, PatchType::Merge, &body) };
+        self.cluster.call(&request?.query("fieldManager", FIELD_MANAGER).query("fieldValidation", "Ignore")).await
     }
 }
