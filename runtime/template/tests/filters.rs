@@ -3,7 +3,8 @@
 use rolecall_template::{Environment, ErrorKind, Result, Templar, Value, filters, map};
 
 fn evaluate(expression: &str, subject: impl Into<Value>) -> Result<Value> {
-    Templar::new(&Environment::default(), &map! { "x" => subject.into() }).template(&format!("{{{{ {expression} }}}}").into())
+    Templar::new(&Environment::default(), &map! { "x" => subject.into() })
+        .template(&format!("{{{{ {expression} }}}}").into())
 }
 
 #[test]

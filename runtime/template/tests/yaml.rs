@@ -62,6 +62,11 @@ fn a_comment_needs_no_space_after_a_quote_or_a_bracket() {
 }
 
 #[test]
+fn a_lone_dash_in_brackets_is_text() {
+    assert_eq!(printed("a: [cat, -, é, -]\nb: {c: -}"), "{'a': ['cat', '-', 'é', '-'], 'b': {'c': '-'}}");
+}
+
+#[test]
 fn folded_text_reads_back_as_it_was() {
     let value = Value::from_iter(["one\na b\n c\n", "one\ntwo"]);
     let text = yaml::dump_with(&value, &DumpOptions { style: Some('>'), ..DumpOptions::default() }).unwrap();

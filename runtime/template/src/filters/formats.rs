@@ -2,10 +2,11 @@
 
 use base64::Engine;
 
+use super::Builtin;
 use super::arguments::{
-    alone, bytes, expected, flag, flag_or, given, integer, items, keywords, printed, text, text_or, truthy,
+    alone, bytes, flag, flag_or, given, integer, iterate, keywords, printed, text, text_or, truthy, wrong_type,
 };
-use super::{Builtin, check_text_size};
+use crate::limits::check_text;
 use crate::objects::{Bytes, Vaulted};
 use crate::{Call, Error, Map, Result, Value, json, vault, yaml};
 
@@ -67,7 +68,7 @@ fn to_json(value: &Value, call: &Call<'_>, nice: bool) -> Result<Value> {
     if indent.as_ref().is_some_and(|indent| indent.len() > MAX_JSON_INDENT) {
         return Err(Error::limit(format!("the indent is over the limit of {MAX_JSON_INDENT}")));
     }
-    let separators = given(separators).filter(|_| !nice).map(items).transpose()?;
+    let separators = given(separators).filter(|_| !nice).map(iterate).transpose()?;
     let options = json::DumpOptions {
         sort_keys: flag_or(sort_keys, nice)?,
         indent: indent.as_deref(),
@@ -144,7 +145,7 @@ fn to_yaml(value: &Value, call: &Call<'_>, nice: bool) -> Result<Value> {
         canonical: flag(canonical)?,
         explicit_start: flag(start)?,
         explicit_end: flag(end)?,
-        version: match truthy(version)?.map(items).transpose()?.as_deref() {
+        version: match truthy(version)?.map(iterate).transpose()?.as_deref() {
             Some([Value::Int(1), Value::Int(minor @ (1 | 2))]) => Some((1, *minor as i32)),
             Some(_) => return Err(Error::evaluation("the YAML version must be (1, 1) or (1, 2)")),
             None => None,
@@ -161,7 +162,7 @@ fn b64encode(value: &Value, call: &Call<'_>) -> Result<Value> {
         [Some(encoding)] if value.downcast::<Bytes>().is_none() => Bytes::encode(&printed(value)?, text(encoding)?)?.0,
         _ => bytes(value)?,
     };
-    check_text_size(data.len() / 3 * 4)?;
+    check_text(data.len() / 3 * 4)?;
     Ok(base64::engine::general_purpose::STANDARD.encode(data).into())
 }
 
@@ -191,7 +192,7 @@ fn secret(value: &Value) -> Result<Vec<u8>> {
     if value.as_str().is_some() || value.downcast::<Bytes>().is_some() {
         bytes(value)
     } else {
-        Err(expected("text", value))
+        Err(wrong_type(value, "text"))
     }
 }
 

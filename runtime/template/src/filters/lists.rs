@@ -1,6 +1,6 @@
 //! Filters that flatten, pair and arrange lists.
 
-use super::arguments::{count, flag, flag_or, given, items, keywords, number, sequence, tuple};
+use super::arguments::{count, flag, flag_or, given, iterate, keywords, number, sequence, tuple};
 use super::{Builtin, check_item_count};
 use crate::{Call, Error, List, Result, Value};
 
@@ -39,13 +39,13 @@ pub(super) fn flatten_into(
 fn flatten(value: &Value, call: &Call<'_>) -> Result<Value> {
     let [levels, skip_nulls] = call.bind(["levels", "skip_nulls"])?;
     let mut flat = Vec::new();
-    flatten_into(&mut flat, &items(value)?, given(levels).map(number).transpose()?, flag_or(skip_nulls, true)?)?;
+    flatten_into(&mut flat, &iterate(value)?, given(levels).map(number).transpose()?, flag_or(skip_nulls, true)?)?;
     Ok(flat.into())
 }
 
 /// The items of the subject and of each positional argument.
 fn columns(value: &Value, call: &Call<'_>) -> Result<Vec<List>> {
-    std::iter::once(value).chain(call.positional).map(items).collect()
+    std::iter::once(value).chain(call.positional).map(iterate).collect()
 }
 
 fn rows(columns: &[List], length: Option<usize>, fill: &Value) -> Value {
@@ -85,7 +85,7 @@ fn product(value: &Value, call: &Call<'_>) -> Result<Value> {
 
 /// Every choice of `size` items, in the order of their positions.
 fn arrangements(value: &Value, size: Option<usize>, order_matters: bool) -> Result<Value> {
-    let pool = items(value)?;
+    let pool = iterate(value)?;
     let size = size.unwrap_or(pool.len());
     let mut found = Vec::new();
     let (mut chosen, mut taken) = (Vec::<usize>::new(), vec![false; pool.len()]);

@@ -1,8 +1,9 @@
 //! Filters and tests about truth, and about the results of tasks.
 
 use super::Builtin;
-use super::arguments::{alone, expected, flag, given, items, key, mapping, only, printed, text};
+use super::arguments::{alone, flag, given, iterate, mapping, only, printed};
 use crate::objects::Vaulted;
+use crate::python::operators;
 use crate::{Call, Error, Result, Value};
 
 pub(super) const FILTERS: &[Builtin] = &[Builtin::new("ternary", ternary), Builtin::new("mandatory", mandatory)];
@@ -17,10 +18,10 @@ pub(super) const TESTS: &[Builtin] = &[
     Builtin::new("change", changed),
     Builtin::new("skipped", skipped),
     Builtin::new("skip", skipped),
-    Builtin::new("unreachable", |result, call| Ok(flag(field(result, call, "unreachable")?)?.into())),
+    Builtin::new("unreachable", |result, call| Ok(as_stored(field(result, call, "unreachable")?))),
     Builtin::new("reachable", |result, call| Ok((!flag(field(result, call, "unreachable")?)?).into())),
     Builtin::new("timedout", |result, call| {
-        Ok(flag(field(result, call, "timedout")?.and_then(|at| at.get("period")))?.into())
+        Ok(as_stored(field(result, call, "timedout")?.and_then(|at| at.get("period"))))
     }),
     Builtin::new("started", |result, call| reached(result, call, "started")),
     Builtin::new("finished", |result, call| reached(result, call, "finished")),
@@ -28,7 +29,7 @@ pub(super) const TESTS: &[Builtin] = &[
     Builtin::new("falsy", |value, call| Ok((!is_truthy(value, call)?).into())),
     Builtin::new("any", |value, call| Ok(has_item(alone(value, call)?, true)?.into())),
     Builtin::new("all", |value, call| Ok((!has_item(alone(value, call)?, false)?).into())),
-    Builtin::new("contains", contains),
+    Builtin::new("contains", |container, call| operators::contains(container, only(call, "value")?).map(Value::from)),
     Builtin::new("nan", is_nan),
     Builtin::new("isnan", is_nan),
     Builtin::new("vault_encrypted", |value, call| Ok(alone(value, call)?.downcast::<Vaulted>().is_some().into())),
@@ -59,8 +60,13 @@ fn field<'a>(result: &'a Value, call: &Call<'_>, name: &str) -> Result<Option<&'
     Ok(mapping(alone(result, call)?)?.get(name))
 }
 
+/// These tests give the result's own value, which need not be a boolean.
+fn as_stored(field: Option<&Value>) -> Value {
+    field.cloned().unwrap_or(Value::Bool(false))
+}
+
 fn failed(result: &Value, call: &Call<'_>) -> Result<Value> {
-    Ok(flag(field(result, call, "failed")?)?.into())
+    Ok(as_stored(field(result, call, "failed")?))
 }
 
 fn succeeded(result: &Value, call: &Call<'_>) -> Result<Value> {
@@ -68,7 +74,7 @@ fn succeeded(result: &Value, call: &Call<'_>) -> Result<Value> {
 }
 
 fn skipped(result: &Value, call: &Call<'_>) -> Result<Value> {
-    Ok(flag(field(result, call, "skipped")?)?.into())
+    Ok(as_stored(field(result, call, "skipped")?))
 }
 
 fn changed(result: &Value, call: &Call<'_>) -> Result<Value> {
@@ -76,7 +82,7 @@ fn changed(result: &Value, call: &Call<'_>) -> Result<Value> {
         let mut results = result.get("results").and_then(Value::as_list).into_iter().flatten();
         results.any(|result| result.get("changed").is_some_and(Value::is_truthy))
     };
-    Ok(field(result, call, "changed")?.map_or_else(in_loop, Value::is_truthy).into())
+    Ok(field(result, call, "changed")?.map_or_else(|| in_loop().into(), Value::clone))
 }
 
 /// A task that is not asynchronous has both started and finished.
@@ -90,22 +96,12 @@ fn is_truthy(value: &Value, call: &Call<'_>) -> Result<bool> {
 }
 
 fn has_item(value: &Value, truth: bool) -> Result<bool> {
-    for item in &items(value)? {
+    for item in &iterate(value)? {
         if item.defined()?.is_truthy() == truth {
             return Ok(true);
         }
     }
     Ok(false)
-}
-
-fn contains(container: &Value, call: &Call<'_>) -> Result<Value> {
-    let wanted = only(call, "value")?;
-    Ok(match container {
-        Value::Text(whole) => whole.contains(text(wanted)?),
-        Value::Map(map) => map.get_by(key(wanted)?).is_some(),
-        _ => items(container).map_err(|_| expected("a container", container))?.contains(wanted),
-    }
-    .into())
 }
 
 fn is_nan(value: &Value, call: &Call<'_>) -> Result<Value> {

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::Builtin;
 use super::arguments::{
-    expected, flag, given, items, key, keywords, mapping, sequence, subscript, text_or, tuple, wholly_defined,
+    flag, given, hashable, iterate, keywords, mapping, sequence, subscript, text_or, tuple, wholly_defined, wrong_type,
 };
 use super::lists::flatten_into;
 use crate::{Call, Error, List, Map, Result, Value, map};
@@ -99,7 +99,8 @@ fn combine(value: &Value, call: &Call<'_>) -> Result<Value> {
 
 fn item_names(call: &Call<'_>) -> Result<(Value, Value)> {
     let [key_name, value_name] = call.bind(["key_name", "value_name"])?;
-    let name = |argument: Option<&Value>, default: &str| argument.map_or(Ok(default.into()), |name| key(name).cloned());
+    let name =
+        |argument: Option<&Value>, default: &str| argument.map_or(Ok(default.into()), |name| hashable(name).cloned());
     Ok((name(key_name, "key")?, name(value_name, "value")?))
 }
 
@@ -119,9 +120,9 @@ fn member(item: &Value, name: &Value) -> Result<Value> {
 
 fn items_to_dict(value: &Value, call: &Call<'_>) -> Result<Value> {
     let (key_name, value_name) = item_names(call)?;
-    let entry = |item| Ok((key(&member(item, &key_name)?)?.clone(), member(item, &value_name)?));
+    let entry = |item| Ok((hashable(&member(item, &key_name)?)?.clone(), member(item, &value_name)?));
     sequence(value)
-        .ok_or_else(|| expected("a list", value))?
+        .ok_or_else(|| wrong_type(value, "a list"))?
         .iter()
         .map(entry)
         .collect::<Result<Map>>()
@@ -132,8 +133,8 @@ fn items_to_dict(value: &Value, call: &Call<'_>) -> Result<Value> {
 fn members(value: &Value) -> Result<List> {
     match value {
         Value::Map(map) => Ok(map.values().collect()),
-        Value::Text(_) => Err(expected("a list or a dictionary", value)),
-        _ => items(value),
+        Value::Text(_) => Err(wrong_type(value, "a list or a dictionary")),
+        _ => iterate(value),
     }
 }
 
@@ -146,7 +147,7 @@ fn rekey_on_member(value: &Value, call: &Call<'_>) -> Result<Value> {
     let mut rekeyed = Map::new();
     for item in &members(value)? {
         let new_key = mapping(item).and_then(|_| member(item, name))?;
-        if rekeyed.insert(key(&new_key)?, item).is_some() && duplicates == "error" {
+        if rekeyed.insert(hashable(&new_key)?, item).is_some() && duplicates == "error" {
             return Err(Error::evaluation(format!("the key {new_key:?} is not unique")));
         }
     }
@@ -158,7 +159,7 @@ fn subelements(value: &Value, call: &Call<'_>) -> Result<Value> {
     let path: List = match call.require("subelements", path)? {
         Value::List(names) => names.clone(),
         Value::Text(names) => names.split('.').collect(),
-        other => return Err(expected("a list or text", other)),
+        other => return Err(wrong_type(other, "a list or text")),
     };
     let mut pairs = Vec::new();
     'elements: for element in &members(value)? {
@@ -169,7 +170,7 @@ fn subelements(value: &Value, call: &Call<'_>) -> Result<Value> {
             }
             inner = member(&inner, name)?;
         }
-        let Value::List(children) = &inner else { return Err(expected(&format!("a list under {path:?}"), &inner)) };
+        let Value::List(children) = &inner else { return Err(wrong_type(&inner, &format!("a list under {path:?}"))) };
         pairs.extend(children.iter().map(|child| tuple([element, child])));
         super::check_item_count(pairs.len())?;
     }

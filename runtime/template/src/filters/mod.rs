@@ -29,9 +29,6 @@ use crate::{Call, Error, Result, Value};
 /// The most values that one filter may make. The API server takes no object of more than about 3 MB.
 const MAX_ITEMS: usize = 2_000_000;
 
-/// The longest text that one filter may make.
-const MAX_TEXT_BYTES: usize = 64 << 20;
-
 /// A filter, or a test, which answers with a boolean.
 pub type Function = fn(&Value, &Call<'_>) -> Result<Value>;
 
@@ -107,34 +104,7 @@ pub(crate) fn check_item_count(count: usize) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn check_text_size(bytes: usize) -> Result<()> {
-    if bytes > MAX_TEXT_BYTES {
-        return Err(Error::limit(format!("the text would be longer than the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
-    }
-    Ok(())
-}
-
 /// Opens `value` if it is `!vault` text; `None` if it is anything else.
 pub fn open_vaulted(value: &Value, passwords: &[Vec<u8>]) -> Option<Result<Value>> {
     value.downcast::<crate::objects::Vaulted>().map(|vaulted| vaulted.open(passwords))
-}
-
-/// Python's stable `sorted`. The standard sort may panic on an order that is not total, as NaN and mixed types give.
-pub(crate) fn sorted_by<T: Clone>(mut items: Vec<T>, key: fn(&T) -> &Value) -> Result<Vec<T>> {
-    if items.len() < 2 {
-        return Ok(items);
-    }
-    let right = sorted_by(items.split_off(items.len() / 2), key)?;
-    let mut left = sorted_by(items, key)?.into_iter().peekable();
-    let mut merged = Vec::with_capacity(left.len() + right.len());
-    for item in right {
-        while let Some(earlier) = left.peek()
-            && key(&item).compare(key(earlier))? != Some(std::cmp::Ordering::Less)
-        {
-            merged.extend(left.next());
-        }
-        merged.push(item);
-    }
-    merged.extend(left);
-    Ok(merged)
 }

@@ -164,3 +164,16 @@ fn password_hash(value: &Value, call: &Call<'_>) -> Result<Value> {
     };
     hash(&text(value).and_then(|_| bytes(value))?, &scheme).map(Value::from)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bcrypt_agrees_with_the_c_library_and_mends_the_last_digit_of_a_salt() {
+        let salt = Some("1234567890123456789012");
+        let scheme = Scheme { algorithm: "bcrypt", salt, rounds: Some(5), ident: Some("2y"), salt_size: None };
+        assert_eq!(hash(b"secret", &scheme).unwrap(), "$2y$05$123456789012345678901u.97m5mwuxOR3RvRKYm9sasohx5Mnzwq");
+        assert!(hash(b"secret", &Scheme { rounds: Some(31), ..scheme }).is_err());
+    }
+}

@@ -7,7 +7,7 @@ use std::path::Path;
 use nix::unistd::{Uid, User};
 
 use super::Builtin;
-use super::arguments::{alone, expected, given, only, sequence, text, tuple};
+use super::arguments::{alone, given, only, sequence, text, tuple, wrong_type};
 use crate::regex::{Flags, Regex};
 use crate::{Call, Error, ErrorKind, Result, Value, vault};
 
@@ -135,7 +135,7 @@ fn resolve(path: &str) -> String {
 
 fn path_list(value: &Value) -> Result<Vec<String>> {
     let paths =
-        sequence(value).filter(|paths| !paths.is_empty()).ok_or_else(|| expected("one or more paths", value))?;
+        sequence(value).filter(|paths| !paths.is_empty()).ok_or_else(|| wrong_type(value, "one or more paths"))?;
     paths.iter().map(|path| text(path).map(str::to_owned)).collect()
 }
 

@@ -5,7 +5,7 @@ use num_traits::{Signed, ToPrimitive};
 use sha2::{Digest, Sha512};
 
 use super::Builtin;
-use super::arguments::{bytes, expected, given, items, text, truthy};
+use super::arguments::{bytes, given, iterate, text, truthy, wrong_type};
 use crate::{Call, Error, Result, Value};
 
 pub(super) const FILTERS: &[Builtin] = &[
@@ -84,7 +84,7 @@ impl Random {
             }
             Some(Value::Float(seed)) => float_hash(*seed).into(),
             Some(seed) => {
-                seed.to_big_int().ok_or_else(|| expected("a number or text as the seed", seed))?.into_parts().1
+                seed.to_big_int().ok_or_else(|| wrong_type(seed, "a number or text as the seed"))?.into_parts().1
             }
         };
         let key = number.to_u32_digits();
@@ -114,16 +114,20 @@ fn random(value: &Value, call: &Call<'_>) -> Result<Value> {
     let (start, step, mut random) = (truthy(start)?, truthy(step)?, Random::new(seed)?);
     let Some(end) = value.to_big_int() else {
         if start.or(step).is_some() || value.as_map().is_some() {
-            return Err(expected(if value.as_map().is_some() { "a list or an integer" } else { "an integer" }, value));
+            return Err(wrong_type(
+                value,
+                if value.as_map().is_some() { "a list or an integer" } else { "an integer" },
+            ));
         }
-        let items = items(value)?;
+        let items = iterate(value)?;
         return items
             .get(random.index(items.len()))
             .cloned()
             .ok_or_else(|| Error::evaluation("nothing to choose from"));
     };
     let whole = |argument: Option<&Value>, default: i32| {
-        argument.map_or(Ok(default.into()), |number| number.to_big_int().ok_or_else(|| expected("an integer", number)))
+        argument
+            .map_or(Ok(default.into()), |number| number.to_big_int().ok_or_else(|| wrong_type(number, "an integer")))
     };
     let (start, step) = (whole(start, 0)?, whole(step, 1)?);
     let count: BigInt = (end - &start + &step - step.signum()) / &step;
@@ -136,7 +140,7 @@ fn random(value: &Value, call: &Call<'_>) -> Result<Value> {
 /// What cannot be shuffled comes back as it is.
 fn shuffle(value: &Value, call: &Call<'_>) -> Result<Value> {
     let [seed] = call.bind(["seed"])?;
-    let Ok(mut items) = items(value) else { return Ok(value.clone()) };
+    let Ok(mut items) = iterate(value) else { return Ok(value.clone()) };
     if let Ok(mut random) = truthy(seed).and_then(Random::new) {
         for index in (1..items.len()).rev() {
             items.edit().swap(index, random.index(index + 1));

@@ -6,7 +6,7 @@
 use foldhash::HashSet;
 
 use super::Builtin;
-use super::arguments::{flag, is_hashable, items, key, only, subscript, truthy};
+use super::arguments::{flag, hashable, iterate, only, subscript, truthy};
 use super::integer_set::IntegerSet;
 use crate::{Call, List, Result, Value};
 
@@ -36,7 +36,7 @@ fn operate(
     on_integers: fn(&IntegerSet, &IntegerSet) -> IntegerSet,
     keep: fn(bool, bool) -> bool,
 ) -> Result<Value> {
-    let (left, right) = (items(value)?, items(only(call, "b")?)?);
+    let (left, right) = (iterate(value)?, iterate(only(call, "b")?)?);
     left.iter().chain(&right).try_for_each(|item| item.defined().map(drop))?;
     let (in_left, in_right): (HashSet<_>, HashSet<_>) = (left.iter().collect(), right.iter().collect());
     let integers = |list: &List| list.iter().map(Value::as_i64).collect::<Option<IntegerSet>>();
@@ -51,7 +51,7 @@ fn operate(
 /// Letter case is ignored, unless some item is a list or a mapping: then Ansible compares them all exactly.
 fn unique(value: &Value, call: &Call<'_>) -> Result<Value> {
     let [case_sensitive, attribute] = call.bind(["case_sensitive", "attribute"])?;
-    let items = items(value)?;
+    let items = iterate(value)?;
     let path: Vec<Value> = match attribute {
         Some(Value::Text(path)) => {
             path.split('.').map(|part| part.parse::<u32>().map_or(part.into(), Value::from)).collect()
@@ -59,14 +59,14 @@ fn unique(value: &Value, call: &Call<'_>) -> Result<Value> {
         other => other.filter(|index| !index.is_none()).cloned().into_iter().collect(),
     };
     let may_fall_back = truthy(attribute)?.is_none() && case_sensitive.and_then(Value::as_bool) != Some(false);
-    let falls_back = may_fall_back && !items.iter().all(is_hashable);
+    let falls_back = may_fall_back && !items.iter().all(|item| hashable(item).is_ok());
     let exact = falls_back || flag(case_sensitive)?;
     let (mut seen, mut kept) = (HashSet::default(), Vec::new());
     for item in &items {
         let identity = match path.iter().fold(item.clone(), |found, part| subscript(&found, part)) {
             Value::Text(text) if !exact => text.to_lowercase().into(),
             other if falls_back => other,
-            other => key(&other)?.clone(),
+            other => hashable(&other)?.clone(),
         };
         if seen.insert(identity) {
             kept.push(item.clone());
@@ -76,9 +76,9 @@ fn unique(value: &Value, call: &Call<'_>) -> Result<Value> {
 }
 
 fn includes(whole: &Value, part: &Value) -> Result<Value> {
-    let (whole, part) = (items(whole)?, items(part)?);
-    let whole: HashSet<_> = whole.iter().map(key).collect::<Result<_>>()?;
-    Ok(part.iter().map(key).collect::<Result<HashSet<_>>>()?.is_subset(&whole).into())
+    let (whole, part) = (iterate(whole)?, iterate(part)?);
+    let whole: HashSet<_> = whole.iter().map(hashable).collect::<Result<_>>()?;
+    Ok(part.iter().map(hashable).collect::<Result<HashSet<_>>>()?.is_subset(&whole).into())
 }
 
 fn is_subset(value: &Value, call: &Call<'_>) -> Result<Value> {

@@ -1,7 +1,7 @@
 //! Filters and tests for URLs, which are split as Python's `urllib.parse` splits them.
 
 use super::Builtin;
-use super::arguments::{alone, items, text, truthy};
+use super::arguments::{alone, iterate, text, truthy};
 use crate::{Call, Error, Result, Value, did_you_mean, map};
 
 pub(super) const FILTERS: &[Builtin] = &[
@@ -58,7 +58,7 @@ fn with_scheme(value: &Value, call: &Call<'_>) -> Result<Option<Url>> {
     let is_allowed = match truthy(call.bind(["schemes"])?[0])? {
         None => true,
         Some(Value::Text(schemes)) => schemes.contains(&url.scheme),
-        Some(schemes) => items(schemes)?.contains(&url.scheme.as_str().into()),
+        Some(schemes) => iterate(schemes)?.contains(&url.scheme.as_str().into()),
     };
     Ok(is_allowed.then_some(url))
 }

@@ -1,7 +1,9 @@
 //! Filters that quote, split and decorate text.
 
-use super::arguments::{alone, given, integer, number_or_text, printed, text, text_or, truthy};
-use super::{Builtin, check_text_size};
+use super::Builtin;
+use super::arguments::{alone, number_or_text, printed, text, text_or, truthy};
+use crate::limits::check_text;
+use crate::python::methods;
 use crate::{Call, Error, Result, Value};
 
 pub(super) const FILTERS: &[Builtin] = &[
@@ -9,7 +11,11 @@ pub(super) const FILTERS: &[Builtin] = &[
         Value::None => Ok(shell_quote("").into()),
         value => Ok(shell_quote(&printed(value)?).into()),
     }),
-    Builtin::new("split", split),
+    Builtin::new("split", |value, call| {
+        let call = Call { name: "split", ..*call };
+        text(value)?;
+        methods::call(value, &call).unwrap_or_else(|| Err(methods::unknown(value, call.name)))
+    }),
     Builtin::new("comment", comment),
 ];
 
@@ -19,25 +25,6 @@ pub fn shell_quote(text: &str) -> String {
         return text.into();
     }
     format!("'{}'", text.replace('\'', "'\"'\"'"))
-}
-
-fn split(value: &Value, call: &Call<'_>) -> Result<Value> {
-    let [separator, limit] = call.bind(["sep", "maxsplit"])?;
-    let limit = integer(limit)?.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX - 1);
-    let is_space = |character: char| character.is_whitespace() || ('\x1c'..='\x1f').contains(&character);
-    match given(separator).map(text).transpose()? {
-        Some("") => Err(Error::evaluation("empty separator")),
-        Some(separator) => Ok(text(value)?.splitn(limit + 1, separator).collect()),
-        None => {
-            let (mut words, mut rest) = (Vec::new(), text(value)?.trim_start_matches(is_space));
-            while !rest.is_empty() {
-                let (word, after) = rest.split_once(is_space).filter(|_| words.len() < limit).unwrap_or((rest, ""));
-                words.push(word.into());
-                rest = after.trim_start_matches(is_space);
-            }
-            Ok(words.into())
-        }
-    }
 }
 
 fn comment(value: &Value, call: &Call<'_>) -> Result<Value> {
@@ -70,14 +57,14 @@ fn comment(value: &Value, call: &Call<'_>) -> Result<Value> {
     };
     let repeated = |line: &str, count: Option<&Value>| {
         let count = count.map_or(Ok(1.0), number_or_text)? as usize;
-        check_text_size(line.len().saturating_mul(count)).map(|()| line.repeat(count))
+        check_text(line.len().saturating_mul(count)).map(|()| line.repeat(count))
     };
     let mut output = optional(beginning, usual_beginning)?.map(|line| format!("{line}{newline}")).unwrap_or_default();
     if let Some(prefix) = optional(prefix, bare)? {
         output += &repeated(&[if *prefix == *newline { "" } else { &prefix }, newline].concat(), prefix_count)?;
     }
     let body = text(value)?;
-    check_text_size(body.matches(newline).count().saturating_mul(decoration.len()))?;
+    check_text(body.matches(newline).count().saturating_mul(decoration.len()))?;
     let body = [decoration, &body.replace(newline, &[newline, decoration].concat())].concat();
     output += &body.replace(&[decoration, newline].concat(), &[bare, newline].concat());
     output += &repeated(&[newline, text_or(postfix, bare)?].concat(), postfix_count)?;

@@ -6,7 +6,8 @@ use num_bigint::BigInt;
 use num_traits::FromPrimitive;
 
 use super::parser::Query;
-use crate::filters::{check_text_size, sorted_by};
+use crate::limits::check_text;
+use crate::python;
 use crate::{Error, Map, Result, Value, did_you_mean, json};
 
 const NAMES: [&str; 26] = [
@@ -86,7 +87,12 @@ fn order(name: &str, items: &[Value], keys: &[Value]) -> Result<Option<Value>> {
     }
     let pairs = keys.iter().zip(items);
     if name.starts_with("sort") {
-        return Ok(Some(sorted_by(pairs.collect(), |(key, _)| key)?.into_iter().map(|(_, item)| item).collect()));
+        return Ok(Some(
+            python::sort(pairs.map(|(key, item)| (key.clone(), item.clone())).collect(), false)?
+                .into_iter()
+                .map(|(_, item)| item)
+                .collect(),
+        ));
     }
     let better = Some(if name.starts_with("min") { Ordering::Less } else { Ordering::Greater });
     let best = pairs.reduce(|best, next| if next.0.compare(best.0).ok().flatten() == better { next } else { best });
@@ -119,7 +125,7 @@ fn apply(name: &str, values: &[Value]) -> Result<Option<Value>> {
         ("ends_with", [Text(text), Text(part)]) => text.ends_with(part.as_str()).into(),
         ("join", [Text(glue), List(items)]) if are_all(items, "string") => {
             let parts: Vec<_> = items.iter().filter_map(Value::as_str).collect();
-            check_text_size(parts.iter().map(|part| part.len() + glue.len()).sum())?;
+            check_text(parts.iter().map(|part| part.len() + glue.len()).sum())?;
             parts.join(glue).into()
         }
         ("keys", [Value::Map(map)]) => map.keys().collect(),

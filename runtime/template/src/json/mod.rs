@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use num_bigint::BigInt;
-pub(crate) use write::sorted_entries;
+pub(crate) use write::entries;
 pub use write::{DumpOptions, dump_with};
 
 use crate::yaml::Node;

@@ -52,9 +52,10 @@ pub fn dump_with(value: &Value, options: &DumpOptions<'_>) -> Result<String> {
     Ok(writer.output)
 }
 
-/// The entries in the order of their keys; an error if those have no order.
-pub(crate) fn sorted_entries(map: &Map) -> Result<Vec<(&Value, &Value)>> {
-    crate::filters::sorted_by(map.iter().collect(), |(key, _)| key)
+/// The entries, in the order of their keys if `sorted`; an error if those have no order.
+pub(crate) fn entries(map: &Map, sorted: bool) -> Result<Vec<(Value, Value)>> {
+    let entries = map.iter().map(|(key, item)| (key.clone(), item.clone())).collect();
+    if sorted { crate::python::sort(entries, false) } else { Ok(entries) }
 }
 
 struct Writer<'a> {
@@ -107,7 +108,7 @@ impl Writer<'_> {
     }
 
     fn object(&mut self, map: &Map, depth: usize) -> Result<()> {
-        let mut entries = if self.options.sort_keys { sorted_entries(map)? } else { map.iter().collect() };
+        let mut entries = entries(map, self.options.sort_keys)?;
         if self.options.skip_keys {
             entries.retain(|(key, _)| !matches!(key, Value::Tuple(_) | Value::Object(_)));
         }
@@ -135,7 +136,7 @@ impl Writer<'_> {
             }
             self.new_line(depth + 1);
             write(self, item)?;
-            crate::filters::check_text_size(self.output.len())?;
+            crate::limits::check_text(self.output.len())?;
         }
         if !items.is_empty() {
             self.new_line(depth);

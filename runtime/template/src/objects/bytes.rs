@@ -154,7 +154,7 @@ impl Object for Bytes {
     fn operate(&self, operator: &str, other: &Value, self_is_left: bool) -> Option<Result<Value>> {
         let Self(other) = other.downcast().filter(|_| operator == "+")?;
         let joined = if self_is_left { [&self.0[..], other] } else { [other, &self.0[..]] }.concat();
-        Some(crate::filters::check_text_size(joined.len()).map(|()| Value::object(Self(joined))))
+        Some(crate::limits::check_text(joined.len()).map(|()| Value::object(Self(joined))))
     }
 
     fn compare(&self, other: &Value) -> Option<Ordering> {

@@ -5,7 +5,7 @@ use jiff::{Timestamp, civil};
 
 use super::datetime::format_offset;
 use crate::Result;
-use crate::filters::check_text_size;
+use crate::limits::check_text;
 
 pub(super) const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
@@ -127,7 +127,7 @@ pub(crate) fn strftime(format: &str, time: civil::DateTime, zone: &Zone<'_>) -> 
             flag => (width.max(usual_width), flag.unwrap_or(usual_padding)),
         };
         output.extend(std::iter::repeat_n(padding, width.saturating_sub(text.len())).chain(text.chars()));
-        check_text_size(output.len())?;
+        check_text(output.len())?;
     }
     Ok(output + rest)
 }

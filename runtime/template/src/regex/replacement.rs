@@ -2,7 +2,7 @@
 
 use super::translate::{NumericEscape, control_escape, numeric_escape};
 use super::{Groups, Match};
-use crate::filters::check_text_size;
+use crate::limits::check_text;
 use crate::{Error, Result};
 
 enum Piece {
@@ -64,7 +64,7 @@ impl Replacement {
                 Piece::Literal(character) => output.push(*character),
                 Piece::Group(number) => output.push_str(found.group(*number).unwrap_or_default()),
             }
-            check_text_size(output.len())?;
+            check_text(output.len())?;
         }
         Ok(())
     }

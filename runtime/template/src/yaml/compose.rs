@@ -16,8 +16,8 @@ const MAX_ALIASED_VALUES: usize = 1_000_000;
 /// How much text the aliases of one input may stand for.
 const MAX_ALIASED_BYTES: usize = 64 << 20;
 
-/// How many comments may lack a space before them, since each costs another reading.
-const MAX_TIGHT_COMMENTS: usize = 100;
+/// How many places in one input may need respelling, since each costs another reading.
+const MAX_REPAIRS: usize = 100;
 
 const STANDARD_TAG_PREFIX: &str = "tag:yaml.org,2002:";
 
@@ -54,12 +54,12 @@ pub(super) struct Composer<'a, T: Tree> {
     aliased: Extent,
     /// The deepest level reached inside the node that is being read.
     deepest: usize,
-    /// The offset of the `#` that stopped the parser, if one did.
-    tight_comment: Option<usize>,
+    /// The offset of the character that stopped the parser and what to write in its place, if libyaml would take it.
+    repair: Option<(usize, &'static str)>,
 }
 
-/// Runs `compose` on `text`. libyaml takes a comment with no space before it, as in `"x"#note`, and the parser does
-/// not: each such comment gets its space, and the text is read again.
+/// Runs `compose` on `text`. libyaml takes two things that the parser does not: a comment with no space before it, as
+/// in `"x"#note`, and a lone dash in brackets, as in `[cat, -]`. Each is respelt, and the text is read again.
 pub(super) fn read<T: Tree, R>(
     text: &str,
     origin: Origin,
@@ -67,13 +67,13 @@ pub(super) fn read<T: Tree, R>(
     source: &T::Source,
     compose: fn(&mut Composer<'_, T>) -> Result<R>,
 ) -> Result<R> {
-    let (mut spaced, mut repairs) = (Cow::Borrowed(text), 0..MAX_TIGHT_COMMENTS);
+    let (mut repaired, mut repairs) = (Cow::Borrowed(text), 0..MAX_REPAIRS);
     loop {
-        let mut composer = Composer::new(&spaced, origin, dialect, source);
+        let mut composer = Composer::new(&repaired, origin, dialect, source);
         let result = compose(&mut composer);
-        let Some(offset) = composer.tight_comment.filter(|_| repairs.next().is_some()) else { return result };
+        let Some((offset, respelling)) = composer.repair.filter(|_| repairs.next().is_some()) else { return result };
         drop(composer);
-        spaced.to_mut().insert(offset, ' ');
+        repaired.to_mut().replace_range(offset..=offset, respelling);
     }
 }
 
@@ -112,7 +112,7 @@ impl<'a, T: Tree> Composer<'a, T> {
             total,
             aliased,
             deepest: 0,
-            tight_comment: None,
+            repair: None,
         }
     }
 
@@ -139,9 +139,17 @@ impl<'a, T: Tree> Composer<'a, T> {
         match self.parser.next_event() {
             Some(Ok(event)) => Ok(event),
             Some(Err(error)) => {
-                if matches!(error.kind(), granit_parser::ErrorKind::CommentNotSeparated) {
-                    self.tight_comment = self.text.char_indices().nth(error.marker().index()).map(|(offset, _)| offset);
-                }
+                let respelling = match error.kind() {
+                    granit_parser::ErrorKind::CommentNotSeparated => Some(" #"),
+                    granit_parser::ErrorKind::PlainScalarStartsWithDashFlowIndicator => Some("'-'"),
+                    _ => None,
+                };
+                let culprit = self
+                    .text
+                    .char_indices()
+                    .nth(error.marker().index())
+                    .filter(|(_, found)| matches!(found, '#' | '-'));
+                self.repair = culprit.map(|(offset, _)| offset).zip(respelling);
                 let cause = match error.kind() {
                     granit_parser::ErrorKind::RecursionLimitExceeded => too_deep(),
                     _ => Error::syntax(format!("invalid YAML: {}", error.info())),

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use libyaml_safer::{Break, Emitter, Encoding, Event, MappingStyle, ScalarStyle, SequenceStyle};
 
 use super::scalar::{self, Kind};
-use crate::json::sorted_entries;
+use crate::json::entries;
 use crate::objects::{Bytes, Date, DateTime, Set, Vaulted};
 use crate::{Error, Result, Value, format_float};
 
@@ -85,7 +85,7 @@ pub fn dump_with(value: &Value, options: &DumpOptions) -> Result<String> {
 fn write(value: &Value, options: &DumpOptions, stand_in: char) -> Result<(String, Vec<char>)> {
     let line_break = options.line_break.as_deref().filter(|text| matches!(*text, "\r" | "\r\n")).unwrap_or("\n");
     let directive = options.version.map(|(major, minor)| format!("%YAML {major}.{minor}{line_break}"));
-    let mut output = directive.unwrap_or_default().into_bytes();
+    let mut output = Vec::new();
     let mut emitter = Emitter::new();
     emitter.set_output_string(&mut output);
     emitter.set_unicode(true);
@@ -109,7 +109,7 @@ fn write(value: &Value, options: &DumpOptions, stand_in: char) -> Result<(String
     writer.emit(Event::stream_end())?;
     let astral = std::mem::take(&mut writer.astral);
     drop(writer);
-    Ok((String::from_utf8_lossy(&output).into_owned(), astral))
+    Ok((directive.unwrap_or_default() + &String::from_utf8_lossy(&output), astral))
 }
 
 #[derive(Default)]
@@ -178,8 +178,9 @@ impl Writer<'_> {
         self.emitter.emit(event).map_err(|error| Error::evaluation(format!("cannot write YAML: {error}")))
     }
 
-    fn entries<'v>(&self, map: &'v crate::Map) -> Vec<(&'v Value, &'v Value)> {
-        self.options.sort_keys.then(|| sorted_entries(map).ok()).flatten().unwrap_or_else(|| map.iter().collect())
+    /// Keys that have no order stay as they are.
+    fn entries(&self, map: &crate::Map) -> Vec<(Value, Value)> {
+        entries(map, self.options.sort_keys).or_else(|_| entries(map, false)).unwrap_or_default()
     }
 
     /// Numbers anchors in the order of their second use.
@@ -194,7 +195,7 @@ impl Writer<'_> {
         }
         self.shared.insert(identity, Shared::default());
         match value {
-            Value::Map(map) => self.entries(map).into_iter().for_each(|(_, item)| self.find_repeats(item)),
+            Value::Map(map) => self.entries(map).iter().for_each(|(_, item)| self.find_repeats(item)),
             _ => value.as_list().into_iter().flatten().for_each(|item| self.find_repeats(item)),
         }
     }
@@ -232,7 +233,7 @@ impl Writer<'_> {
     fn mapping(&mut self, map: &crate::Map, anchor: Option<&str>, tag: &str) -> Result<()> {
         let style = if self.is_flow(map.keys().chain(map.values())) { MappingStyle::Flow } else { MappingStyle::Block };
         self.emit(Event::mapping_start(anchor, Some(&format!("tag:yaml.org,2002:{tag}")), tag == "map", style))?;
-        for (key, item) in self.entries(map) {
+        for (key, item) in &self.entries(map) {
             self.node(key)?;
             self.node(item)?;
         }
@@ -269,7 +270,7 @@ impl Writer<'_> {
             _ => ScalarStyle::Plain,
         };
         self.size += text.len() + 1;
-        crate::filters::check_text_size(self.size)?;
+        crate::limits::check_text(self.size)?;
         let mut written = String::with_capacity(text.len());
         for character in text.chars() {
             if character.len_utf16() > 1 {
