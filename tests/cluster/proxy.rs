@@ -37,12 +37,12 @@ fn what_kubectl_creates_is_owned_in_json_and_in_protobuf() {
 }
 
 #[test]
-fn a_body_in_yaml_is_owned_too() {
+fn a_body_in_yaml_is_owned_too_and_the_owner_may_be_the_user_name() {
     let project = Project::new();
     project.app(
         "
         - uri:
-            url: \"{{ config.clusters[0].cluster.server | regex_replace('//.*@', '//') }}/api/v1/namespaces/@NS@/configmaps\"
+            url: \"{{ config.clusters[0].cluster.server | regex_replace('/owners/.*', '') }}/api/v1/namespaces/@NS@/configmaps\"
             method: POST
             headers: {Content-Type: application/yaml}
             user: '{{ config.users[0].user.username }}'

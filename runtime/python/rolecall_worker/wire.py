@@ -14,15 +14,25 @@ from typing import Any
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from ansible.parsing.yaml.objects import AnsibleVaultEncryptedUnicode
 from ansible.template import AnsibleUndefined
-from ansible.utils.unsafe_proxy import AnsibleUnsafeText
+from ansible.utils.native_jinja import NativeJinjaText
+from ansible.utils.unsafe_proxy import AnsibleUnsafeText, NativeJinjaUnsafeText
 from jinja2 import Undefined
+from markupsafe import Markup
 
 LARGEST_INTEGER = 2**63 - 1
+TEXT_TYPES: dict[str, Any] = {
+    "t": str,
+    "T": AnsibleUnsafeText,
+    "v": NativeJinjaText,
+    "V": NativeJinjaUnsafeText,
+    "m": Markup,
+    "M": AnsibleUnsafeText,
+}
 
 
 def decode(wire: Any) -> Any:
     if type(wire) is str:
-        return AnsibleUnsafeText(wire[1:]) if wire[0] == "u" else wire[1:]
+        return TEXT_TYPES[wire[0]](wire[1:])
     if type(wire) is not list:
         return wire
     tag, *parts = wire
@@ -59,8 +69,9 @@ def encode(value: Any) -> Any:
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
+        mark = "v" if isinstance(value, NativeJinjaText) else "m" if isinstance(value, Markup) else "t"
         # `join` takes the characters alone, whatever a subclass does to `+` or `str`.
-        return "".join(("u" if hasattr(value, "__UNSAFE__") else "t", value))
+        return "".join((mark.upper() if hasattr(value, "__UNSAFE__") else mark, value))
     if isinstance(value, Undefined):
         return ["undefined", value._undefined_message]
     if isinstance(value, Mapping):

@@ -6,25 +6,35 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 use rolecall_engine::{ForeignPlugins, Lookup, Module, PluginSearch};
-use rolecall_template::{Plugin, PluginKind, Result, Text};
+use rolecall_template::{Plugin, PluginKind, Result, Text, Value, is_native};
 
 use crate::Options;
 use crate::catalog::{self, Kind};
 use crate::fault::Fault;
-use crate::folders::Contents;
+use crate::folders::{Contents, Evidence};
 use crate::plugins::{PythonPlugin, Target};
 use crate::pool::Pool;
 
 /// Roles can make up plugin names at run time, so the remembered answers start again at this many.
 const MAX_REMEMBERED_NAMES: usize = 1_000;
 
+/// What Python takes a name for.
+#[derive(Clone, Copy)]
+enum Verdict {
+    /// A plugin in no collection.
+    Own,
+    /// A plugin of ansible-core or of a collection.
+    Shipped,
+    Unknown,
+    NoPython,
+}
+
 /// Runs the plugins that are not native. It keeps what it has read, so a new bridge is the way to see edited plugins.
 pub struct Bridge {
     pool: Arc<Pool>,
     roles: RwLock<HashMap<Arc<Path>, Contents>>,
     configured: OnceLock<Contents>,
-    /// The full names that Python gave.
-    full_names: RwLock<HashMap<Target, Option<Text>>>,
+    verdicts: RwLock<HashMap<Target, Verdict>>,
 }
 
 impl Bridge {
@@ -40,17 +50,23 @@ impl Bridge {
 
     fn with(options: Result<Options>) -> Self {
         let pool = Arc::new(Pool::new(options));
-        Self { pool, roles: RwLock::default(), configured: OnceLock::new(), full_names: RwLock::default() }
+        Self { pool, roles: RwLock::default(), configured: OnceLock::new(), verdicts: RwLock::default() }
     }
 
-    fn seems_own(&self, kind: Kind, name: &str, search: PluginSearch<'_>) -> bool {
+    /// What speaks for `name` in the folders of roles and of the playbook.
+    fn own_evidence(&self, kind: Kind, name: &str, search: PluginSearch<'_>) -> Option<Evidence> {
         let name = name.strip_prefix("ansible.legacy.").unwrap_or(name);
-        search.folders.iter().any(|folder| {
-            let known = self.roles.read().get(folder).map(|contents| contents.has(kind, name));
+        let in_folder = |folder: &Arc<Path>| {
+            let known = self.roles.read().get(folder).map(|contents| contents.evidence(kind, name));
             known.unwrap_or_else(|| {
-                self.roles.write().entry(folder.clone()).or_insert_with(|| Contents::of_role(folder)).has(kind, name)
+                self.roles
+                    .write()
+                    .entry(folder.clone())
+                    .or_insert_with(|| Contents::of_role(folder))
+                    .evidence(kind, name)
             })
-        })
+        };
+        search.folders.iter().filter_map(in_folder).max()
     }
 
     /// Whether there is reason enough to believe in `name` without asking Python.
@@ -64,29 +80,30 @@ impl Bridge {
             listed(collection, short) == Some(true)
                 || Contents::modules_of_collection(collection, search.collection_roots).has(kind, short)
         };
-        self.seems_own(kind, short, search)
+        self.own_evidence(kind, short, search).is_some()
             || listed("ansible.builtin", short) == Some(true)
             || self.configured.get_or_init(Contents::configured).has(kind, short)
             || (kind == Kind::Module && search.collections.iter().any(in_searched))
     }
 
-    /// What Python takes `plugin` for. Where there is no Python, it is nothing.
-    fn full_name(&self, plugin: &PythonPlugin) -> Result<Option<Text>> {
+    fn verdict(&self, plugin: &PythonPlugin) -> Result<Verdict> {
         let target = plugin.target();
-        if let Some(known) = self.full_names.read().get(target) {
-            return Ok(known.clone());
+        if let Some(known) = self.verdicts.read().get(target) {
+            return Ok(*known);
         }
-        let full_name = match plugin.find() {
-            Ok(found) => found.as_text().cloned(),
-            Err(Fault::Unavailable(_)) => None,
+        let verdict = match plugin.find() {
+            Ok(Value::Text(found)) if found.contains('.') => Verdict::Shipped,
+            Ok(Value::Text(_)) => Verdict::Own,
+            Ok(_) => Verdict::Unknown,
+            Err(Fault::Unavailable(_)) => Verdict::NoPython,
             Err(fault) => return Err(fault.into_error(target.kind, &target.name)),
         };
-        let mut full_names = self.full_names.write();
-        if full_names.len() >= MAX_REMEMBERED_NAMES {
-            full_names.clear();
+        let mut verdicts = self.verdicts.write();
+        if verdicts.len() >= MAX_REMEMBERED_NAMES {
+            verdicts.clear();
         }
-        full_names.insert(target.clone(), full_name.clone());
-        Ok(full_name)
+        verdicts.insert(target.clone(), verdict);
+        Ok(verdict)
     }
 
     fn handle(&self, kind: Kind, name: &str, search: PluginSearch<'_>) -> Arc<PythonPlugin> {
@@ -94,14 +111,17 @@ impl Bridge {
     }
 
     fn own(&self, kind: Kind, name: &str, search: PluginSearch<'_>) -> Option<Arc<PythonPlugin>> {
-        self.seems_own(kind, name, search).then(|| self.handle(kind, name, PluginSearch { collections: &[], ..search }))
+        self.own_evidence(kind, name, search)
+            .map(|_| self.handle(kind, name, PluginSearch { collections: &[], ..search }))
     }
 
     /// Python has the last word on a name that would be refused: it also knows `ansible.cfg`, the collections among
     /// its own packages, and filters whose names are computed.
     fn any(&self, kind: Kind, name: &str, search: PluginSearch<'_>) -> Result<Option<Arc<PythonPlugin>>> {
         let plugin = self.handle(kind, name, search);
-        Ok((self.is_plausible(kind, name, search) || self.full_name(&plugin)?.is_some()).then_some(plugin))
+        let exists =
+            self.is_plausible(kind, name, search) || matches!(self.verdict(&plugin)?, Verdict::Own | Verdict::Shipped);
+        Ok(exists.then_some(plugin))
     }
 }
 
@@ -115,10 +135,16 @@ impl ForeignPlugins for Bridge {
     }
 
     fn own_plugin(&self, kind: PluginKind, name: &str, search: PluginSearch<'_>) -> Option<Arc<dyn Plugin>> {
-        // Source text can mislead, so Python confirms. If that fails, calling the plugin tells the user why.
-        let plugin = self.own(kind.into(), name, search)?;
-        let is_own = |full_name: Text| !full_name.contains('.');
-        self.full_name(&plugin).map_or(true, |found| found.is_some_and(is_own)).then_some(plugin)
+        // Any other name overrides nothing, and is found by `plugin` without Python.
+        let evidence = self.own_evidence(kind.into(), name, search).filter(|_| is_native(kind, name))?;
+        let plugin = self.handle(kind.into(), name, search);
+        // Source text can mislead, so Python confirms. If it cannot, calling the plugin tells the user why.
+        let overrides = match self.verdict(&plugin) {
+            Ok(Verdict::Own) | Err(_) => true,
+            Ok(Verdict::NoPython) => evidence == Evidence::Strong,
+            Ok(Verdict::Shipped | Verdict::Unknown) => false,
+        };
+        overrides.then_some(plugin)
     }
 
     fn module(&self, name: &str, search: PluginSearch<'_>) -> Result<Option<Arc<dyn Module>>> {

@@ -1,6 +1,6 @@
 //! What plugin folders seem to hold, judged from file names and source text, without Python.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use rolecall_engine::expand_path;
@@ -22,7 +22,16 @@ const OTHER_EXTENSIONS: [&str; 8] = ["pyc", "pyo", "md", "rst", "txt", "yml", "y
 
 /// Plugin names, by kind.
 #[derive(Debug, Default)]
-pub(crate) struct Contents([HashSet<String>; 4]);
+pub(crate) struct Contents([HashMap<String, Evidence>; 4]);
+
+/// How much speaks for a plugin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Evidence {
+    /// Its name is a key somewhere in a plugin's source.
+    Weak,
+    /// Its name is a file's, or a key inside the method `filters` or `tests`.
+    Strong,
+}
 
 impl Contents {
     /// The plugins of a role, or those beside a playbook.
@@ -58,33 +67,48 @@ impl Contents {
     }
 
     pub(crate) fn has(&self, kind: Kind, name: &str) -> bool {
-        self.0[kind as usize].contains(name)
+        self.evidence(kind, name).is_some()
+    }
+
+    pub(crate) fn evidence(&self, kind: Kind, name: &str) -> Option<Evidence> {
+        self.0[kind as usize].get(name).copied()
+    }
+
+    fn add(&mut self, kind: Kind, name: &str, evidence: Evidence) {
+        let known = self.0[kind as usize].entry(name.into()).or_insert(evidence);
+        *known = evidence.max(*known);
     }
 
     fn scan(&mut self, kind: Kind, folder: &Path, depth: usize) {
         for path in std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
             let extension = path.extension().unwrap_or_default().to_string_lossy();
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-            let names = &mut self.0[kind as usize];
             match kind {
                 _ if path.is_dir() && depth > 0 => self.scan(kind, &path, depth - 1),
                 _ if path.is_dir() || OTHER_EXTENSIONS.contains(&&*extension) => {}
                 // A leading underscore marks a plugin as deprecated, and is no part of its name.
-                Kind::Module => names.extend([stem.to_string(), stem.trim_start_matches('_').to_owned()]),
+                Kind::Module => {
+                    self.add(kind, &stem, Evidence::Strong);
+                    self.add(kind, stem.trim_start_matches('_'), Evidence::Strong);
+                }
                 _ if extension != "py" => {}
-                Kind::Lookup => drop(names.insert(stem.into())),
+                Kind::Lookup => self.add(kind, &stem, Evidence::Strong),
                 Kind::Filter | Kind::Test => {
                     let source = std::fs::read(&path).unwrap_or_default();
-                    names.extend(keys_in(&String::from_utf8_lossy(&source), kind).map(String::from));
+                    for (name, evidence) in keys_in(&String::from_utf8_lossy(&source), kind) {
+                        self.add(kind, name, evidence);
+                    }
                 }
             }
         }
     }
 }
 
-/// The words that Python source uses as keys: `'a': …`, `['a'] = …`, and `dict(a=…)` below `def filters`.
-fn keys_in(source: &str, kind: Kind) -> impl Iterator<Item = &str> {
-    let table = source.find(&format!("def {}s(", kind.word())).unwrap_or(source.len());
+/// The words that Python source uses as keys: `'a': …`, `['a'] = …`, and `dict(a=…)` inside `def filters`.
+fn keys_in(source: &str, kind: Kind) -> impl Iterator<Item = (&str, Evidence)> {
+    let start = source.find(&format!("def {}s(", kind.word())).unwrap_or(source.len());
+    let next_function = source.match_indices("def ").map(|(at, _)| at).find(|at| *at > start);
+    let table = start..next_function.unwrap_or(source.len());
     let is_letter = |c: char| c.is_alphanumeric() || c == '_';
     let ends = source.match_indices(move |c| !is_letter(c));
     ends.filter_map(move |(end, _)| {
@@ -95,9 +119,12 @@ fn keys_in(source: &str, kind: Kind) -> impl Iterator<Item = &str> {
                 let assigned = rest.strip_prefix(']').is_some_and(|rest| rest.trim_start().starts_with("= "));
                 lead.ends_with(['\'', '"']) && (rest.starts_with(':') || assigned)
             }
-            None => end > table && after.trim_start().starts_with('=') && lead.trim_end().ends_with(['(', ',']),
+            None => {
+                table.contains(&end) && after.trim_start().starts_with('=') && lead.trim_end().ends_with(['(', ','])
+            }
         };
-        before.get(lead.len()..).filter(|word| is_key && !word.is_empty())
+        let evidence = if table.contains(&end) { Evidence::Strong } else { Evidence::Weak };
+        before.get(lead.len()..).filter(|word| is_key && !word.is_empty()).map(|word| (word, evidence))
     })
 }
 
@@ -109,6 +136,9 @@ mod tests {
     fn only_keys_count_as_filter_names() {
         let source = "def f(x, default=1):\n    return int(x.split('m')[0])\n\
             def filters(self):\n    first = {'one': f, \"two\" : f}\n    first['three'] = f\n    return dict(first, four=f)\n";
-        assert_eq!(keys_in(source, Kind::Filter).collect::<Vec<_>>(), ["one", "two", "three", "four"]);
+        assert_eq!(
+            keys_in(source, Kind::Filter).map(|(name, _)| name).collect::<Vec<_>>(),
+            ["one", "two", "three", "four"]
+        );
     }
 }

@@ -1,16 +1,19 @@
 //! Values as JSON that keeps what JSON alone would lose. `rolecall_worker/wire.py` is the other end.
 //!
-//! `null`, booleans and ordinary numbers stand for themselves. Text starts with `u` if it must never be a template,
-//! else with `t`. All else is a list that starts with a tag: `["list", …]`, `["map", key, value, …]`, `["date", …]`.
+//! `null`, booleans and ordinary numbers stand for themselves. Text starts with a letter for its flavor, which is a
+//! capital if it must never be a template. All else is a list that starts with a tag: `["list", …]`,
+//! `["map", key, value, …]`, `["date", …]`.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::{SignedDuration, civil};
 use rolecall_template::objects::{Bytes, Date, DateTime, Set, TimeDelta, Vaulted};
-use rolecall_template::{Object, Origin, Result, Templar, Text, Value};
+use rolecall_template::{Flavor, Object, Origin, Result, Templar, Text, Value};
 use serde_json::{Value as Json, json};
 
 use crate::fault::Fault;
+
+const FLAVORS: [(char, Flavor); 3] = [('t', Flavor::Plain), ('v', Flavor::Verbatim), ('m', Flavor::Markup)];
 
 /// A Python object of a type that has no counterpart here.
 struct Opaque {
@@ -61,7 +64,8 @@ impl<'a> Encoder<'a> {
             Value::Text(text) => {
                 // Python's Jinja has no sandbox, so a spec's text is never a template there.
                 let is_unsafe = text.origin() == Origin::Data || (text.origin() == Origin::Spec && text.contains('{'));
-                format!("{}{text}", if is_unsafe { 'u' } else { 't' }).into()
+                let mark = FLAVORS.iter().find(|(_, flavor)| *flavor == text.flavor()).map_or('t', |(mark, _)| *mark);
+                format!("{}{text}", if is_unsafe { mark.to_ascii_uppercase() } else { mark }).into()
             }
             Value::List(items) => self.tagged("list", items)?,
             Value::Tuple(items) => self.tagged("tuple", items)?,
@@ -110,8 +114,10 @@ fn read(wire: &Json) -> Option<Value> {
         Json::Bool(flag) => Some((*flag).into()),
         Json::Number(number) => number.as_i64().map(Value::from).or_else(|| number.as_f64().map(Value::from)),
         Json::String(text) => {
-            let (mark, content) = text.split_at_checked(1)?;
-            Some(Text::new(content, if mark == "t" { Origin::Role } else { Origin::Data }).into())
+            let mark = text.chars().next()?;
+            let (_, flavor) = FLAVORS.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(&mark))?;
+            let origin = if mark.is_ascii_uppercase() { Origin::Data } else { Origin::Role };
+            Some(Text::new(text.get(1..)?, origin).with_flavor(flavor).into())
         }
         Json::Array(list) => list.split_first().and_then(|(tag, parts)| read_tagged(tag.as_str()?, parts)),
         Json::Object(_) => None,

@@ -1,7 +1,8 @@
 //! The kubeconfig of a run's child processes, and the user name in it that says whose run it is.
 //!
-//! The name is upstream's: the owner reference and a `Namespace`, as JSON in base64. It also stands in the server's
-//! URL, because Go clients send no other credentials over plain HTTP.
+//! The name is upstream's: the owner reference and a `Namespace`, as JSON in base64. It also stands in the path of
+//! the server's URL, because Go clients send no user's credentials over plain HTTP. Upstream puts it before the host,
+//! where `kubectl exec` refuses it.
 
 use std::fs::{File, Permissions};
 use std::io::Write;
@@ -12,7 +13,8 @@ use std::sync::atomic::Ordering;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
+use http::request::Parts;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use parking_lot::Mutex;
 use rolecall_engine::ChildEnvironment;
@@ -20,11 +22,13 @@ use rolecall_template::{Error, ErrorKind, Value, map};
 use serde_json::json;
 
 use super::Proxy;
-use super::relay::Rejection;
+use super::relay::{Rejection, path_of};
 use crate::{Session, object};
 
 /// Helm warns about a kubeconfig that others may read.
 const MODE: u32 = 0o600;
+/// What comes before the user name in a path.
+const OWNER_PATH: &str = "/owners/";
 
 /// One run's kubeconfig, which exists from the run's first process to its end.
 pub(super) struct RunEnvironment {
@@ -49,7 +53,7 @@ impl RunEnvironment {
         });
         let user = URL_SAFE.encode(reference.to_string());
         let context = format!("{namespace}/proxy-server");
-        let server = format!("http://{user}@localhost:{}", self.proxy.0.port.load(Ordering::Relaxed));
+        let server = format!("http://localhost:{}{OWNER_PATH}{user}", self.proxy.0.port.load(Ordering::Relaxed));
         let kubeconfig = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": context,
             "clusters": [{"name": "proxy-server", "cluster": {"server": server, "insecure-skip-tls-verify": true}}],
@@ -85,17 +89,24 @@ impl Drop for RunEnvironment {
     }
 }
 
-/// The object that a request acts for, with the fields that identify it. A sidecar names none.
-pub(super) fn owner_in(headers: &HeaderMap) -> Result<Option<Value>, Rejection> {
-    let authorization = headers.get(http::header::AUTHORIZATION).and_then(|header| header.to_str().ok());
-    let Some(credentials) = authorization.and_then(|header| header.strip_prefix("Basic ")) else { return Ok(None) };
+/// The object that a request acts for, with the fields that identify it. It is taken out of the path.
+pub(super) fn take_owner(head: &mut Parts) -> Result<Option<Value>, Rejection> {
     let unreadable = || Rejection::new(StatusCode::BAD_REQUEST, "the user name is not an owner reference in base64");
-    decode_owner(credentials).map(Some).ok_or_else(unreadable)
+    let authorization = head.headers.get(http::header::AUTHORIZATION).and_then(|header| header.to_str().ok());
+    let owner = if let Some(below) = path_of(head).strip_prefix(OWNER_PATH) {
+        let (user, path) = below.split_once('/').unwrap_or((below, ""));
+        let owner = decode_owner(user.as_bytes());
+        head.uri = format!("/{path}").parse().map_err(|_| unreadable())?;
+        owner
+    } else if let Some(credentials) = authorization.and_then(|header| header.strip_prefix("Basic ")) {
+        STANDARD.decode(credentials).unwrap_or_default().split(|byte| *byte == b':').next().and_then(decode_owner)
+    } else {
+        return Ok(None);
+    };
+    owner.map(Some).ok_or_else(unreadable)
 }
 
-fn decode_owner(credentials: &str) -> Option<Value> {
-    let credentials = STANDARD.decode(credentials).ok()?;
-    let user = credentials.split(|byte| *byte == b':').next()?;
+fn decode_owner(user: &[u8]) -> Option<Value> {
     let reference: Value =
         serde_json::from_slice(&URL_SAFE.decode(user).or_else(|_| STANDARD.decode(user)).ok()?).ok()?;
     let text = |key| reference.str_at(&[key]);

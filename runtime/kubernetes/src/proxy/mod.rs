@@ -98,7 +98,7 @@ async fn serve(proxy: Proxy, request: Request) -> Result<Response, relay::Reject
     if !head.headers.get(http::header::HOST).is_none_or(|host| host.to_str().is_ok_and(is_local)) {
         return Err(relay::Rejection::new(StatusCode::FORBIDDEN, "the proxy answers only as localhost"));
     }
-    let owner = kubeconfig::owner_in(&head.headers)?;
+    let owner = kubeconfig::take_owner(&mut head)?;
     let body = axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(|error| {
         let message = format!("the request's body cannot be read, or passes {} MiB: {error}", MAX_BODY_BYTES >> 20);
         relay::Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, message)

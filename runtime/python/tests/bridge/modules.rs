@@ -19,7 +19,7 @@ fn a_module_gets_its_arguments_and_libraries_and_reports_back() {
               - "'hunter22' not in r.token"
         "#,
     );
-    assert_eq!(*project.warnings.0.lock(), ["mind the gap"]);
+    assert!(matches!(&project.warnings.0.lock()[..], [warning] if warning.ends_with("mind the gap")));
 }
 
 #[test]

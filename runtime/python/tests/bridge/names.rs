@@ -52,6 +52,8 @@ fn python_is_not_started_for_plausible_names_or_native_filters() {
 fn without_python_a_plugin_fails_and_names_the_full_image() {
     let project = Project::with(without_python());
     project.fails("- probe: {}", &["module 'probe'", "full image"]);
+    project.fails("- debug: {msg: \"{{ 'a' | basename }}\"}", &["filter 'basename'", "full image"]);
+    project.holds(&["'a/b' | dirname == 'a'"]);
     project.fails("- debug: {msg: \"{{ 'a' | shout }}\"}", &["filter 'shout'", "full image"]);
     project.fails("- debug: {msg: \"{{ lookup('peek', 'a') }}\"}", &["lookup 'peek'", "full image"]);
 }

@@ -100,6 +100,11 @@ fn text_from_a_spec_gains_no_rights_by_passing_through_python() {
 }
 
 #[test]
+fn json_text_stays_text_through_a_filter() {
+    Project::new().passes("- {vars: {text: '{{ [1] | to_json | same }}'}, assert: {that: text is string}}");
+}
+
+#[test]
 fn data_stays_data_through_a_filter() {
     Project::new().passes(
         r#"
