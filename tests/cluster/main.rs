@@ -1,17 +1,22 @@
 //! Tests on a real control plane. They are one binary, so that they share one API server.
 
-mod examples;
-mod harness;
-mod pods;
-mod proxy;
-mod tools;
+mod api_faults;
 mod election;
+mod examples;
 mod finalizers;
 mod giving_way;
+mod harness;
+mod k8s_modules;
 mod lifecycle;
 mod metrics;
+mod ownership;
+mod pods;
+mod proxy;
+mod rollouts;
 mod snippets;
+mod speed_rules;
 mod status;
+mod tools;
 mod triggers;
 mod versions;
 mod watch_keys;

@@ -29,6 +29,7 @@ mod object;
 mod operator;
 mod process;
 mod project;
+mod relay;
 mod wait;
 mod workloads;
 
@@ -42,5 +43,6 @@ pub use object::{condition, name_of, secret_value, succeeded};
 pub use operator::{Launch, Operator};
 pub use process::{Process, Signal, free_port, operator_binary, repository, tool};
 pub use project::Project;
+pub use relay::{Fault, Relay};
 pub use serde_json::{Value, json};
 pub use wait::{Probe, eventually, eventually_within, patience};

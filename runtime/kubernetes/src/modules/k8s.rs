@@ -1,18 +1,14 @@
 //! `kubernetes.core.k8s`: creates, changes and deletes objects.
 
 use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, ParamType};
-use rolecall_template::{ErrorKind, Map, Value, map};
-use sha2::{Digest, Sha256};
+use rolecall_template::{ErrorKind, Map, Value, filters, map};
 
 use super::definitions::{self, name_params, source_params};
 use super::results::{add_diff, joined, without_hidden_fields};
 use crate::access::{Failure, RETRIEVING, Strategy, Wait, wait_params};
+use crate::object;
 use crate::object::selector::Selector;
-use crate::object::{self, canonical_json};
 use crate::{Access, Error, PatchType, Request, Target, connection_params};
-
-/// How many characters of a hash `append_hash` puts in a name, as kubectl does.
-const NAME_HASH_LENGTH: usize = 10;
 
 pub(super) fn spec() -> ArgSpec {
     let preconditions = ArgSpec::new([Param::str("resourceVersion"), Param::str("uid")]);
@@ -146,7 +142,7 @@ impl Task<'_> {
         let mut target = self.target(&definition)?;
         target.kind.label(&mut definition);
         if self.args.flag("append_hash") && (target.kind.is("", "ConfigMap") || target.kind.is("", "Secret")) {
-            append_hash(&mut definition).map_err(|error| ModuleError::new(error.to_string()))?;
+            append_hash(&mut definition)?;
             target = self.target(&definition)?;
         }
         let labels = joined(self.args, "label_selectors");
@@ -296,24 +292,12 @@ fn timed_out(target: &Target, result: Map) -> ModuleError {
 }
 
 /// Ends the name of a ConfigMap or Secret in a hash of its content.
-fn append_hash(definition: &mut Map) -> serde_json::Result<()> {
-    let metadata = definition.get("metadata").cloned().unwrap_or_default();
-    let named = |key| Some((key, metadata.str_at(&[key]).filter(|name| !name.is_empty())?));
-    let Some((key, name)) = named("name").or(named("generateName")) else { return Ok(()) };
-    let fields =
-        if definition.get_str("kind") == Some("Secret") { &["data", "kind", "type"][..] } else { &["data", "kind"] };
-    let content: Map =
-        fields.iter().map(|field| (*field, definition.get(field).cloned().unwrap_or("".into()))).collect();
-    let hash = hex::encode(Sha256::digest(canonical_json(&content.with(key, name))?));
-    // Without these characters a hash cannot spell a word.
-    let suffix = hash.chars().take(NAME_HASH_LENGTH).map(|character| match character {
-        '0' => 'g',
-        '1' => 'h',
-        '3' => 'k',
-        'a' => 'm',
-        'e' => 't',
-        other => other,
-    });
-    definition.child_mut("metadata").insert(key, format!("{name}-{}", suffix.collect::<String>()));
+fn append_hash(definition: &mut Map) -> rolecall_template::Result<()> {
+    let hash = filters::config_hash(&definition.clone().into())?;
+    let metadata = definition.child_mut("metadata");
+    let named = |key| Some((key, metadata.get(key).filter(|name| name.is_truthy())?.to_string()));
+    if let Some((key, name)) = named("name").or(named("generateName")) {
+        metadata.insert(key, format!("{name}-{hash}"));
+    }
     Ok(())
 }

@@ -3,10 +3,10 @@
 //! Fields that the role no longer sets are removed, and those that others have set stay. Which lists merge by key
 //! follows kubernetes.core and not the API's schema, so that an object comes out the same under both.
 
-use rolecall_template::{Map, Value};
+use rolecall_template::{Map, Result, Value, json};
 
+use super::annotation;
 use super::merge::{merge_patch, overlay};
-use super::{annotation, canonical_json};
 
 /// Where the last applied definition is kept.
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -45,9 +45,10 @@ fn merge_key(position: &str) -> Option<&'static str> {
 }
 
 /// `definition` with the annotation that records it.
-pub(crate) fn annotated(definition: &Map) -> serde_json::Result<Map> {
+pub(crate) fn annotated(definition: &Map) -> Result<Map> {
+    let record = json::dump_with(&definition.clone().into(), &json::DumpOptions::canonical())?;
     let mut annotated = definition.clone();
-    annotated.child_mut("metadata").child_mut("annotations").insert(LAST_APPLIED, canonical_json(definition)?);
+    annotated.child_mut("metadata").child_mut("annotations").insert(LAST_APPLIED, record);
     Ok(annotated)
 }
 

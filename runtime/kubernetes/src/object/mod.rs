@@ -7,7 +7,7 @@ pub(crate) mod merge;
 mod packed;
 pub(crate) mod selector;
 
-use rolecall_template::{Map, Value};
+use rolecall_template::Value;
 
 pub(crate) use digest::ObjectKey;
 pub(crate) use packed::Header;
@@ -59,18 +59,4 @@ pub fn items<'a>(value: &'a Value, path: &[&str]) -> &'a [Value] {
 /// The texts in the list at `path`.
 pub fn texts<'a>(value: &'a Value, path: &[&str]) -> impl Iterator<Item = &'a str> + use<'a> {
     items(value, path).iter().filter_map(Value::as_str)
-}
-
-/// Compact JSON in ASCII with sorted keys, as kubernetes.core writes it into annotations and hashes.
-pub(crate) fn canonical_json(object: &Map) -> serde_json::Result<String> {
-    let mut json = serde_json::to_value(object)?;
-    json.sort_all_objects();
-    let mut ascii = String::new();
-    for character in json.to_string().chars() {
-        match character {
-            ..='~' => ascii.push(character),
-            _ => ascii.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
-        }
-    }
-    Ok(ascii)
 }

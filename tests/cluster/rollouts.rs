@@ -1,0 +1,173 @@
+//! Workloads roll once when configuration that their pods cannot see again has changed, and never otherwise.
+
+use rolecall_tests::{Fault, Project, Relay, Signal, Value, eventually, json};
+
+const STAMP: &str = "ansible.sdk.operatorframework.io/config-rollout";
+const SETTINGS: &str = "\
+- k8s: {kind: ConfigMap, namespace: @NS@, name: settings, definition: {data: {used: '{{ used }}', other: '{{ other | default(\"-\") }}'}}}
+";
+const WORKLOAD: &str = "\
+- k8s: \"{{ how | default({}) | combine(dict(definition=workload)) }}\"
+  register: written
+  vars:
+    workload:
+      apiVersion: apps/v1
+      kind: '{{ kind | default(\"Deployment\") }}'
+      metadata: {name: web, namespace: @NS@}
+      spec:
+        selector: {matchLabels: {app: web}}
+        template:
+          metadata:
+            labels: {app: web}
+            annotations: '{{ dict(checksum=used) if checksum is defined else none }}'
+          spec:
+            containers:
+              - {name: web, image: web, env: [{name: A, valueFrom: {configMapKeyRef: {name: settings, key: used}}}]}
+- shell: echo {{ written.changed }} >> $RUN_LOG
+";
+
+/// A running operator with one object, and the pod templates that its workload has had.
+struct Scene {
+    project: Project,
+    app: Value,
+    kind: String,
+}
+
+impl Scene {
+    fn new(tasks: [&str; 2], mut spec: Value) -> Self {
+        let project = Project::new();
+        project.app(&tasks.concat(), "");
+        let kind = spec["kind"].as_str().unwrap_or("Deployment").to_owned();
+        spec["used"] = json!("a");
+        let app = project.create("one", spec);
+        Self { project, app, kind }
+    }
+
+    fn started(self) -> Self {
+        self.project.start();
+        self.project.reconciled(&self.app);
+        self
+    }
+
+    fn workload(&self) -> Value {
+        self.project.wait(&self.kind, "web")
+    }
+
+    fn template(&self) -> Value {
+        self.workload()["spec"]["template"].clone()
+    }
+
+    /// Edits the spec, and counts how often that changes the pod template.
+    fn rollouts_after(&self, spec: Value) -> usize {
+        let events = self.project.cluster.watch("apps/v1", &self.kind, &self.project.ns);
+        let mut templates = vec![self.template()];
+        self.project.reconciled(&self.project.cluster.patch(&self.app, json!({"spec": spec})));
+        // A label of our own marks the end of the events that the run has made.
+        let mark = json!(self.workload()["metadata"]["resourceVersion"]);
+        self.project.cluster.patch(&self.workload(), json!({"metadata": {"labels": {"mark": mark}}}));
+        let events = events.take_while(|event| event["object"]["metadata"]["labels"]["mark"] != mark);
+        templates.extend(events.map(|event| event["object"]["spec"]["template"].clone()));
+        templates.dedup();
+        templates.len() - 1
+    }
+}
+
+#[test]
+fn a_key_in_use_rolls_the_workload_once_and_another_key_does_not_however_it_is_written() {
+    let server_side = json!({"apply": true, "server_side_apply": {"field_manager": "role"}});
+    for (kind, how) in [
+        ("Deployment", json!({})),
+        ("StatefulSet", json!({"apply": true})),
+        ("DaemonSet", json!({"force": true})),
+        ("Deployment", server_side),
+    ] {
+        let scene = Scene::new([SETTINGS, WORKLOAD], json!({"kind": kind, "how": how})).started();
+        assert_eq!(scene.rollouts_after(json!({"used": "b"})), 1, "{how}");
+        assert_eq!(scene.rollouts_after(json!({"other": "x"})), 0, "{how}");
+        assert_eq!(scene.rollouts_after(json!({"used": "a"})), 1, "{how}");
+        if how["force"] != true {
+            assert!(scene.project.runs()[1..].iter().all(|changed| changed == "False"), "{how}");
+        }
+    }
+}
+
+#[test]
+fn configuration_written_after_the_workload_rolls_it_at_the_end_of_the_run() {
+    let scene = Scene::new([WORKLOAD, SETTINGS], json!({})).started();
+    assert!(scene.template()["metadata"]["annotations"].is_null());
+    assert_eq!(scene.rollouts_after(json!({"used": "b"})), 1);
+    assert_eq!(scene.rollouts_after(json!({"other": "x"})), 0);
+}
+
+#[test]
+fn a_role_with_its_own_checksum_rolls_once_in_either_order() {
+    for tasks in [[SETTINGS, WORKLOAD], [WORKLOAD, SETTINGS]] {
+        let scene = Scene::new(tasks, json!({"checksum": true})).started();
+        assert_eq!(scene.rollouts_after(json!({"used": "b"})), 1);
+    }
+}
+
+#[test]
+fn a_kill_between_the_two_writes_loses_no_rollout() {
+    let scene = Scene::new([SETTINGS, WORKLOAD], json!({}));
+    let (project, relay) = (&scene.project, Relay::new(&scene.project));
+    let operator = project.operator().identity(&relay.identity).start();
+    project.reconciled(&scene.app);
+    relay.spoil("PATCH", "/deployments", Fault::HoldRequest);
+    let app = project.cluster.patch(&scene.app, json!({"spec": {"used": "b"}}));
+    eventually("the workload's write to be held", || relay.is_spent());
+    operator.stop(Signal::SIGKILL);
+    assert_eq!(project.data("settings")["used"], "b");
+    assert!(scene.template()["metadata"]["annotations"].is_null());
+
+    project.start();
+    project.reconciled(&app);
+    assert!(scene.template()["metadata"]["annotations"][STAMP].is_string());
+}
+
+/// Leaves the objects as an operator that knows nothing of rollouts would have made them.
+fn installed_without_digests() -> Scene {
+    let scene = Scene::new([SETTINGS, WORKLOAD], json!({"how": {"apply": true}}));
+    let watches = "- {group: @GROUP@, version: v1, kind: App, role: app, rolloutOnConfigChange: POLICY}";
+    scene.project.write("watches.yaml", &watches.replace("POLICY", "never"));
+    let operator = scene.project.start();
+    scene.project.reconciled(&scene.app);
+    operator.stop(Signal::SIGTERM);
+    assert!(!scene.workload().to_string().contains("config-digests"));
+    scene.project.write("watches.yaml", &watches.replace("POLICY", "stale"));
+    scene
+}
+
+#[test]
+fn taking_over_objects_without_digests_restarts_no_pod() {
+    let scene = installed_without_digests();
+    let template = scene.template();
+    scene.project.start();
+    eventually("the digests", || scene.workload().to_string().contains("config-digests"));
+    assert_eq!(scene.project.settle(), ["True", "False"]);
+    assert_eq!(scene.template(), template);
+    assert_eq!(scene.rollouts_after(json!({"used": "b"})), 1);
+}
+
+#[test]
+fn an_edit_made_during_the_takeover_still_reaches_the_pods() {
+    let scene = installed_without_digests();
+    let app = scene.project.cluster.patch(&scene.app, json!({"spec": {"used": "b"}}));
+    scene.project.start();
+    scene.project.reconciled(&app);
+    assert!(scene.template()["metadata"]["annotations"][STAMP].is_string());
+}
+
+#[test]
+fn a_run_that_a_rollout_started_does_not_roll_again() {
+    let restless = SETTINGS.replace("{{ used }}", "at {{ now().isoformat() }}");
+    let scene = Scene::new([&restless, WORKLOAD], json!({})).started();
+    let project = &scene.project;
+    project.reconciled(&project.cluster.patch(&scene.app, json!({"spec": {"used": "b"}})));
+    let rolled = scene.template();
+    assert!(rolled["metadata"]["annotations"][STAMP].is_string());
+    project.cluster.mark_ready(&scene.workload());
+    eventually("the run that the new status starts", || project.runs().len() == 3);
+    project.settle();
+    assert_eq!(scene.template(), rolled);
+}

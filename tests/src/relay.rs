@@ -1,0 +1,178 @@
+//! A relay on loopback between an operator and the API server, which can spoil chosen requests and stall watches.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+
+use parking_lot::{Condvar, Mutex};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use serde_json::json;
+
+use crate::{Identity, Project};
+
+/// What happens to a request instead of the usual.
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// The relay answers with this status itself.
+    Answer(u16),
+    /// The server gets it, but the connection is closed without its answer.
+    LoseAnswer,
+    /// The server gets it, and its answer waits for [`Relay::release`].
+    HoldAnswer,
+    /// The server gets it only after [`Relay::release`].
+    HoldRequest,
+}
+
+struct Rule {
+    method: String,
+    path_part: String,
+    fault: Fault,
+}
+
+#[derive(Default)]
+struct State {
+    rules: Vec<Rule>,
+    stalled_watches: Vec<String>,
+    releases: u32,
+}
+
+struct Shared {
+    server: String,
+    tls: Arc<ClientConfig>,
+    state: Mutex<State>,
+    released: Condvar,
+}
+
+/// A running relay. Start an operator with [`Relay::identity`] to send it through.
+pub struct Relay {
+    shared: Arc<Shared>,
+    /// The project's identity, with a kubeconfig that leads to the relay.
+    pub identity: Identity,
+}
+
+impl Relay {
+    /// Starts one for the project's cluster.
+    pub fn new(project: &Project) -> Self {
+        let mut roots = RootCertStore::empty();
+        let certificate = CertificateDer::from_pem_file(project.cluster.certificate()).expect("a certificate in PEM");
+        roots.add(certificate).expect("a usable certificate");
+        #[expect(deprecated, reason = "loopback needs no post-quantum key exchange, and kube builds ring anyway")]
+        let ring = rustls::crypto::ring::default_provider();
+        let tls = ClientConfig::builder_with_provider(Arc::new(ring))
+            .with_safe_default_protocol_versions()
+            .expect("TLS versions")
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        let server = project.cluster.url().trim_start_matches("https://").to_owned();
+        let shared = Arc::new(Shared { server, tls: tls.into(), state: Mutex::default(), released: Condvar::new() });
+        let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+        let kubeconfig = write_kubeconfig(project, &listener);
+        let accepting = shared.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let shared = accepting.clone();
+                // An operator that is killed leaves broken connections, which are no concern here.
+                thread::spawn(move || shared.serve(client).ok());
+            }
+        });
+        Self { shared, identity: Identity { kubeconfig, ..project.identity.clone() } }
+    }
+
+    /// Spoils the next request with this method whose path and query contain `path_part`. Faults queue up.
+    pub fn spoil(&self, method: &str, path_part: &str, fault: Fault) {
+        self.shared.state.lock().rules.push(Rule { method: method.into(), path_part: path_part.into(), fault });
+    }
+
+    /// Whether every fault has met its request.
+    pub fn is_spent(&self) -> bool {
+        self.shared.state.lock().rules.is_empty()
+    }
+
+    /// Holds back the events of watches whose path contains `path_part`, until [`Self::release`].
+    pub fn stall_watches(&self, path_part: &str) {
+        self.shared.state.lock().stalled_watches.push(path_part.into());
+    }
+
+    /// Lets all that is held go on.
+    pub fn release(&self) {
+        let mut state = self.shared.state.lock();
+        state.stalled_watches.clear();
+        state.releases += 1;
+        self.shared.released.notify_all();
+    }
+}
+
+fn write_kubeconfig(project: &Project, listener: &TcpListener) -> PathBuf {
+    let address = listener.local_addr().expect("an address");
+    let config = json!({
+        "current-context": "relay",
+        "clusters": [{"name": "relay", "cluster": {"server": format!("http://{address}")}}],
+        "users": [{"name": "relay", "user": {"token": project.identity.token}}],
+        "contexts": [{"name": "relay", "context": {"cluster": "relay", "user": "relay", "namespace": project.ns}}],
+    });
+    project.write(&format!("relay-{}.kubeconfig", address.port()), &config.to_string())
+}
+
+impl Shared {
+    /// Serves one request. Both connections end with it, so an answer needs no parsing.
+    fn serve(&self, mut client: TcpStream) -> io::Result<()> {
+        let (first_line, request) = read_request(&mut client)?;
+        let (fault, releases) = {
+            let mut state = self.state.lock();
+            let matches =
+                |rule: &mut Rule| first_line.starts_with(&rule.method) && first_line.contains(&rule.path_part);
+            let rule = state.rules.extract_if(.., matches).next();
+            (rule.map(|rule| rule.fault), state.releases)
+        };
+        let hold = || self.released.wait_while(&mut self.state.lock(), |state| state.releases == releases);
+        match fault {
+            Some(Fault::Answer(code)) => {
+                let body =
+                    json!({"kind": "Status", "status": "Failure", "code": code, "message": "spoilt"}).to_string();
+                return write!(client, "HTTP/1.1 {code} Spoilt\r\nConnection: close\r\n\r\n{body}");
+            }
+            Some(Fault::HoldRequest) => hold(),
+            _ => {}
+        }
+        let name = ServerName::try_from("127.0.0.1").map_err(io::Error::other)?;
+        let connection = ClientConnection::new(self.tls.clone(), name).map_err(io::Error::other)?;
+        let socket = TcpStream::connect(&self.server)?;
+        socket.set_nodelay(true)?;
+        let mut server = StreamOwned::new(connection, socket);
+        server.write_all(&request)?;
+        let is_stalled = |state: &mut State| {
+            first_line.contains("watch=true") && state.stalled_watches.iter().any(|part| first_line.contains(part))
+        };
+        let mut buffer = [0; 16 * 1024];
+        loop {
+            let length = server.read(&mut buffer)?;
+            match fault {
+                _ if length == 0 => return Ok(()),
+                Some(Fault::LoseAnswer) => return Ok(()),
+                Some(Fault::HoldAnswer) => hold(),
+                _ => self.released.wait_while(&mut self.state.lock(), is_stalled),
+            }
+            client.write_all(&buffer[..length])?;
+        }
+    }
+}
+
+/// The first line, and the whole request as it is to be passed on.
+fn read_request(client: &mut TcpStream) -> io::Result<(String, Vec<u8>)> {
+    let mut reader = BufReader::new(client);
+    let mut head = Vec::new();
+    for line in reader.by_ref().lines() {
+        match line? {
+            line if line.is_empty() => break,
+            line => head.push(line),
+        }
+    }
+    let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let mut request = format!("{}\r\nConnection: close\r\n\r\n", head.join("\r\n")).into_bytes();
+    reader.take(length.unwrap_or(0)).read_to_end(&mut request)?;
+    Ok((head.into_iter().next().ok_or(io::ErrorKind::UnexpectedEof)?, request))
+}
