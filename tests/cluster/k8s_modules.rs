@@ -327,7 +327,8 @@ fn k8s_status_merges_fields_and_conditions_or_replaces_them() {
     play(
         &project,
         "
-        - k8s_status: \"{{ dict(api_version='@GROUP@/v1', kind='App', name='one') | combine(item) }}\"
+        - k8s_status: {api_version: @GROUP@/v1, kind: App, name: one}
+          args: '{{ item }}'
           loop:
             - {status: {list: [1, 2]}, conditions: [{type: A, status: true, lastTransitionTime: '2020-01-01T00:00:00Z'}]}
             - {status: {list: [1]}, conditions: [{type: A, status: 'True', lastTransitionTime: '2021-01-01T00:00:00Z'}]}
@@ -350,7 +351,8 @@ fn connection_options_choose_another_identity() {
     let project = Project::new();
     let nobody = project.cluster.service_account(&project.ns, "nobody");
     let tasks = "
-        - k8s_info: '{{ item | combine(dict(kind=\"Secret\")) }}'
+        - k8s_info: {kind: Secret}
+          args: '{{ item }}'
           loop:
             - {kubeconfig: KUBECONFIG}
             - {kubeconfig: \"{{ lookup('file', 'KUBECONFIG') | from_yaml }}\"}

@@ -7,7 +7,8 @@ const SETTINGS: &str = "\
 - k8s: {kind: ConfigMap, namespace: @NS@, name: settings, definition: {data: {used: '{{ used }}', other: '{{ other | default(\"-\") }}'}}}
 ";
 const WORKLOAD: &str = "\
-- k8s: \"{{ how | default({}) | combine(dict(definition=workload)) }}\"
+- k8s: {definition: '{{ workload }}'}
+  args: '{{ how | default({}) }}'
   register: written
   vars:
     workload:
