@@ -18,9 +18,7 @@ const WORKLOAD: &str = "\
       spec:
         selector: {matchLabels: {app: web}}
         template:
-          metadata:
-            labels: {app: web}
-            annotations: '{{ dict(checksum=used) if checksum is defined else none }}'
+          metadata: '{{ dict(labels=dict(app=\"web\"), annotations=dict(checksum=used) if checksum is defined else none) }}'
           spec:
             containers:
               - {name: web, image: web, env: [{name: A, valueFrom: {configMapKeyRef: {name: settings, key: used}}}]}
