@@ -4,7 +4,7 @@ CARGO ?= cargo
 TARGET_DIR = $(or $(CARGO_TARGET_DIR),target)
 
 .DEFAULT_GOAL := help
-.PHONY: help build test demo lint bench servers
+.PHONY: help build test demo lint bench differential servers
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,6 +29,11 @@ bench: servers ## Measure speed and memory; AGAINST=path adds another ansible-op
 	$(CARGO) build --locked --release --workspace
 	python=$$(scripts/python-env.sh bench) && PATH="$$python:$$PATH" \
 		$(TARGET_DIR)/release/rolecall-bench $(if $(AGAINST),--against "$(AGAINST)") $(ARGS)
+
+differential: ## Compare generated templates and YAML with ansible-core; SEED and CASES choose which
+	$(CARGO) build --locked --workspace
+	python=$$(scripts/python-env.sh test) && "$$python/python" tests/differential/compare.py \
+		$(TARGET_DIR)/debug/ansible-operator $(if $(SEED),--seed $(SEED)) $(if $(CASES),--cases $(CASES))
 
 servers:
 	@for program in etcd kube-apiserver kubectl; do scripts/kube-tool.sh $$program >/dev/null || exit; done

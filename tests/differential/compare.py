@@ -14,6 +14,7 @@ from ansible.module_utils.common.json import AnsibleJSONEncoder
 from ansible.parsing.dataloader import DataLoader
 from ansible.plugins.loader import init_plugin_loader
 from ansible.template import Templar
+from ansible.utils.display import Display
 from generate import Case, cases
 
 Outcome = dict[str, Any]
@@ -30,6 +31,9 @@ def ask_ansible(case: Case) -> Outcome | None:
         result = Templar(DataLoader(), json.loads(json.dumps(case.variables))).template(case.template)
     except Exception:  # noqa: BLE001 - any failure of the template fails the task
         return {"error": True}
+    if result == case.template:
+        # Ansible leaves a template as written when Jinja trips over an undefined constant while compiling it.
+        return None
     try:
         text = json.dumps(result, cls=AnsibleJSONEncoder)
     except TypeError:
@@ -70,6 +74,7 @@ def main() -> int:
     parser.add_argument("--cases", type=int, default=5000)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    Display().warning = lambda *_args, **_options: None
     init_plugin_loader()
 
     generated = enumerate(itertools.islice(cases(options.seed), options.cases))

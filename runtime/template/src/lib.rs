@@ -26,7 +26,7 @@ pub use call::Call;
 pub use environment::{Environment, Settings, SyntaxOptions, TemplateFile};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use jinja::library::{is_native, native_names};
-pub use scope::{Plugin, PluginKind, Read, ReadSite, Scope, Variable};
+pub use scope::{Plugin, PluginKind, Read, ReadSite, Scope, Variable, no_such_lookup};
 pub use suggest::{did_you_mean, nearest};
 pub use templar::{Conversion, Templar};
 pub use value::{Flavor, List, Map, Object, Origin, Text, Undefined, Value, format_float};

@@ -32,7 +32,7 @@ const STACK_BYTES: usize = 32 << 20;
 const BYTES_A_STEP: usize = 512;
 /// Bytes that are kept, or come in large pieces, cost more, so that the budget bounds memory as well as time.
 const KEPT_BYTES_A_STEP: usize = 32;
-const LARGE_TEXT_BYTES: usize = 1 << 20;
+const LARGE_BYTES: usize = 2 << 20;
 
 /// The work done so far in one evaluation.
 #[derive(Default)]
@@ -72,31 +72,35 @@ impl Budget {
     }
 }
 
-/// The steps that making or scanning `value` stands for. Its children exist already.
-pub(crate) fn cost_of(value: &Value) -> u64 {
-    let steps = match value {
-        Value::Text(text) if text.len() > LARGE_TEXT_BYTES => text.len() / KEPT_BYTES_A_STEP,
-        Value::Text(text) => text.len() / BYTES_A_STEP,
-        Value::List(items) | Value::Tuple(items) => return cost_of_items(items.len()),
-        Value::Map(map) => return cost_of_items(4 * map.len()),
-        Value::BigInt(number) => number.bits() as usize / 64,
+/// The bytes of `value` without those of its children.
+fn own_bytes(value: &Value) -> usize {
+    match value {
+        Value::Text(text) => text.len(),
+        Value::List(items) | Value::Tuple(items) => items.len() * size_of::<Value>(),
+        Value::Map(map) => map.len() * 3 * size_of::<Value>(),
+        // Arithmetic takes far longer than copying.
+        Value::BigInt(number) => number.bits() as usize * 8,
         _ => 0,
-    };
-    1 + steps as u64
+    }
+}
+
+fn cost_of_bytes(bytes: usize) -> u64 {
+    1 + (bytes / if bytes > LARGE_BYTES { KEPT_BYTES_A_STEP } else { BYTES_A_STEP }) as u64
+}
+
+/// The steps that making or scanning `value` stands for.
+pub(crate) fn cost_of(value: &Value) -> u64 {
+    cost_of_bytes(own_bytes(value))
 }
 
 /// The steps that copying or scanning this many items stands for.
 pub(crate) fn cost_of_items(count: usize) -> u64 {
-    1 + (count * size_of::<Value>() / BYTES_A_STEP) as u64
+    cost_of_bytes(count * size_of::<Value>())
 }
 
 /// The steps that keeping `value` until the end of a render stands for.
 pub(crate) fn cost_of_keeping(value: &Value) -> u64 {
-    let bytes = match value {
-        Value::Text(text) => text.len(),
-        _ => 0,
-    };
-    cost_of(value) + (bytes / KEPT_BYTES_A_STEP) as u64
+    1 + (own_bytes(value) / KEPT_BYTES_A_STEP) as u64
 }
 
 /// Fails if text of this length may not be built.

@@ -60,7 +60,7 @@ pub trait Scope {
 
     /// Runs a lookup plugin. The templar has taken out `wantlist` and `errors`, and shapes and marks the result.
     fn lookup(&self, name: &str, _terms: &[Value], _options: &Map, _templar: &Templar<'_>) -> Result<Vec<Value>> {
-        Err(Error::lookup(format!("there is no lookup named '{name}'")))
+        Err(Error::lookup(no_such_lookup(name)))
     }
 
     /// A role's own plugin, which beats a native one of the same short name. It is asked for every call, so be quick.
@@ -80,6 +80,11 @@ pub trait Scope {
 
     /// Reports something that is no error.
     fn warn(&self, _message: &str) {}
+}
+
+/// How the error for a lookup that does not exist starts. `errors='ignore'` does not swallow that one.
+pub fn no_such_lookup(name: &str) -> String {
+    format!("there is no lookup named '{name}'")
 }
 
 /// A plain mapping is a scope with variables alone.

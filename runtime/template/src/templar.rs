@@ -172,7 +172,8 @@ impl<'a> Templar<'a> {
     /// Checks a value that a template has just built, and pays for it.
     pub(crate) fn admit(&self, value: Value) -> Result<Value> {
         limits::check_value(&value)?;
-        self.spend(limits::cost_of(&value)).map(|()| value)
+        let cost = if self.rights == Origin::Role { limits::cost_of } else { limits::cost_of_keeping };
+        self.spend(cost(&value)).map(|()| value)
     }
 
     /// The depth of a call from here, if one is allowed.
@@ -235,8 +236,10 @@ impl<'a> Templar<'a> {
                 }
                 Ok(map.into())
             }
-            _ => filters::open_vaulted(value, &self.environment.settings().vault_passwords)
-                .unwrap_or_else(|| Ok(value.clone())),
+            _ => match filters::open_vaulted(value, &self.environment.settings().vault_passwords).transpose()? {
+                Some(Value::Text(opened)) => Ok(opened.with_flavor(Flavor::Vaulted).into()),
+                opened => Ok(opened.unwrap_or_else(|| value.clone())),
+            },
         }
     }
 

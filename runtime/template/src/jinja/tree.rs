@@ -23,6 +23,8 @@ pub(crate) struct Program {
     pub mutates: bool,
     /// Whether other templates or its blocks may read what it sets.
     pub shares_variables: bool,
+    /// Whether it may write YAML, which shows by anchors which lists and mappings are one object.
+    pub writes_yaml: bool,
     /// Whether the source holds any opening delimiter.
     pub has_tags: bool,
     /// The variable, if the source is `{{ name }}` and nothing else.
@@ -74,7 +76,8 @@ pub(crate) struct Body {
 
 /// What a slot holds when its scope is entered.
 pub(crate) enum Load {
-    Variable(Text),
+    /// A variable, and the line that first names it.
+    Variable(Text, u32),
     Outer(Slot),
     Nothing,
 }

@@ -30,6 +30,8 @@ pub enum Flavor {
     Verbatim,
     /// Jinja's `Markup`: text that is not escaped for HTML again.
     Markup,
+    /// Text that was written as `!vault` and has been opened.
+    Vaulted,
 }
 
 /// Shared, immutable text. Comparisons ignore its origin and flavor.

@@ -73,6 +73,7 @@ pub(crate) fn compile(source: &Source<'_>, settings: &Settings, analysis: Option
         foreign,
         mutates,
         shares_variables,
+        writes_yaml: body.contains("to_yaml") || body.contains("to_nice_yaml"),
         has_tags: syntax.openers().iter().any(|opener| body.contains(opener)),
         trailing_newlines: trailing_newlines(source.text),
         syntax,

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::Text;
 use crate::analysis::Analysis;
 use crate::jinja::tree::{
     Body, Expr, FileUse, Function, Load, Loop, Name, Slot, Statement, StatementKind, Target, Visible,
 };
+use crate::{Read, Text};
 
 /// Binds the names of a template and of its blocks.
 pub(super) fn bind(root: &mut Function, blocks: &mut [Function], analysis: Option<&mut Analysis>) {
@@ -77,7 +77,7 @@ impl Binder<'_> {
 
     fn define(&mut self, name: &Text, load: Option<Load>, is_set: bool) {
         if let (Some(scope), Some(slots)) = (self.scopes.last_mut(), self.slots.last_mut()) {
-            let was_assigned = !matches!(load, Some(Load::Variable(_)));
+            let was_assigned = !matches!(load, Some(Load::Variable(..)));
             scope.symbols.insert(name.clone(), Symbol { index: *slots, load, is_set, is_read: false, was_assigned });
             *slots += 1;
         }
@@ -100,34 +100,34 @@ impl Binder<'_> {
         name.slot = self.find(&name.read.name).map(|(slot, _)| slot).unwrap_or_default();
     }
 
-    fn survey_name(&mut self, name: &Text) {
+    fn survey_name(&mut self, Name { read: Read { name, .. }, line, .. }: &Name) {
         if self.find(name).is_none() {
-            self.define(name, Some(Load::Variable(name.clone())), false);
+            self.define(name, Some(Load::Variable(name.clone(), *line)), false);
         }
     }
 
     fn survey_expression(&mut self, expression: &mut Expr) {
         expression.walk(&mut |part| {
             if let Expr::Name(name) = part {
-                self.survey_name(&name.read.name);
+                self.survey_name(name);
             }
         });
     }
 
     fn survey_target(&mut self, target: &Target, in_branch: bool) {
         match target {
-            Target::Name(Name { read, .. }, _) => match self.own(&read.name) {
+            Target::Name(Name { read, line, .. }, _) => match self.own(&read.name) {
                 Some(symbol) => symbol.is_set = true,
                 None => {
                     let load = match self.find(&read.name) {
                         Some((outer, _)) => Load::Outer(outer),
-                        None if in_branch => Load::Variable(read.name.clone()),
+                        None if in_branch => Load::Variable(read.name.clone(), *line),
                         None => Load::Nothing,
                     };
                     self.define(&read.name, Some(load), true);
                 }
             },
-            Target::Attribute(name, _) => self.survey_name(&name.read.name),
+            Target::Attribute(name, _) => self.survey_name(name),
             Target::Unpack(targets) => targets.iter().for_each(|target| self.survey_target(target, in_branch)),
         }
     }

@@ -25,6 +25,8 @@ use crate::{
 const STRING_TYPE_FILTERS: [&str; 7] =
     ["string", "to_json", "to_nice_json", "to_yaml", "to_nice_yaml", "ppretty", "json"];
 const BUILTIN: &str = "ansible.builtin";
+/// Stands for the collection of Jinja's own filters and tests, which have no full name.
+const JINJA: &str = "jinja2";
 
 /// A native filter or test.
 #[derive(Clone, Copy)]
@@ -51,7 +53,7 @@ type Table = foldhash::HashMap<String, Native>;
 fn table(jinjas: &[&[(&'static str, Function)]], ansibles: Vec<Builtin>) -> Table {
     let jinjas = jinjas.concat().into_iter().map(|(name, function)| Native {
         name,
-        collection: BUILTIN,
+        collection: JINJA,
         function,
         pure: true,
         reads_host: false,
@@ -67,7 +69,9 @@ fn table(jinjas: &[&[(&'static str, Function)]], ansibles: Vec<Builtin>) -> Tabl
     });
     let mut table = Table::default();
     for native in jinjas.chain(ansibles) {
-        table.insert(format!("{}.{}", native.collection, native.name), native);
+        if !native.is_jinjas {
+            table.insert(format!("{}.{}", native.collection, native.name), native);
+        }
         if native.collection == BUILTIN || !table.contains_key(native.name) {
             table.insert(native.name.to_owned(), native);
         }
@@ -100,7 +104,7 @@ pub fn is_native(kind: PluginKind, name: &str) -> bool {
     find(kind, name).is_some()
 }
 
-/// The collection and short name of every native filter or test, in order.
+/// The collection and short name of every native filter or test, in order. Jinja's own are listed under `jinja2`.
 pub fn native_names(kind: PluginKind) -> Vec<(&'static str, &'static str)> {
     let names: std::collections::BTreeSet<_> =
         table_of(kind).values().map(|native| (native.collection, native.name)).collect();
@@ -203,10 +207,16 @@ impl Templar<'_> {
         if !matches!(native.name, "length" | "count" | "first" | "last" | "defined" | "undefined" | "default" | "d") {
             self.spend(limits::cost_of(subject))?;
         }
-        if native.is_jinjas || matches!(native.name, "type_debug" | "mandatory") {
-            (native.function)(subject, call)
-        } else {
-            with_simple_values(subject, call, native.function)
+        match native.name {
+            "vault_encrypted" if subject.as_text().is_some_and(|text| text.flavor() == Flavor::Vaulted) => {
+                Ok(true.into())
+            }
+            // These see, or refuse, the very type that they are given.
+            "type_debug" | "mandatory" | "to_json" | "to_nice_json" | "to_yaml" | "to_nice_yaml" => {
+                (native.function)(subject, call)
+            }
+            _ if native.is_jinjas => (native.function)(subject, call),
+            _ => with_simple_values(subject, call, native.function),
         }
     }
 }

@@ -3,7 +3,8 @@
 use super::find;
 use crate::filters::Function;
 use crate::python::{self, access};
-use crate::{Call, Error, PluginKind, Result, Value};
+use crate::value::Summary;
+use crate::{Call, Error, PluginKind, Result, Value, limits};
 
 pub(super) const FILTERS: &[(&str, Function)] = &[
     ("default", default),
@@ -79,7 +80,13 @@ fn map(subject: &Value, call: &Call<'_>) -> Result<Value> {
     }
     // `map('map', 'map', ...)` nests as deep as it has arguments.
     let templar = call.templar.nested()?;
-    items.iter().map(named(PluginKind::Filter, &Call { templar: &templar, ..*call })?).collect()
+    let (filter, mut bytes) = (named(PluginKind::Filter, &Call { templar: &templar, ..*call })?, 0);
+    let within_limit = |item| {
+        let result = filter(item)?;
+        bytes += Summary::of(&result).bytes();
+        limits::check_value_bytes(bytes).map(|()| result)
+    };
+    items.iter().map(within_limit).collect()
 }
 
 fn select_by_attribute(subject: &Value, call: &Call<'_>, wanted: bool) -> Result<Value> {

@@ -21,6 +21,11 @@ pub(super) enum Notation {
     Brackets,
 }
 
+/// Whether the result may hold parts of the subject.
+fn may_share(apply: &Apply) -> bool {
+    apply.kind == PluginKind::Filter && !matches!(apply.name.as_str(), "length" | "count")
+}
+
 impl Render<'_> {
     /// Evaluates to a plain value.
     pub(super) fn value(&mut self, expression: &Expr) -> Result<Value> {
@@ -57,7 +62,7 @@ impl Render<'_> {
             Expr::Or(left, right) => self.short_circuit(left, right, true),
             Expr::Compare(first, rest) => self.compare(first, rest).map(Value::Bool),
             Expr::If(parts) => self.truth(&parts[0]).and_then(|truth| self.live(&parts[if truth { 1 } else { 2 }])),
-            Expr::Apply(apply) if self.cells.are_needed && apply.kind == PluginKind::Filter => self.apply_live(apply),
+            Expr::Apply(apply) if self.cells.are_needed && may_share(apply) => self.apply_live(apply),
             Expr::Apply(apply) => self.apply(apply),
             Expr::Call(callee, arguments) => self.call(callee, arguments, None),
             Expr::Method(subject, name, arguments) => self.method(subject, name, arguments, None),
@@ -190,6 +195,9 @@ impl Render<'_> {
         let subject = match apply.native.map(|native| native.name) {
             // These ask nothing about the contents, so a host's variables stay unevaluated.
             Some("defined" | "undefined") => self.live(&apply.subject)?,
+            Some("length" | "count") => {
+                self.live(&apply.subject).map(|live| Cell::of(&live).map(Cell::get).unwrap_or(live))?
+            }
             _ => self.value(&apply.subject)?,
         };
         let arguments = self.arguments(&apply.arguments, Self::value)?;

@@ -34,7 +34,7 @@ impl Render<'_> {
             templar.scope().lookup(&name, &terms, &options, &templar),
             errors.as_ref().and_then(Value::as_str),
         ) {
-            (Err(error), Some(handling @ ("warn" | "ignore"))) if can_be_ignored(&error) => {
+            (Err(error), Some(handling @ ("warn" | "ignore"))) if can_be_ignored(&error, &name) => {
                 if handling == "warn" {
                     templar.scope().warn(&format!("the lookup '{name}' failed, which is ignored: {error}"));
                 }
@@ -63,8 +63,9 @@ fn argument(value: &Value) -> Result<Value> {
     Ok(if value.is_undefined() { "".into() } else { value })
 }
 
-fn can_be_ignored(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Syntax | ErrorKind::Evaluation | ErrorKind::Lookup | ErrorKind::File)
+fn can_be_ignored(error: &Error, lookup: &str) -> bool {
+    !error.message().starts_with(&crate::no_such_lookup(lookup))
+        && matches!(error.kind(), ErrorKind::Syntax | ErrorKind::Evaluation | ErrorKind::Lookup | ErrorKind::File)
 }
 
 /// Texts are joined with commas, and one result of another type stands alone.

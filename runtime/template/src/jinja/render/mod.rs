@@ -21,7 +21,7 @@ pub(crate) use globals::Global;
 pub(crate) use output::Output;
 
 use super::tree::{Body, Function, Load, Program, Slot};
-use crate::{Conversion, Origin, Result, Templar, Text, Value, Variable};
+use crate::{Conversion, Origin, Result, Templar, Text, Value, Variable, yaml};
 
 /// Renders `program` with the rights of `templar`.
 pub(crate) fn render(templar: Templar<'_>, program: &Arc<Program>, conversion: Conversion) -> Result<Value> {
@@ -38,7 +38,7 @@ pub(crate) fn render(templar: Templar<'_>, program: &Arc<Program>, conversion: C
     };
     let mut output = Output::default();
     render.template(program, 0, &mut output)?;
-    output.finish(program, render.origin, conversion)
+    render.templar.admit(output.finish(program, render.origin, conversion)?)
 }
 
 /// One run of one template, with all that it includes.
@@ -149,7 +149,9 @@ impl Render<'_> {
     fn load(&mut self, body: &Body) -> Result<()> {
         for (index, load) in &body.loads {
             let value = match load {
-                Load::Variable(name) => self.resolve(name)?,
+                Load::Variable(name, line) => {
+                    self.resolve(name).map_err(|error| self.frame().place.program.locate(error, *line))?
+                }
                 Load::Outer(slot) => self.slot(*slot).cloned(),
                 Load::Nothing => None,
             };
@@ -170,6 +172,8 @@ impl Render<'_> {
             None => self.templar.resolve(name)?,
         };
         match value {
+            // Ansible copies a variable at each read, so no two parts of it are one object.
+            Some(value) if self.frame().place.program.writes_yaml => self.take_in(yaml::unshared(&value)).map(Some),
             Some(value) => self.take_in(value).map(Some),
             None => Ok(Global::named(name).map(Value::object)),
         }

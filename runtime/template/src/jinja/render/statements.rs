@@ -21,21 +21,8 @@ pub(super) enum Flow {
 impl Render<'_> {
     /// Enters a scope and runs it.
     pub(super) fn body(&mut self, body: &Body, output: &mut Output) -> Result<Flow> {
-        if let Err(error) = self.load(body) {
-            return Err(self.locate_load(error, body));
-        }
+        self.load(body)?;
         self.statements(&body.statements, output)
-    }
-
-    /// A variable failed before any statement ran, so its first mention stands for the place.
-    fn locate_load(&self, error: Error, body: &Body) -> Error {
-        let program = &self.frame().place.program;
-        let first = body.statements.first().map_or(1, |statement| statement.line);
-        let name = error.message().strip_prefix("in the variable '").and_then(|rest| rest.split('\'').next());
-        let below = program.file.as_ref().zip(name).and_then(|((_, source), name)| {
-            source.lines().skip(first as usize - 1).position(|line| line.contains(name))
-        });
-        program.locate(error, first + below.unwrap_or_default() as u32)
     }
 
     pub(super) fn statements(&mut self, statements: &[Statement], output: &mut Output) -> Result<Flow> {

@@ -1,0 +1,106 @@
+//! Past a limit a template fails at once, with a message that names it, and the process lives.
+
+use rolecall_template::{ErrorKind, Map, Text, map};
+
+use crate::{Task, spec};
+
+/// The stack of a run's thread.
+const STACK_BYTES: usize = 64 << 20;
+
+fn on_a_runs_stack(test: impl FnOnce() + Send + 'static) {
+    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(test).unwrap().join().unwrap();
+}
+
+fn assert_limit(task: &Task, template: impl Into<Text>, limit: &str) {
+    let template = template.into();
+    let start: String = template.chars().take(100).collect();
+    let error = task.template(template).map(drop).expect_err(&start);
+    assert!(error.kind() == ErrorKind::Limit && error.message().contains(limit), "{start}: {}", error.message());
+}
+
+#[test]
+fn sizes_are_refused_before_they_are_built() {
+    let grow = |start: &str, step: &str| {
+        format!(
+            "{{% set n = namespace(v={start}) %}}{{% for _ in range(9999) %}}{{% set n.v = {step} %}}{{% endfor %}}"
+        )
+    };
+    on_a_runs_stack(move || {
+        for (template, limit) in [
+            ("{{ 'a' * 10 ** 12 }}", "text size"),
+            ("{{ 'a' | center(10 ** 12) }}", "text size"),
+            ("{{ '{:999999999999}'.format(1) }}", "text size"),
+            ("{{ '%999999999999d' % 1 }}", "text size"),
+            ("{{ '%.999999999f' % 1 }}", "precision"),
+            ("{{ range(999) | join('a' * 10 ** 6) }}", "text size"),
+            ("{{ [0] * 10 ** 12 }}", "value size"),
+            ("{{ [1] | batch(10 ** 12, 0) }}", "value size"),
+            ("{{ range(10 ** 12) | list }}", "range size"),
+            ("{{ 9 ** 999999999 }}", "integer size"),
+            (&grow("2", "n.v * n.v"), "integer size"),
+            (&grow("1", "[n.v, n.v]"), "value size"),
+            (&grow("1", "[n.v]"), "value nesting"),
+            (&grow("1", "{'k': n.v}.values()"), "value nesting"),
+            (&grow("1", "cycler(n.v)"), "value nesting"),
+            ("{% set l = [] %}{{ l.append(l) }}{{ l }}", "value nesting"),
+        ] {
+            assert_limit(&Task::default(), template, limit);
+        }
+    });
+}
+
+#[test]
+fn endless_work_is_stopped() {
+    let nested = "{% set r = range(9999) | list %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}";
+    assert_limit(&Task::default(), spec(nested), "template work");
+    assert_limit(
+        &Task::default(),
+        spec("{% set l = [1] %}{% for a in l %}{{ l.append(a) }}{% endfor %}"),
+        "template work",
+    );
+    let doubling = (0..40).map(|n| (format!("v{n}"), spec(&format!("{{{{ v{0} and w{0} }}}}", n + 1))));
+    let variables: Map =
+        doubling.flat_map(|(name, text)| [(name.replace('v', "w"), text.clone()), (name, text)]).collect();
+    on_a_runs_stack(|| assert_limit(&Task::with(variables.with("v40", 1).with("w40", 1)), "{{ v0 }}", "template work"));
+}
+
+#[test]
+fn deep_recursion_and_nesting_do_not_overflow_the_stack() {
+    on_a_runs_stack(|| {
+        let files = map! { "a" => "{% include 'a' %}", "b" => "{{ q('template', 'b', errors='ignore') }}", "c" => "{% extends 'c' %}" };
+        let task = Task { files, ..Task::default() };
+        for (template, limit) in [
+            ("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}".to_owned(), "recursion depth"),
+            (
+                format!("{{% macro m() %}}{{{{ m(){} }}}}{{% endmacro %}}{{{{ m() }}}}", "|d".repeat(990)),
+                "recursion depth",
+            ),
+            ("{% for a in [1] recursive %}{{ loop([1]) }}{% endfor %}".into(), "recursion depth"),
+            ("{% include 'a' %}".into(), "recursion depth"),
+            ("{{ lookup('template', 'b') }}".into(), "recursion depth"),
+            ("{% include 'c' %}".into(), "recursion depth"),
+            ("{{ ['a'] | map(*['map'] * 9999) }}".into(), "recursion depth"),
+            (format!("{{{{ {}1 }}}}", "not ".repeat(99_999)), "chain length"),
+            (format!("{{{{ 1{} }}}}", "+1".repeat(99_999)), "chain length"),
+            (format!("{{{{ {}", "(".repeat(99_999)), "chain length"),
+            (format!("{{% if 0 %}}{}{{% endif %}}", "{% elif 0 %}".repeat(9999)), "chain length"),
+            ("{% if 1 %}".repeat(999), "syntax nesting"),
+        ] {
+            assert_limit(&task, template, limit);
+        }
+        let chain =
+            "{% set n = namespace() %}{% for _ in range(99999) %}{% set n.v = namespace(v=n.v) %}{% endfor %}ok";
+        assert_eq!(task.shown(chain), "'ok'");
+    });
+}
+
+#[test]
+fn large_honest_work_stays_below_the_limits() {
+    let collect = "{% set d = {} %}{% for n in range(20000) %}{% if n not in d and d | length == n %}\
+                   {{ d.update({n: [n]}) }}{% endif %}{% endfor %}{{ d | length }}";
+    assert_eq!(Task::default().shown(collect), "'20000'");
+    assert_eq!(
+        Task::default().shown("{{ [range(10 ** 12) | length, 7 in range(10 ** 12)] }}"),
+        "[1000000000000, True]"
+    );
+}
