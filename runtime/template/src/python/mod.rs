@@ -98,6 +98,7 @@ pub(crate) fn length(value: &Value) -> Result<usize> {
         (Value::Text(text), _) => Ok(text.chars().count()),
         (Value::Map(map), _) => Ok(map.len()),
         (_, Some(range)) => Ok(range.len()),
+        (Value::Object(state), _) if state.type_name() == "LoopContext" => state.contents().map_or(Ok(0), length),
         _ => iterate(value)
             .map(|items| items.len())
             .map_err(|_| Error::evaluation(format!("object of type '{}' has no len()", value.type_name()))),

@@ -41,10 +41,7 @@ fn find_method(name: &str) -> Option<Method> {
             [Value::Map(names)] => format::format(text, &[], names),
             _ => Err(methods::bad_arguments(call)),
         },
-        "encode" => |text, call| {
-            let encoding = call.bind(["encoding", "errors"])?[0].map(string).transpose()?;
-            Bytes::encode(text, encoding.map_or("utf-8", Text::as_str)).map(Value::object)
-        },
+        "encode" => encode,
         "maketrans" => |_, call| translation(call),
         "translate" => translate,
         _ if predicate(name).is_some() => {
@@ -314,6 +311,23 @@ fn expand_tabs(text: &Text, call: &Call<'_>) -> Result<Value> {
         column = if matches!(character, '\n' | '\r') { 0 } else { column + width };
     }
     Ok(expanded.into())
+}
+
+fn encode(text: &Text, call: &Call<'_>) -> Result<Value> {
+    let [encoding, errors] = call.bind(["encoding", "errors"])?;
+    let encoding = encoding.map(string).transpose()?.map_or("utf-8", Text::as_str);
+    let stand_in: fn(char) -> String = match errors.and_then(Value::as_str) {
+        Some("ignore") => |_| String::new(),
+        Some("replace") => |_| "?".into(),
+        Some("xmlcharrefreplace") => |character| format!("&#{};", u32::from(character)),
+        Some("backslashreplace") => |character| super::literal::escape_to_ascii(&character.to_string()),
+        _ => return Bytes::encode(text, encoding).map(Value::object),
+    };
+    let fitting = |character: char| {
+        let own = character.to_string();
+        if Bytes::encode(&own, encoding).is_ok() { own } else { stand_in(character) }
+    };
+    Bytes::encode(&text.chars().map(fitting).collect::<String>(), encoding).map(Value::object)
 }
 
 fn translation(call: &Call<'_>) -> Result<Value> {

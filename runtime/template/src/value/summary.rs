@@ -30,6 +30,10 @@ impl Summary {
             Value::List(list) => list.summary(),
             Value::Tuple(list) => list.summary().with(Self::NEEDS_TEMPLATING),
             Value::Map(map) => map.summary(),
+            // These can hold text without showing its origin, so text that is made from them is never a template.
+            Value::Object(object) if matches!(object.type_name(), "bytes" | "set" | "Namespace" | "TemplateModule") => {
+                Self::around(object.contents().into_iter()).with(opaque | Self::bit(Origin::Data))
+            }
             Value::Object(object) => Self::around(object.contents().into_iter()).with(opaque),
             Value::Undefined(_) => leaf.with(opaque),
             Value::Float(number) if !number.is_finite() => leaf.with(Self::NOT_LITERAL),

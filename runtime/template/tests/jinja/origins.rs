@@ -62,6 +62,8 @@ fn spec_text_gains_no_rights_on_its_way_through_a_role() {
         "{{ lookup('list', hidden.encode().decode()) }}",
         "{{ lookup('list', [hidden] | to_json | from_json) }}",
         "{{ lookup('list', hidden.split('|')) }}",
+        "{{ lookup('list', (keyed.keys() - []) | join) }}",
+        "{{ lookup('list', namespace(v=hidden) | string) }}",
         "{{ lookup('list', keyed | dict2items) }}",
         "{% set v %}{{ '{' }}{{ half }}{% endset %}{{ lookup('list', v) }}",
         "{% set v = hidden %}{% include 'v.j2' %}",

@@ -32,7 +32,7 @@ fn statements() -> impl Strategy<Value = String> {
     let leaf = prop_oneof![
         select(&["x", " \n ", "\n", "{# c\n #}"]).prop_map(str::to_owned),
         number().prop_map(|value| format!("{{{{ {value} }}}}")),
-        number().prop_map(|value| format!("{{{{- {value} ~ 'é' -}}}}")),
+        number().prop_map(|value| format!("{{{{- ({value}) ~ 'é' -}}}}")),
     ];
     leaf.prop_recursive(3, 12, 3, |inner| {
         (0..5, number(), inner.clone(), inner).prop_map(|(form, value, one, two)| match form {

@@ -41,7 +41,7 @@ impl Lowering<'_> {
     pub(super) fn expression(&mut self, parsed: &ast::Expr<'_>) -> Result<Expr> {
         use ast::Expr as Parsed;
         match parsed {
-            Parsed::Var(node) => Ok(Expr::Name(self.name(node.id, node.span()))),
+            Parsed::Var(node) => Ok(Expr::Name(self.name(self.source(node.span()), node.span()))),
             Parsed::Const(node) => self.constant(node.span()).map(Expr::Constant),
             Parsed::List(node) => self.all(&node.items).map(|items| fold(items, Value::List, Expr::List)),
             Parsed::Tuple(node) => self.all(&node.items).map(|items| fold(items, Value::Tuple, Expr::Tuple)),

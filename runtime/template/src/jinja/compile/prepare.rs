@@ -256,7 +256,18 @@ impl Edits {
                 let end = find_outside_brackets(items, |token| matches!(token, Token::Ident("if" | "recursive")));
                 self.bracket_tuple(&items[..end.unwrap_or(items.len())]);
             }
+            ("with", [(Token::Ident(_), _), (Token::Comma, _), ..]) => {
+                let names = find_outside_brackets(rest, |token| matches!(token, Token::Assign));
+                self.bracket_tuple(&rest[..names.unwrap_or_default()]);
+            }
             // minijinja reserves these names everywhere.
+            ("macro", [_, parameters @ ..]) => {
+                for pair in parameters.windows(2) {
+                    if let [(Token::ParenOpen | Token::Comma, _), (Token::Ident("self" | "loop"), name)] = pair {
+                        self.masks.push((range(*name).start, "_"));
+                    }
+                }
+            }
             ("set", [(Token::Ident("self" | "loop"), name), ..]) => self.masks.push((range(*name).start, "_")),
             _ => {}
         }

@@ -207,9 +207,12 @@ impl Templar<'_> {
         if !matches!(native.name, "length" | "count" | "first" | "last" | "defined" | "undefined" | "default" | "d") {
             self.spend(limits::cost_of(subject))?;
         }
+        let flavor = subject.as_text().map(Text::flavor);
         match native.name {
-            "vault_encrypted" if subject.as_text().is_some_and(|text| text.flavor() == Flavor::Vaulted) => {
-                Ok(true.into())
+            "vault_encrypted" if flavor == Some(Flavor::Vaulted) => Ok(true.into()),
+            "type_debug" if flavor == Some(Flavor::Markup) => Ok("Markup".into()),
+            "type_debug" if flavor == Some(Flavor::Verbatim) && subject.origin() != Origin::Data => {
+                Ok("NativeJinjaText".into())
             }
             // These see, or refuse, the very type that they are given.
             "type_debug" | "mandatory" | "to_json" | "to_nice_json" | "to_yaml" | "to_nice_yaml" => {

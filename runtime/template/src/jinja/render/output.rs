@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use crate::jinja::compile::trailing_newlines;
 use crate::jinja::tree::Program;
+use crate::objects::Bytes;
 use crate::python::literal::{self, Names};
 use crate::python::views;
 use crate::value::Summary;
@@ -42,7 +43,10 @@ impl Output {
         match value {
             Value::None if conversion != Conversion::Native => self.push(Text::default().into()),
             Value::Undefined(_) => self.push(Text::default().into()),
-            value => self.push(value),
+            value => match value.downcast::<Bytes>() {
+                Some(bytes) if conversion != Conversion::Native => self.push(Text::data(bytes.to_text()).into()),
+                _ => self.push(value),
+            },
         }
     }
 
