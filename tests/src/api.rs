@@ -13,11 +13,13 @@ use ureq::typestate::AgentScope;
 use ureq::{Agent, Body};
 
 use crate::eventually;
-use crate::object::{items, name_of, text};
+use crate::object::{LONG_AGO, condition, items, name_of, text};
 
 const JSON: &str = "application/json";
 /// Enough for every test thread to keep a connection, since a TLS handshake is slow in a debug build.
 const IDLE_CONNECTIONS: usize = 64;
+
+type Answer = Result<Response<Body>, ureq::Error>;
 
 /// An HTTP client that ignores proxy settings and treats no status as an error.
 pub(crate) fn loopback_agent() -> ConfigBuilder<AgentScope> {
@@ -68,7 +70,16 @@ impl Api {
         &self.url
     }
 
-    fn send(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Result<Response<Body>, ureq::Error> {
+    /// Asks again while the answer is 429, as it is to lists and watches until a new kind's cache has filled.
+    fn send(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Answer {
+        eventually(&format!("an answer to {method} {path} other than 429"), || {
+            let answer = self.send_once(method, path, content_type, body);
+            let too_early = answer.as_ref().is_ok_and(|response| response.status() == 429);
+            (!too_early).then_some(answer)
+        })
+    }
+
+    fn send_once(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Answer {
         let request = Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.url))
@@ -229,7 +240,22 @@ impl Api {
                 "",
             );
         }
-        installed
+        self.backdate(&installed)
+    }
+
+    /// For five seconds after a CRD is established, the API server holds each creation of its objects for two, so
+    /// that other API servers can catch up. There are none, and the delay would slow tests and spoil timings.
+    #[track_caller]
+    pub(crate) fn backdate(&self, crd: &Value) -> Value {
+        let mut status = eventually("the CRD to be established", || {
+            self.fresh(crd)
+                .filter(|now| condition(now, "Established")["status"] == "True")
+                .map(|mut now| now["status"].take())
+        });
+        for condition in status["conditions"].as_array_mut().into_iter().flatten() {
+            condition["lastTransitionTime"] = json!(LONG_AGO);
+        }
+        self.patch_status(crd, status)
     }
 
     /// Creates a namespace.

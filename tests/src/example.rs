@@ -18,7 +18,9 @@ impl Cluster {
     pub fn install_example_operator(&self) -> Identity {
         self.kubectl(&["apply", "--kustomize", &repository().join("examples/operator").to_string_lossy()]);
         for kind in KINDS {
-            self.path(api_version_of(kind), kind, "");
+            let group = api_version_of(kind).trim_end_matches("/v1alpha1");
+            let metadata = json!({"name": format!("{}s.{group}", kind.to_lowercase())});
+            self.backdate(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata}));
         }
         self.service_account(EXAMPLE_OPERATOR, EXAMPLE_OPERATOR)
     }

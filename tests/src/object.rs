@@ -3,6 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+pub(crate) const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+
 /// The object's name.
 #[track_caller]
 pub fn name_of(object: &Value) -> &str {

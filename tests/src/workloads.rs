@@ -3,9 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::Api;
-use crate::object::{items, text};
-
-const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+use crate::object::{LONG_AGO, items, text};
 
 fn holds(kind: &str) -> Value {
     json!({"type": kind, "status": "True", "lastTransitionTime": LONG_AGO})

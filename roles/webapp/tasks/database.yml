@@ -8,8 +8,9 @@
         secret_data:
           host: "{{ webapp_postgres_name }}"
           port: "5432"
-          database: webapp
-          username: webapp
+          # Secret data is masked in logs and failures, so these are words that appear nowhere else.
+          database: appdata
+          username: appowner
           password: "{{ webapp_new_password }}"
         secret_owned: "{{ delete_database }}"
         secret_unlocks_claim: "data-{{ webapp_postgres_name }}-0"
