@@ -18,7 +18,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
-use tungstenite::protocol::Role;
+use tungstenite::protocol::frame::coding::CloseCode;
+use tungstenite::protocol::{CloseFrame, Role};
 use tungstenite::{Message, WebSocket};
 
 use crate::Project;
@@ -153,7 +154,7 @@ fn exec(stream: Stream, command: &mut Command) -> Outcome {
         }
     };
     socket.send(Message::binary([&[STATUS], status.to_string().as_bytes()].concat()))?;
-    socket.close(None)?;
+    socket.close(Some(CloseFrame { code: CloseCode::Normal, reason: "".into() }))?;
     // Closing a socket with unread input resets it, and the status could be lost.
     socket.get_ref().sock.set_read_timeout(Some(crate::patience()))?;
     while socket.read().is_ok() {}

@@ -30,6 +30,7 @@ from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.executor import module_common
 from ansible.module_utils import basic
+from ansible.module_utils.common import respawn
 from ansible.module_utils.common.json import AnsibleJSONEncoder
 
 from .supervisor import fork
@@ -37,8 +38,8 @@ from .wire import Channel
 
 # The engine reads no larger file either.
 MAX_OUTPUT_BYTES = 64 << 20
-# Marks of modules that need Ansible's archive: to start again under another interpreter, or to be pasted together.
-ARCHIVE_MARKS = (b"respawn_module", b"INCLUDE_ANSIBLE_MODULE_COMMON")
+# The exit status of a fork whose module wants to start again in another Python, which takes Ansible's archive.
+WANTS_ARCHIVE = 114
 # Variables that only a starting interpreter reads.
 START_UP_VARIABLES = ("PYTHON", "LD_")
 
@@ -68,7 +69,7 @@ def imports(node: ast.AST, package: str) -> Iterator[tuple[str, list[str]]]:
 def load(path: str) -> Program | None:
     """Compiles a module and imports its libraries, so that every fork has them. `None` if it cannot run in a fork."""
     source = Path(path).read_bytes()
-    if not module_common.NEW_STYLE_PYTHON_MODULE_RE.search(source) or any(mark in source for mark in ARCHIVE_MARKS):
+    if not module_common.NEW_STYLE_PYTHON_MODULE_RE.search(source) or module_common.REPLACER in source:
         return None
     _, in_collection, below = os.path.dirname(path).rpartition("/ansible_collections/")
     package = f"ansible_collections.{below.replace('/', '.')}" if in_collection else "ansible.modules"
@@ -95,6 +96,7 @@ def execute(program: Program, arguments: bytes) -> int:
     main.__file__, main.__package__ = program.path, program.package
     sys.argv = [program.path]
     basic._ANSIBLE_ARGS = arguments
+    respawn._create_payload = lambda: os._exit(WANTS_ARCHIVE)
     status = 0
     try:
         exec(program.code, main.__dict__)  # noqa: S102 (running the module is the point)
@@ -164,7 +166,7 @@ class Launcher:
 
     def __init__(self, channel: Channel, connection: Any, forkable: bool) -> None:
         self.channel, self.connection, self.forkable = channel, connection, forkable
-        self.packed: dict[bytes, Callable[[], int]] = {}
+        self.packed: dict[bytes, tuple[Callable[[], int], Callable[[], Any]]] = {}
         self.usual_command = connection.exec_command
         connection.exec_command = self.run
         connection.always_pipeline_modules = True
@@ -180,9 +182,13 @@ class Launcher:
             and not any(variable.startswith(START_UP_VARIABLES) for variable in environment)
         ):
             program = load(path)
-        if program is None:
+
+        def archive() -> Any:
             with own_archive_folder():
                 return module_common.modify_module(name, path, arguments, templar, **options)
+
+        if program is None:
+            return archive()
         encoded = json.dumps({"ANSIBLE_MODULE_ARGS": arguments}, cls=AnsibleJSONEncoder, vault_to_text=True).encode()
 
         def work() -> int:
@@ -192,12 +198,17 @@ class Launcher:
             return execute(program, encoded)
 
         ticket = f"fork {len(self.packed)}".encode()
-        self.packed[ticket] = work
+        self.packed[ticket] = work, archive
         return ticket, "new", f"#!{sys.executable}"
 
     def run(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> Any:
-        work = self.packed.get(in_data or b"")
-        return capture(work) if work else self.usual_command(cmd, in_data=in_data, sudoable=sudoable)
+        if in_data in self.packed:
+            work, archive = self.packed[in_data]
+            outcome = capture(work)
+            if outcome[:2] != (WANTS_ARCHIVE, b""):
+                return outcome
+            in_data = archive()[0]
+        return self.usual_command(cmd, in_data=in_data, sudoable=sudoable)
 
 
 @contextlib.contextmanager

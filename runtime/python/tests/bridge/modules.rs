@@ -108,6 +108,11 @@ fn a_module_in_another_language_runs_as_in_ansible() {
 }
 
 #[test]
+fn a_module_may_start_again_in_another_python() {
+    Project::new().passes("- {probe: {then: respawn}, register: r}\n- assert: {that: r.respawned}");
+}
+
+#[test]
 fn a_module_sees_a_python_path_from_its_task() {
     Project::new().passes(
         "
