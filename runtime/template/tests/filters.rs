@@ -14,6 +14,7 @@ fn filters_that_multiply_their_input_stop_at_a_limit() {
         "x | product(repeat=30)",
         "[] | product(repeat=10 ** 12)",
         "x | permutations",
+        "range(500000) | permutations",
         "x | combinations(100)",
         "'a' | comment(prefix_count=10 ** 12)",
         "x | to_json(indent=10 ** 12)",

@@ -87,6 +87,10 @@ fn product(value: &Value, call: &Call<'_>) -> Result<Value> {
 fn arrangements(value: &Value, size: Option<usize>, order_matters: bool) -> Result<Value> {
     let pool = iterate(value)?;
     let size = size.unwrap_or(pool.len());
+    if order_matters && size <= pool.len() {
+        // Checked ahead, since finding even the first few of a long list is slow.
+        check_item_count((pool.len() - size + 1..=pool.len()).fold(size, usize::saturating_mul))?;
+    }
     let mut found = Vec::new();
     let (mut chosen, mut taken) = (Vec::<usize>::new(), vec![false; pool.len()]);
     let mut start = 0;
