@@ -55,8 +55,7 @@ fn assert(args: &Args, context: &Context<'_>) -> ModuleResult {
     let (failure, success) =
         (message("fail_msg", "Assertion failed")?, message("success_msg", "All assertions passed")?);
     for assertion in args.get("that").map_or(&[][..], listed) {
-        let explain = |cause: &str| format!("The conditional check '{assertion}' failed. The error was: {cause}");
-        if !context.templar().condition(assertion).map_err(|error| error.map_message(explain))? {
+        if !context.templar().condition(assertion)? {
             return Ok(map! { "failed" => true, "evaluated_to" => false, "assertion" => assertion, "msg" => failure });
         }
     }

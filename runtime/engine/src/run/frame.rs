@@ -67,10 +67,12 @@ pub(super) struct RoleInstance {
 
 impl RoleInstance {
     pub(super) fn full_name(&self) -> Text {
-        self.collection
-            .as_ref()
-            .map_or_else(|| self.name.clone(), |collection| format!("{collection}.{}", self.name).into())
+        full_role_name(self.collection.as_ref(), &self.name)
     }
+}
+
+pub(super) fn full_role_name(collection: Option<&Text>, name: &Text) -> Text {
+    collection.map_or_else(|| name.clone(), |collection| format!("{collection}.{name}").into())
 }
 
 /// All that a task inherits.

@@ -89,6 +89,13 @@ impl TaskScope<'_> {
                 } else {
                     templar.template(&looping.source)
                 }?;
+                let terms = match terms {
+                    // These walk their terms as Python walks a mapping: by its keys.
+                    Value::Map(map) if matches!(builtin_name(lookup), "items" | "list" | "indexed_items") => {
+                        map.keys().collect()
+                    }
+                    terms => terms,
+                };
                 let terms = terms.as_list().map_or(std::slice::from_ref(&terms), |list| list);
                 Value::from(self.lookup(lookup, terms, &Map::new(), &templar)?).marked(Origin::Data)
             }

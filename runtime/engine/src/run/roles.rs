@@ -7,7 +7,7 @@ use std::rc::Rc;
 use rolecall_template::{Error, ErrorKind, Map, Result, Text, Value};
 
 use super::expand::{Expansion, target};
-use super::frame::{Frame, Lineage, Node, Placed, RoleInstance, RoleVariables};
+use super::frame::{Frame, Lineage, Node, Placed, RoleInstance, RoleVariables, full_role_name};
 use super::scope::TaskScope;
 use crate::model::{Action, Keywords, RoleFiles, RoleUse};
 use crate::{Engine, expand_path, normalize_path};
@@ -115,7 +115,7 @@ impl Expansion<'_> {
         let mut lineage = parents.clone();
         engine.combine(&mut lineage.variables.vars, &usage.keywords.vars);
         lineage.variables.combine(&own, engine);
-        lineage.roles.insert(0, (name.clone(), role.path.clone()));
+        lineage.roles.insert(0, (full_role_name(collection.as_ref(), &name), role.path.clone()));
 
         let dependents = [request.dependents, &[(name.clone(), path)]].concat();
         let (mut exports, mut dependency_names) = (RoleVariables::default(), Vec::new());

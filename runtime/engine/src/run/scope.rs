@@ -58,8 +58,7 @@ impl<'a> TaskScope<'a> {
     /// The first of `conditions` that is false.
     pub(super) fn first_false<'c>(&self, conditions: impl IntoIterator<Item = &'c Value>) -> Result<Option<&'c Value>> {
         for condition in conditions {
-            let explain = |cause: &str| format!("The conditional check '{condition}' failed. The error was: {cause}");
-            if !self.templar().condition(condition).map_err(|error| error.map_message(explain))? {
+            if !self.templar().condition(condition)? {
                 return Ok(Some(condition));
             }
         }

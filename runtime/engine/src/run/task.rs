@@ -125,7 +125,10 @@ impl Run<'_> {
 
     fn fail(&self, placed: &Placed, task: TaskInfo, result: &Map, message: String, fatal: Option<ErrorKind>) -> Stop {
         if self.rescuers.get() > 0 && fatal.is_none() {
-            self.count(|recap| recap.rescued += 1);
+            // Ansible counts an include that cannot be loaded as failed, though it lets a rescue catch it.
+            self.count(|recap| {
+                *(if placed.task.action.is_include() { &mut recap.failed } else { &mut recap.rescued }) += 1
+            });
             let name = if placed.task.info.name == task.action { "".into() } else { task.name.clone() };
             let details = map! { "name" => name, "action" => task.action.clone(), "args" => placed.task.args.clone(), "register" => placed.task.register.clone() };
             let facts = map! { "ansible_failed_task" => Value::Map(details).marked(Origin::Data), "ansible_failed_result" => result.clone() };
@@ -168,7 +171,7 @@ impl Run<'_> {
         let mut host = self.host.borrow_mut();
         match (action, result.get("ansible_facts").and_then(Value::as_map)) {
             (Action::SetFact, Some(facts)) => {
-                self.engine.combine(&mut host.facts, facts);
+                host.facts.update(facts);
                 if *cacheable {
                     host.gather(facts);
                 }
