@@ -1,5 +1,6 @@
 //! The `ansible-operator` binary: one module for each command.
 
+mod galaxy;
 mod logging;
 mod playbook;
 mod plugins;
@@ -29,16 +30,20 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let outcome = if galaxy::is_invoked() { galaxy::run() } else { execute(Cli::parse().command) };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
         Command::Run(arguments) => Ok(run::run(&arguments)),
         Command::Version => {
             println!("{}", version::line());
             Ok(ExitCode::SUCCESS)
         }
         Command::Playbook(arguments) => playbook::run(&arguments),
-    };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    }
 }

@@ -1,0 +1,120 @@
+//! The slim image's `ansible-galaxy`, which is this binary under that name.
+//!
+//! It installs nothing. It lets a Dockerfile's install step pass when the operator will not miss the collections, and
+//! fails it, at build time, when it would.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use clap::{Parser, ValueEnum};
+use rolecall_template::Value;
+use rolecall_template::yaml::{self, Node};
+
+/// The collections whose modules and lookups are built in.
+const NATIVE: [&str; 4] = ["ansible.builtin", "kubernetes.core", "community.kubernetes", "operator_sdk.util"];
+/// What the operator SDK lists in every new project, for its tests and for a speed-up that is not needed here.
+const SCAFFOLDING: [&str; 2] = ["cloud.common", "community.docker"];
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Word {
+    Collection,
+    Role,
+    Install,
+    List,
+}
+
+/// Checks that every collection named is built into ansible-operator.
+#[derive(Parser)]
+#[command(
+    name = "ansible-galaxy",
+    version,
+    override_usage = "ansible-galaxy [collection|role] install|list [OPTIONS] [NAME]..."
+)]
+struct Arguments {
+    #[arg(hide = true, required = true)]
+    words: Vec<String>,
+    /// A requirements.yml
+    #[arg(short, long, visible_alias = "role-file", value_name = "FILE")]
+    requirements_file: Option<PathBuf>,
+    /// A folder to create, as later steps may change its permissions
+    #[arg(short = 'p', long, visible_alias = "roles-path", value_name = "FOLDER")]
+    collections_path: Option<PathBuf>,
+    /// Accepted without effect, like the other options on how to download
+    #[arg(
+        short,
+        long,
+        short_aliases = ['U', 'n', 'c', 'v'],
+        aliases = ["force-with-deps", "upgrade", "no-deps", "pre", "no-cache", "clear-response-cache", "ignore-certs", "offline", "verbose"],
+        action = clap::ArgAction::Count,
+    )]
+    force: u8,
+    #[arg(hide = true, short, long, aliases = ["timeout", "token", "api-key"])]
+    server: Vec<String>,
+}
+
+/// Whether the binary was started under the name `ansible-galaxy`.
+pub fn is_invoked() -> bool {
+    std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with("ansible-galaxy"))
+}
+
+/// Runs as `ansible-galaxy`.
+pub fn run() -> anyhow::Result<ExitCode> {
+    let arguments = Arguments::parse();
+    let command: Vec<Word> =
+        arguments.words.iter().take(2).map_while(|word| Word::from_str(word, false).ok()).collect();
+    let names = &arguments.words[command.len()..];
+    match command[..] {
+        [Word::Collection, Word::List] => NATIVE.iter().for_each(|name| println!("{name:<24} built in")),
+        [Word::Collection, Word::Install] => install(&arguments, names, &[], false)?,
+        [Word::Role, Word::Install] | [Word::Install] => install(&arguments, &[], names, true)?,
+        _ => bail!(
+            "this ansible-galaxy knows only `install` and `collection list`; the full image, rolecall:full, has the real one"
+        ),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn install(arguments: &Arguments, collections: &[String], roles: &[String], wants_roles: bool) -> anyhow::Result<()> {
+    let mut missing: Vec<String> = collections.iter().filter(|name| !accept(name)).chain(roles).cloned().collect();
+    if let Some(path) = &arguments.requirements_file {
+        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let file = yaml::load_file(&text, &path.as_path().into())?;
+        let entries = |node: Option<&Node>| node.and_then(Node::items).unwrap_or_default().to_vec();
+        let collections = entries(file.get("collections")).into_iter().filter(|entry| !accept(&name_of(&entry.value)));
+        // The oldest form of the file is a bare list of roles.
+        let roles = entries(file.get("roles").or(Some(&file)).filter(|_| wants_roles));
+        missing.extend(collections.chain(roles).map(|entry| format!("{} ({})", name_of(&entry.value), entry.location)));
+    } else if collections.is_empty() && roles.is_empty() {
+        bail!("name a collection, or a requirements file with -r");
+    }
+    if !missing.is_empty() {
+        bail!(
+            "the slim image has no Python and cannot install {}; build on the full image, rolecall:full",
+            missing.join(", ")
+        );
+    }
+    let folder =
+        arguments.collections_path.clone().unwrap_or_else(|| rolecall_engine::expand_path("~/.ansible/collections"));
+    std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))
+}
+
+fn name_of(entry: &Value) -> String {
+    ["name", "src"].iter().find_map(|key| entry.get(key)).unwrap_or(entry).to_string()
+}
+
+/// Says why a requirement needs no installing, if it does not. It may be a name, a git URL or an archive.
+fn accept(requirement: &str) -> bool {
+    let source = requirement.split([',', '#']).next().unwrap_or_default().trim_end_matches('/');
+    let last = source.rsplit('/').next().unwrap_or_default();
+    let words: Vec<&str> = last.split(['.', '-', ':']).take(2).collect();
+    let name = words.join(".");
+    if NATIVE.contains(&name.as_str()) {
+        println!("{name} is built in");
+    } else if SCAFFOLDING.contains(&name.as_str()) {
+        println!("{name} is left out: the operator SDK lists it, but roles do not call it");
+    } else {
+        return false;
+    }
+    true
+}
