@@ -4,10 +4,10 @@ CARGO ?= cargo
 TARGET_DIR = $(or $(CARGO_TARGET_DIR),target)
 
 .DEFAULT_GOAL := help
-.PHONY: help build test demo lint bench differential servers
+.PHONY: help build test demo lint bench differential images test-images servers
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build target/release/ansible-operator
 	$(CARGO) build --locked --release --package rolecall
@@ -23,6 +23,7 @@ demo: servers ## Watch our operator at work on a throwaway control plane
 lint: ## Check formatting, lints and types, in Rust and Python
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
+	deny=$$(scripts/cargo-deny.sh) && "$$deny" --locked check licenses bans sources
 	python=$$(scripts/python-env.sh lint) && "$$python/ruff" check && "$$python/ruff" format --check && "$$python/mypy"
 
 bench: servers ## Measure speed and memory; AGAINST=path adds another ansible-operator, ARGS=--help lists options
@@ -34,6 +35,13 @@ differential: ## Compare generated templates and YAML with ansible-core; SEED an
 	$(CARGO) build --locked --workspace
 	python=$$(scripts/python-env.sh test) && "$$python/python" tests/differential/compare.py \
 		$(TARGET_DIR)/debug/ansible-operator $(if $(SEED),--seed $(SEED)) $(if $(CASES),--cases $(CASES))
+
+images: ## Build the images rolecall:slim and rolecall:full; BASE=debootstrap pulls no base image
+	scripts/build-static.sh
+	scripts/build-images.sh
+
+test-images: images servers ## Run an operator on each image; needs root
+	$(CARGO) test --locked --workspace --test images
 
 servers:
 	@for program in etcd kube-apiserver kubectl; do scripts/kube-tool.sh $$program >/dev/null || exit; done
