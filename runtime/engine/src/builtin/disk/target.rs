@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use rolecall_template::{Map, Value, map};
 
@@ -124,17 +124,4 @@ impl From<&Target> for Value {
     fn from(target: &Target) -> Self {
         target.shown.as_str().into()
     }
-}
-
-/// Python's `normpath`: `path` without `.` and, where possible, `..`. A relative path stays relative.
-pub(crate) fn tidy(path: &Path) -> PathBuf {
-    let mut tidied = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir if tidied.file_name().is_some() => drop(tidied.pop()),
-            other => tidied.push(other),
-        }
-    }
-    tidied
 }

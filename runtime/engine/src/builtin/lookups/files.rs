@@ -74,11 +74,8 @@ pub(super) fn fileglob(terms: &[Value], _: &Map, context: &Context<'_>) -> Resul
 
 pub(super) fn first_found(terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
     let mut names = Vec::new();
-    let skip = if terms.is_empty() {
-        list_candidates(&options.clone().into(), options, &mut names)?
-    } else {
-        list_candidates(&terms.to_vec().into(), options, &mut names)?
-    };
+    let all: Value = if terms.is_empty() { options.clone().into() } else { terms.to_vec().into() };
+    let skip = list_candidates(&all, &mut options.clone(), &mut names)?;
     let action = &context.task().action;
     let own = [("template", "templates"), ("var", "vars")].into_iter().find(|(word, _)| action.contains(word));
     for name in names {
@@ -95,22 +92,25 @@ pub(super) fn first_found(terms: &[Value], options: &Map, context: &Context<'_>)
     if skip { Ok(Vec::new()) } else { Err(Error::lookup("No file was found when using first_found.")) }
 }
 
-/// Adds the names that `term` stands for, and says whether finding none is fine. The last term decides that.
-fn list_candidates(term: &Value, keywords: &Map, names: &mut Vec<Value>) -> Result<bool> {
-    let (given, files) = match term {
+/// Adds the names that `term` stands for, and says whether finding none is fine. A mapping replaces
+/// `options` for the terms after it too.
+fn list_candidates(term: &Value, options: &mut Map, names: &mut Vec<Value>) -> Result<bool> {
+    let files = match term {
         Value::List(terms) | Value::Tuple(terms) => {
-            let skip = keywords.get("skip").and_then(Value::as_option_bool).unwrap_or(false);
-            return terms.iter().try_fold(skip, |_, term| list_candidates(term, keywords, names));
+            return terms.iter().try_fold(false, |_, term| list_candidates(term, options, names));
         }
-        Value::Map(own) => (own, own.get("files")),
-        Value::Text(_) | Value::Undefined(_) => (keywords, Some(term)),
+        Value::Map(own) => {
+            *options = own.clone();
+            own.get("files")
+        }
+        Value::Text(_) | Value::Undefined(_) => Some(term),
         _ => {
             return Err(Error::lookup(format!(
                 "Invalid term supplied, can handle string, mapping or list of strings but got: {term:?}"
             )));
         }
     };
-    let (files, folders) = (split_names(files, &[',', ';']), split_names(given.get("paths"), &[',', ':', ';']));
+    let (files, folders) = (split_names(files, &[',', ';']), split_names(options.get("paths"), &[',', ':', ';']));
     let joined = |folder: &Value, file: &Value| {
         Value::from(Path::new(&folder.to_string()).join(file.to_string()).as_path())
             .marked(folder.origin().max(file.origin()))
@@ -120,7 +120,7 @@ fn list_candidates(term: &Value, keywords: &Map, names: &mut Vec<Value>) -> Resu
     } else {
         names.extend(folders.iter().flat_map(|folder| files.iter().map(|file| joined(folder, file))));
     }
-    Ok(read_options([Param::bool("skip")], given)?.flag("skip"))
+    Ok(read_options([Param::bool("skip")], options)?.flag("skip"))
 }
 
 fn split_names(given: Option<&Value>, separators: &[char]) -> Vec<Value> {

@@ -20,6 +20,11 @@ fn items_of(value: &Value) -> &[Value] {
     value.as_list().map_or(std::slice::from_ref(value), |items| items)
 }
 
+/// Each term as the list that iterating over it gives: a mapping stands for its keys.
+fn columns(terms: &[Value]) -> Vec<Value> {
+    terms.iter().map(|term| term.as_map().map_or_else(|| term.clone(), |mapping| mapping.keys().collect())).collect()
+}
+
 fn flatten_once<'a>(terms: impl IntoIterator<Item = &'a Value>) -> Vec<Value> {
     terms.into_iter().flat_map(items_of).cloned().collect()
 }
@@ -61,6 +66,7 @@ pub(super) fn nested(terms: &[Value], _: &Map, _: &Context<'_>) -> Result<Vec<Va
     if terms.is_empty() {
         return Err(Error::lookup("with_nested requires at least one element in the nested list"));
     }
+    let terms = &columns(terms);
     check_size("nested", terms.iter().fold(1, |size, term| items_of(term).len().saturating_mul(size)))?;
     let mut rows = vec![Vec::new()];
     for term in terms {
@@ -74,6 +80,7 @@ pub(super) fn nested(terms: &[Value], _: &Map, _: &Context<'_>) -> Result<Vec<Va
 }
 
 pub(super) fn together(terms: &[Value], _: &Map, _: &Context<'_>) -> Result<Vec<Value>> {
+    let terms = columns(terms);
     let longest = terms.iter().map(|term| items_of(term).len()).max();
     let longest = longest.ok_or_else(|| Error::lookup("with_together requires at least one element in each list"))?;
     let row = |index| flatten_once(terms.iter().map(|term| items_of(term).get(index).unwrap_or(&Value::None))).into();

@@ -36,7 +36,12 @@ pub(super) fn password(terms: &[Value], keywords: &Map, context: &Context<'_>) -
     ];
     each_text(terms, |term| {
         let (first, rest) = term.split_once(' ').unwrap_or((term, ""));
-        let (words, options) = read_term("password", rest, &params, keywords)?;
+        // As in Ansible, options inside the term replace all keyword arguments.
+        let (is_inline, none) = (rest.contains('='), Map::new());
+        if is_inline && !keywords.is_empty() {
+            context.warn("the password lookup ignores its keyword arguments, as its term has options too");
+        }
+        let (words, options) = read_term("password", rest, &params, if is_inline { &none } else { keywords })?;
         let name = words.map_or_else(|| first.to_owned(), |words| format!("{first} {words}"));
         if !term.starts_with(&name) {
             return Err(Error::lookup("Unrecognized value after key=value parameters given to password lookup"));

@@ -4,7 +4,7 @@ use rolecall_template::regex::{Flags, Regex};
 use rolecall_template::{Error, Map, Result, Templar, Value, map};
 
 use super::lists::check_size;
-use super::{read_options, read_term};
+use super::{read_options, read_term, text_of};
 use crate::{Args, Context, Param};
 
 /// `[start-]end[/stride][:format]`
@@ -21,19 +21,16 @@ fn params() -> [Param; 5] {
 }
 
 pub(super) fn sequence(terms: &[Value], keywords: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
-    if terms.is_empty() && !keywords.is_empty() {
-        return generate(&read_options(params(), keywords)?, context);
-    }
     let mut items = Vec::new();
     for term in terms {
-        let term = term.defined()?.to_text();
-        let options = if let Some(found) = Regex::compile(SHORTHAND, Flags::default())?.search(&term)? {
+        let term = text_of(term)?;
+        let options = if let Some(found) = Regex::compile(SHORTHAND, Flags::default())?.search(term)? {
             let parts = ["start", "end", "stride", "format"].into_iter().zip(1..);
             let mut given = keywords.clone();
             given.update(&parts.filter_map(|(name, group)| Some((name, found.group(group)?))).collect());
             read_options(params(), &given)?
         } else {
-            match read_term("sequence", &term, &params(), keywords)? {
+            match read_term("sequence", term, &params(), keywords)? {
                 (None, options) => options,
                 (Some(words), _) => {
                     return Err(Error::lookup(format!("unrecognized arguments to with_sequence: {words}")));

@@ -60,7 +60,7 @@ fn join_fragments(folder: &Target, args: &Args, context: &Context<'_>) -> Step<V
             joined.push(b'\n');
         }
         if let (Some(_), Some(delimiter)) = (ended, &delimiter) {
-            joined.extend(delimiter.bytes().chain([b'\n']));
+            joined.extend(delimiter.bytes().chain((!delimiter.ends_with('\n')).then_some(b'\n')));
         }
         let content = if args.flag("remote_src") {
             Content::File(path.clone())

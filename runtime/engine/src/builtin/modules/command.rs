@@ -52,7 +52,10 @@ pub(super) fn shell() -> impl Module {
 
 pub(super) fn raw() -> impl Module {
     let spec = ArgSpec::new([Param::str(ArgSpec::FREE_FORM).required(), Param::str("executable")]);
-    module(spec, |args, context| {
+    module(spec.check_mode(), |args, context| {
+        if context.check_mode() {
+            return Ok(map! { "skipped" => true });
+        }
         let line = args.str(ArgSpec::FREE_FORM).unwrap_or_default();
         run_plainly(&mut process::command(&[shell_of(args), "-c", line], context)?, context)
     })

@@ -168,7 +168,8 @@ impl<'a> Copier<'a> {
             } else {
                 map! { "path" => dest, "diff" => diff }
             });
-            return Ok(dest.described("dest", result));
+            let shown = if self.args.flag("remote_src") { &self.anchored(dest) } else { dest };
+            return Ok(shown.described("dest", result));
         }
 
         let diff = Value::from_iter(self.context.options().diff_mode.then(|| content_diff(dest, content)));
@@ -183,14 +184,21 @@ impl<'a> Copier<'a> {
             return Err(failure.with("checksum", checksum).with("expected_checksum", expected));
         }
         if !dest.parent().path.is_dir() {
-            return fail(format!("Destination directory {} does not exist", dest.parent()));
+            let failure = ModuleError::new(format!("Destination directory {} does not exist", dest.parent()));
+            return Err(failure.with("checksum", checksum));
         }
-        let backup = writer.write(dest, content)?;
+        let backup = writer.write(dest, content).map_err(|failure| failure.with("checksum", checksum.as_str()))?;
         result.update(
             &map! { "src" => source.unwrap_or(dest), "md5sum" => content.checksum("md5")?, "checksum" => checksum },
         );
         result.update(&backup.map(|path| ("backup_file", path)).into_iter().collect());
-        Ok(dest.described("dest", result))
+        Ok(self.anchored(dest).described("dest", result))
+    }
+
+    /// Ansible reports a `dest` that was given without a slash as `./dest`.
+    fn anchored(&self, dest: &Target) -> Target {
+        let is_bare = self.args.str("dest").is_some_and(|given| !given.contains('/')) && !dest.shown.starts_with('/');
+        Target { shown: format!("{}{dest}", if is_bare { "./" } else { "" }), path: dest.path.clone() }
     }
 
     /// Copies what is in the folder `source` to the folder `below` in `dest`.
@@ -227,6 +235,7 @@ impl<'a> Copier<'a> {
         Ok(match files.as_slice() {
             _ if self.args.flag("remote_src") => {
                 let unknown = Value::None;
+                let dest = if below == "" { &root } else { dest };
                 dest.described("dest", map! { "src" => source, "md5sum" => &unknown, "checksum" => &unknown })
             }
             [only] => only.clone(),

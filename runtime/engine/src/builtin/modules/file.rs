@@ -12,7 +12,7 @@ use rolecall_template::{Map, Value, map};
 
 use crate::builtin::disk::{Attributes, State, Target, with_file_params};
 use crate::builtin::support::{OrFail, Step, fail};
-use crate::{ArgSpec, Args, Context, Module, ModuleResult, Param, module};
+use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, module};
 
 const TIME_FORMAT: &str = "%Y%m%d%H%M.%S";
 
@@ -89,7 +89,7 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         return Err(target.failure("recurse option requires state to be 'directory'"));
     }
     if source.is_some() && !matches!(state, "link" | "hard") {
-        return Err(target.failure("src option requires state to be 'link' or 'hard'."));
+        return Err(target.failure("src option requires state to be 'link' or 'hard'"));
     }
     if args.flag("follow") && matches!(state, "file" | "directory") {
         target = target.followed();
@@ -242,7 +242,8 @@ impl Work<'_> {
             _ => None,
         };
         if let Some(message) = refusal {
-            return Err(target.failure(message));
+            let failure = target.failure(message);
+            return Err(if resolved.path.exists() { failure } else { failure.with("src", source) });
         }
         if current.as_deref().map(Path::as_os_str) != Some(source.as_os_str()) {
             self.change(|| replace_by_link(target, |path| symlink(source, path)))?;
@@ -263,7 +264,9 @@ impl Work<'_> {
         };
         let identity = |path: &Path| path.symlink_metadata().ok().map(|found| (found.dev(), found.ino()));
         if !source.path.exists() {
-            return Err(target.failure("src does not exist").with("src", &source));
+            return Err(ModuleError::Failed(
+                target.described("dest", map! { "msg" => "src does not exist", "src" => &source }),
+            ));
         }
         if identity(&source.path) != identity(&target.path) {
             match state {

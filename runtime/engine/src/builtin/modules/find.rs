@@ -2,8 +2,8 @@
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
+use rolecall_template::filters::paths::normalize;
 use rolecall_template::regex::{Flags, Regex};
 use rolecall_template::{Map, Result, Value, map};
 
@@ -77,7 +77,7 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         Search { args, context, age, size, mode, limit, found: Vec::new(), examined: 0, skipped: Map::new() };
     for root in args.strings("paths").map(|path| Target::new(path, context)) {
         if root.path.is_dir() {
-            search.visit(&root, 1)?;
+            search.visit(&root, first_depth(&root.shown))?;
         } else {
             search.skip(&root, format!("'{root}' is not a directory"));
         }
@@ -94,6 +94,13 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         "skipped_paths" => search.skipped,
         "msg" => message,
     })
+}
+
+/// The depth of what lies directly in `root`. Ansible counts the slashes that an entry's tidied path has more than
+/// `root` as written, so `./a` reaches one level further than `a`.
+fn first_depth(root: &str) -> i64 {
+    let slashes = |path: &str| path.matches('/').count() as i64;
+    slashes(&normalize(&format!("{root}/entry"))) - slashes(root.trim_end_matches('/'))
 }
 
 struct Search<'a> {
@@ -196,7 +203,7 @@ impl Search<'_> {
     }
 
     fn report(&self, entry: &Target, metadata: &Metadata) -> Map {
-        let mut fields = map! { "path" => crate::builtin::disk::tidy(Path::new(&entry.shown)).as_path() };
+        let mut fields = map! { "path" => normalize(&entry.shown) };
         fields.update(&describe(metadata));
         fields.insert("gr_name", group_name(metadata.gid()).unwrap_or_default());
         fields.insert("pw_name", user_name(metadata.uid()).unwrap_or_default());

@@ -182,9 +182,9 @@ fn run_fetch(args: &Args, context: &Context<'_>) -> ModuleResult {
     }
     let content = Content::File(source.path.clone());
     let checksum = content.checksum("sha1")?;
-    let result = map! { "md5sum" => content.checksum("md5")?, "file" => &source, "dest" => &dest, "checksum" => checksum.as_str() };
+    let result = map! { "md5sum" => content.checksum("md5")?, "dest" => &dest, "checksum" => checksum.as_str() };
     if digest::of_file("sha1", &dest.path).is_ok_and(|found| found == checksum) {
-        return Ok(result);
+        return Ok(result.with("file", &source));
     }
     let writer = Writer::new(args, context)?;
     writer.attributes.create_folders(&dest.parent().path)?;

@@ -65,7 +65,7 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     let format = Format::of(&archive).or_fail(format_args!("Source '{source}' not readable"))?;
     if context.check_mode() && format != Format::Zip {
         return Ok(
-            map! { "skipped" => true, "msg" => "remote module (unarchive) does not support check mode when using gtar" },
+            map! { "skipped" => true, "msg" => "remote module (ansible.legacy.unarchive) does not support check mode when using gtar" },
         );
     }
 
