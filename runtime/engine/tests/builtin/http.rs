@@ -47,6 +47,7 @@ fn a_failure_keeps_the_status_and_the_answer() {
     - {uri: {url: "{{ base }}/missing"}, register: missing, ignore_errors: true}
     - {uri: {url: "{{ base }}/missing", status_code: "200,404"}}
     - {uri: {url: "http://{{ closed }}"}, register: refused, ignore_errors: true}
+    - {uri: {url: "{{ base }}/a b", status_code: -1}}
     - {uri: {url: "{{ base }}/silent", timeout: 1}, register: silent, ignore_errors: true}
     - assert:
         that:

@@ -6,9 +6,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use ureq::http::Uri;
 
-use super::{Request, address, connection};
-use crate::builtin::support::digest;
+use super::{Request, address};
 use crate::builtin::support::text::split_words;
+use crate::builtin::support::{digest, process};
 use crate::{Args, Context, expand_path};
 
 pub(super) struct Credentials {
@@ -38,7 +38,8 @@ pub(super) fn prepare(request: &mut Request, args: &Args, context: &Context<'_>)
 }
 
 fn from_netrc(url: &str, context: &Context<'_>) -> Option<Credentials> {
-    let path = expand_path(&connection::variable("NETRC", context).unwrap_or_else(|| "~/.netrc".into()));
+    let path =
+        expand_path(&process::variable("NETRC", context.task_environment()).unwrap_or_else(|| "~/.netrc".into()));
     let text = std::fs::read_to_string(path).ok()?;
     let words: Vec<String> =
         text.lines().filter(|line| !line.trim_start().starts_with('#')).flat_map(split_words).flatten().collect();

@@ -35,8 +35,8 @@ pub(crate) fn attach(request: &mut Request, file: Option<Vec<u8>>, args: &Args, 
         ("form-multipart", _) => Some(multipart(request, body, args, context)?),
         (_, Value::Text(text)) => Some(Bytes::from_text(text).0),
         ("json", _) => Some(json::dump(body)?.into()),
-        ("form-urlencoded", _) => Some(form(body)?.into()),
         (_, Value::None) => None,
+        ("form-urlencoded", _) => Some(form(body)?.into()),
         _ => {
             return Err(Error::evaluation(format!(
                 "a body of type {} needs a body_format such as json",
@@ -44,7 +44,7 @@ pub(crate) fn attach(request: &mut Request, file: Option<Vec<u8>>, args: &Args, 
             )));
         }
     };
-    if request.body.is_some() {
+    if request.body.is_some() || format == "form-urlencoded" {
         request.suggest_header("content-type", if format == "json" { "application/json" } else { FORM });
     }
     Ok(())
@@ -55,7 +55,7 @@ fn form(body: &Value) -> Result<String> {
     let escape = |value: &Value| utf8_percent_encode(&value.to_text(), ESCAPED).to_string().replace(' ', "+");
     let pairs: Option<Vec<(&Value, &Value)>> = match body {
         Value::Map(fields) => Some(fields.iter().collect()),
-        Value::None => Some(Vec::new()),
+
         _ => body.as_list().and_then(|pairs| {
             pairs.iter().map(|pair| pair.as_list()?.as_array().map(|[name, value]| (name, value))).collect()
         }),

@@ -15,6 +15,7 @@ use ureq::{Agent, Proxy};
 use super::auth::Credentials;
 use super::transport::Route;
 use super::{Request, Response, address};
+use crate::builtin::support::process::variable;
 use crate::{Args, Context};
 
 /// Ansible's `timeout` where a module has no such option.
@@ -29,22 +30,16 @@ static SYSTEM_ROOTS: LazyLock<RootCerts> =
 /// It keeps the TLS configuration of the first request that it serves, so it serves only those without TLS options.
 static USUAL_TLS: LazyLock<Arc<RustlsConnector>> = LazyLock::new(Arc::default);
 
-/// A variable of the task's `environment`, or else of the process.
-pub(super) fn variable(name: &str, context: &Context<'_>) -> Option<String> {
-    let own = context.task_environment().iter().rev().find(|(key, _)| key == name);
-    own.map(|(_, value)| value.clone()).or_else(|| std::env::var(name).ok())
-}
-
 pub(super) fn exchange(request: &Request, args: &Args, context: &Context<'_>) -> Result<Response> {
     context.control().check()?;
     let invalid =
         |cause: &dyn std::fmt::Display| Error::evaluation(format!("cannot request '{}': {cause}", request.url));
-    let mut url: Uri = request.url.parse().map_err(|cause| invalid(&cause))?;
-    let scheme = url
-        .scheme_str()
-        .filter(|scheme| ["http", "https"].contains(scheme))
-        .ok_or_else(|| invalid(&"unknown url type"))?;
-    let (is_secure, mut request) = (scheme == "https", request.clone());
+    let mut url = match request.url.parse::<Uri>() {
+        Ok(url) if matches!(url.scheme_str(), Some("http" | "https")) => url,
+        Ok(_) => return Ok(Response::failed(&request.url, format!("unknown url type: '{}'", request.url), context)),
+        Err(cause) => return Ok(Response::failed(&request.url, format!("the URL is not valid: {cause}"), context)),
+    };
+    let (is_secure, mut request) = (url.scheme_str() == Some("https"), request.clone());
     let mut route =
         Route { socket: args.path("unix_socket").map(|path| context.base_dir().join(path)), ..Route::default() };
     let mut tunnel = None;
@@ -132,7 +127,10 @@ pub(super) fn describe(error: &ureq::Error) -> String {
 }
 
 fn proxy_for(url: &Uri, args: &Args, context: &Context<'_>) -> Option<String> {
-    let setting = |name: &str| variable(name, context).or_else(|| variable(&name.to_uppercase(), context));
+    let setting = |name: &str| {
+        variable(name, context.task_environment())
+            .or_else(|| variable(&name.to_uppercase(), context.task_environment()))
+    };
     let proxy = setting(&format!("{}_proxy", url.scheme_str()?)).filter(|proxy| !proxy.is_empty())?;
     let (host, authority) = (url.host()?.to_lowercase(), url.authority()?.as_str().to_lowercase());
     let is_exempt = |entry: &str| {

@@ -42,8 +42,11 @@ pub(super) fn template(terms: &[Value], options: &Map, context: &Context<'_>) ->
     let known = options.iter().filter(|(key, _)| key.as_str().is_some_and(is_declared)).collect();
     let options = read_options(params.into_iter().chain(delimiters.map(Param::str)), &known)?;
     // With native types on, a template gives text unless it asks for them too.
-    let converts = if context.engine().settings().template.native_types { "jinja2_native" } else { "convert_data" };
-    let conversion = if options.flag(converts) { Conversion::Literals } else { Conversion::Text };
+    let conversion = match context.engine().settings().template.native_types {
+        true if options.flag("jinja2_native") => Conversion::Native,
+        false if options.flag("convert_data") => Conversion::Literals,
+        _ => Conversion::Text,
+    };
     let (variables, syntax) = (options.map("template_vars").cloned().unwrap_or_default(), syntax_options(&options));
     each_text(terms, |name| context.render_template(name, &variables, &syntax, conversion))
 }

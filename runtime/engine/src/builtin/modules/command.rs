@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::path::Path;
 use std::process::Command;
-use std::sync::LazyLock;
 
 use nix::errno::Errno;
+use rolecall_template::filters::paths::expand_user;
 use rolecall_template::filters::shell_quote;
 use rolecall_template::objects::Bytes;
 use rolecall_template::{Map, Value, map};
@@ -14,6 +14,7 @@ use crate::builtin::disk::Content;
 use crate::builtin::support::process::{self, Output, ProcessError, SHELL};
 use crate::builtin::support::text::split_words;
 use crate::builtin::support::{OrFail, Step, fail, wildcard};
+use crate::files::expand_variables_with;
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, expand_path, module};
 
 /// The code that Ansible gives for arguments that make no command.
@@ -178,25 +179,7 @@ pub(super) fn reason_to_skip(args: &Args, exists: impl Fn(&str) -> bool) -> Opti
 
 /// Expands `$NAME` from the child's environment, and a leading `~`.
 fn expand_word(word: &str, environment: &[(String, String)]) -> String {
-    static VARIABLE: LazyLock<fancy_regex::Regex> =
-        LazyLock::new(|| fancy_regex::Regex::new(r"\$([A-Za-z0-9_]+|\{[^}]*\})").expect("the pattern is valid"));
-    let find = |name: &str| {
-        let own = environment.iter().rev().find(|(key, _)| key == name);
-        own.map(|(_, value)| value.clone()).or_else(|| std::env::var(name).ok())
-    };
-    let mut expanded = String::new();
-    let mut done = 0;
-    for found in VARIABLE.find_iter(word).flatten() {
-        if let Some(value) = find(found.as_str().trim_matches(['$', '{', '}'])) {
-            expanded = expanded + &word[done..found.start()] + &value;
-            done = found.end();
-        }
-    }
-    expanded += &word[done..];
-    match (expanded.strip_prefix('~'), find("HOME")) {
-        (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with('/') => home + rest,
-        _ => expanded,
-    }
+    expand_user(&expand_variables_with(word, |name| process::variable(name, environment)))
 }
 
 fn run_script(args: &Args, context: &Context<'_>) -> ModuleResult {

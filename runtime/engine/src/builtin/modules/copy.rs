@@ -204,7 +204,7 @@ impl<'a> Copier<'a> {
     /// Copies what is in the folder `source` to the folder `below` in `dest`.
     fn tree(&self, dest: &Target, source: &Target, below: &Path) -> ModuleResult {
         let follow = self.args.bool("local_follow").unwrap_or(!self.args.flag("remote_src"));
-        let root = dest.join(below);
+        let (root, existed) = (dest.join(below), dest.path.is_dir());
         let mut changed = self.folders.create_folders(&root.path)?;
         if !below.as_os_str().is_empty() {
             changed |= self.folders.apply(&root)?;
@@ -235,7 +235,7 @@ impl<'a> Copier<'a> {
         Ok(match files.as_slice() {
             _ if self.args.flag("remote_src") => {
                 let unknown = Value::None;
-                let dest = if below == "" { &root } else { dest };
+                let dest = if existed { &root } else { dest };
                 dest.described("dest", map! { "src" => source, "md5sum" => &unknown, "checksum" => &unknown })
             }
             [only] => only.clone(),

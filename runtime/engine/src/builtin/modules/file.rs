@@ -11,7 +11,7 @@ use nix::sys::time::TimeSpec;
 use rolecall_template::{Map, Value, map};
 
 use crate::builtin::disk::{Attributes, State, Target, with_file_params};
-use crate::builtin::support::{OrFail, Step, fail};
+use crate::builtin::support::{OrFail, Step, fail, process};
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, module};
 
 const TIME_FORMAT: &str = "%Y%m%d%H%M.%S";
@@ -42,8 +42,8 @@ pub(super) fn tempfile() -> impl Module {
     module(spec, |args, context| {
         /// As in Python's `tempfile`.
         const RANDOM_CHARACTERS: usize = 8;
-        let task_folder = context.task_environment().iter().rev().find(|(name, _)| name == "TMPDIR");
-        let folder = args.str("path").or(task_folder.map(|(_, folder)| folder.as_str()));
+        let folder =
+            args.str("path").map(Into::into).or_else(|| process::variable("TMPDIR", context.task_environment()));
         let folder =
             folder.map_or_else(std::env::temp_dir, |path| crate::normalize_path(&context.base_dir().join(path)));
         let mut builder = tempfile::Builder::new();

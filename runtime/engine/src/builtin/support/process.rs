@@ -79,6 +79,12 @@ impl Output {
     }
 }
 
+/// The variable `name` as a child would see it that gets `added` on top of this process's.
+pub(crate) fn variable(name: &str, added: &[(String, String)]) -> Option<String> {
+    let own = added.iter().rev().find(|(key, _)| key == name);
+    own.map(|(_, value)| value.clone()).or_else(|| std::env::var(name).ok())
+}
+
 /// A module's command: it starts in the playbook's folder, with the run's and the task's environment.
 pub(crate) fn command(words: &[impl AsRef<OsStr>], context: &Context<'_>) -> Result<Command> {
     let (program, arguments) = words.split_first().ok_or_else(|| Error::evaluation("no command given"))?;
