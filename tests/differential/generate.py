@@ -50,7 +50,7 @@ LEAVES = {
         ;; iterable ;; callable ;; odd ;; even ;; lower ;; upper ;; true ;; false ;; escaped ;; truthy""",
     "G": """abs ;; capitalize ;; first ;; last ;; float ;; int ;; length ;; list ;; lower ;; max ;; min ;; string ;; sum
         ;; sort ;; trim ;; title ;; reverse ;; round ;; join ;; items ;; dictsort ;; wordcount ;; indent ;; tojson
-        ;; urlencode ;; e ;; pprint ;; bool ;; to_json ;; unique ;; flatten ;; dict2items ;; quote ;; b64encode""",
+        ;; urlencode ;; e ;; bool ;; to_json ;; unique ;; flatten ;; dict2items ;; quote ;; b64encode""",
     "W": " ;;  ;; - ;; +",
     "D": "a ;; \\n ;; \\s\\s ;; \\n\\s\\sb\\n ;; [ ;; ] ;; , ;; 1 ;; ' ;; \\s#c\\n ;; True",
     "T": "$D ;; {{ x }} ;; {{ $A }} ;; {{ loop.index | default }} ;; {% set x = $A %} ;; {#$W c $W#}",
@@ -64,7 +64,7 @@ BRANCHES = {
         ;; '{:$F}'.format($N) ;; '{0!r:$F}|{k}'.format($A, k=$A) ;; ('%$P' % $N) ;; ('%$P|%s' % ($A, $A))
         ;; ($L | join($S)) ;; ($S | indent($I, $B, $B)) ;; ($S | truncate($I, $B, '.', 0)) ;; ($S | wordwrap($I, $B))
         ;; ($S | center($I)) ;; ($S | striptags) ;; ($S | urlize) ;; ($N | filesizeformat($B)) ;; ($M | xmlattr)
-        ;; ($A | string) ;; ($S | replace($A, $A)) ;; ([$A, pods, phrase * 3] | pprint) ;; $S.removeprefix($S)""",
+        ;; ($A | string) ;; ($S | replace($A, $A)) ;; ([$N, $S, pods, phrase * 3] | pprint) ;; $S.removeprefix($S)""",
     "L": """[$A, $A] ;; ($A, $A) ;; ($L + $L) ;; $L[$I:] ;; $L[$I:$I:$I] ;; $S.split() ;; $S.split($S, $I)
         ;; $S.rsplit(none, $I) ;; $S.splitlines($B) ;; $S.rpartition($S) ;; $M.keys() ;; $M.items() ;; $M.values()
         ;; range($I, $I, $I) ;; ($L | map('$G')) ;; ($L | select('$Q')) ;; ($L | reject('>', $A)) ;; ($L | select)
@@ -87,9 +87,9 @@ BRANCHES = {
 }
 TEMPLATES = ["{{ $A }}", "{{ [$N] }}", "{{ $S }}", "<{{ $S }}>", "{{ $L }}", "{{ [$B, $A] }}", "$T", "$T$T$T", "[$T]$D"]
 
-SCALARS = r"""a ;; two words ;; yes ;; No ;; on ;; y ;; ~ ;; null ;; 1 ;; -1 ;; 0644 ;; 0o17 ;; 0x1F ;; 0b11 ;; 1_000 ;; 1:30
-    ;; 1.5 ;; 1e3 ;; 1.0e+3 ;; .5 ;; 08 ;; 2001-02-03 ;; 2001-02-03T04:05:06Z ;; 'it''s' ;; "a\tb\u00e9" ;; '' ;; a: b
-    ;; a #c ;; - ;; !!str 1 ;; !!float 1 ;; é日 ;; [1, b, {c: d}] ;; {a: 1, a: 2} ;; @a ;; a:b ;; =""".split(";;")
+SCALARS = r"""a ;; two words ;; yes ;; No ;; on ;; y ;; ~ ;; null ;; 1 ;; -1 ;; 0644 ;; 0o17 ;; 0x1F ;; 0b11 ;; 1_000
+    ;; 1:30 ;; 1.5 ;; 1e3 ;; 1.0e+3 ;; .5 ;; 08 ;; 2001-02-03 ;; 2001-02-03T04:05:06Z ;; 'it''s' ;; "a\tb\u00e9"
+    ;; '' ;; a: b ;; a #c ;; - ;; !!str 1 ;; !!float 1 ;; é日 ;; [1, b, {c: d}] ;; {a: 1, a: 2} ;; @a ;; a:b ;; ="""
 DUMPED = ["", " a", "a: b", "yes", "1", "1e3", "null", "é", "a\nb\n", "it's", "# c", "- x", "word " * 30, "\t", "~"]
 
 
@@ -101,9 +101,9 @@ class Case:
     variables: dict[str, Any]
 
 
-def forms(rules: dict[str, str], name: str) -> list[str]:
+def forms(rule: str) -> list[str]:
     """The forms of one rule."""
-    return [form.strip() for form in rules[name].split(";;")]
+    return [form.strip() for form in rule.split(";;")]
 
 
 def expand(rng: random.Random, text: str, depth: int) -> str:
@@ -112,7 +112,7 @@ def expand(rng: random.Random, text: str, depth: int) -> str:
     def choose(match: re.Match[str]) -> str:
         name = match[1]
         branches = name in BRANCHES and depth > 0 and rng.random() < 0.6
-        form = rng.choice(forms(BRANCHES if branches else LEAVES, name))
+        form = rng.choice(forms((BRANCHES if branches else LEAVES)[name]))
         if name == "D":
             return form.replace("\\n", "\n").replace("\\s", " ")
         return expand(rng, form, depth - branches)
@@ -141,7 +141,7 @@ def yaml_node(rng: random.Random, indent: int, depth: int) -> str:
         case 4:
             body = "".join(margin + " " + rng.choice(["x", "", " y", "z z"]) for _ in range(3))
             return " " + rng.choice(["|", ">", "|-", ">+"]) + body
-    return " " + rng.choice(SCALARS).strip()
+    return " " + rng.choice(forms(SCALARS))
 
 
 def value(rng: random.Random, depth: int) -> Any:

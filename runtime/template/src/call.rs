@@ -44,6 +44,16 @@ impl<'a> Call<'a> {
             .defined()
     }
 
+    /// The values of all arguments.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
+        self.positional.iter().chain(self.keywords.iter().map(|(_, value)| value))
+    }
+
+    /// The least trusted origin among the arguments.
+    pub(crate) fn origin(&self) -> crate::Origin {
+        self.values().map(Value::origin).max().unwrap_or_default()
+    }
+
     /// One keyword argument, for callees that take any number of arguments.
     pub fn keyword(&self, name: &str) -> Option<&'a Value> {
         self.keywords.iter().find(|(keyword, _)| keyword.as_str() == name).map(|(_, value)| value)

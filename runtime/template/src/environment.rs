@@ -130,11 +130,14 @@ pub struct SyntaxOptions {
     pub newline_sequence: Option<String>,
 }
 
+/// A file's program, and what it was compiled for.
+type Compiled = (Kind, Arc<Syntax>, Arc<Program>);
+
 /// A template file. It keeps its compiled form, so hold on to it.
 pub struct TemplateFile {
     path: Arc<Path>,
     source: Text,
-    compiled: RwLock<Vec<(Kind, Arc<Syntax>, Arc<Program>)>>,
+    compiled: RwLock<Vec<Compiled>>,
 }
 
 impl TemplateFile {

@@ -4,6 +4,7 @@
 
 use std::cell::Cell;
 
+use crate::python::views::Range;
 use crate::value::Summary;
 use crate::{Error, Result, Value};
 
@@ -23,6 +24,9 @@ pub const VALUE_DEPTH: usize = 500;
 pub const CALL_DEPTH: u32 = 400;
 /// The operators, filters and `elif`s in one chain.
 pub const CHAIN_LENGTH: usize = 1000;
+/// The names that one template sets, and apart from those its includes, imports and blocks. Each of the latter keeps a
+/// list of the former.
+pub const DEFINITIONS: usize = 1000;
 /// The bits of an integer. Python refuses to print one of more than about 14,000.
 pub const INTEGER_BITS: u64 = 1 << 16;
 /// The stack that nested calls may use: half of a run's 64 MiB, which leaves room for the deepest single template.
@@ -101,6 +105,21 @@ pub(crate) fn cost_of_items(count: usize) -> u64 {
 /// The steps that keeping `value` until the end of a render stands for.
 pub(crate) fn cost_of_keeping(value: &Value) -> u64 {
     1 + (own_bytes(value) / KEPT_BYTES_A_STEP) as u64
+}
+
+/// The steps that the costliest use of `value` stands for: one that visits all that is in it.
+pub(crate) fn cost_of_visiting(value: &Value) -> u64 {
+    let items = value.downcast::<Range>().map_or(0, |range| range.len().min(RANGE_ITEMS));
+    ((Summary::of(value).bytes() + items * size_of::<Value>()) / KEPT_BYTES_A_STEP) as u64
+}
+
+pub(crate) fn check_definitions(count: usize) -> Result<()> {
+    if count > DEFINITIONS {
+        return Err(Error::limit(format!(
+            "the template passed the limit on definitions, {DEFINITIONS} names that it sets or {DEFINITIONS} includes, imports and blocks"
+        )));
+    }
+    Ok(())
 }
 
 /// Fails if text of this length may not be built.

@@ -169,6 +169,15 @@ impl<'a> Templar<'a> {
         })
     }
 
+    /// Pays for handing `value` to a filter, method or operator. A spec pays for the worst that could be done with it.
+    pub(crate) fn spend_on(&self, value: &Value) -> Result<()> {
+        self.spend(match value {
+            _ if self.rights != Origin::Role => limits::cost_of_visiting(value),
+            Value::Map(_) => 0,
+            _ => limits::cost_of(value),
+        })
+    }
+
     /// Checks a value that a template has just built, and pays for it.
     pub(crate) fn admit(&self, value: Value) -> Result<Value> {
         limits::check_value(&value)?;

@@ -62,8 +62,7 @@ pub(crate) fn pair(first: impl Into<Value>, second: impl Into<Value>) -> Value {
 
 /// Calls the method that `call` names; `None` if there is none.
 pub(crate) fn call(subject: &Value, call: &Call<'_>) -> Option<Result<Value>> {
-    let inputs = std::iter::once(subject).chain(call.positional).chain(call.keywords.iter().map(|(_, value)| value));
-    let mark = |result: Value| result.marked(inputs.map(Value::origin).max().unwrap_or_default());
+    let mark = |result: Value| result.marked(call.origin().max(subject.origin()));
     if let Value::Object(object) = subject {
         return object.call_method(call.name, call).map(|result| result.map(mark));
     }
@@ -71,10 +70,7 @@ pub(crate) fn call(subject: &Value, call: &Call<'_>) -> Option<Result<Value>> {
         (_, "__len__", []) => length(subject).map(Value::from),
         (_, "__contains__", [item]) => operators::contains(subject, item).map(Value::from),
         (_, "__getitem__", [key]) => access::element(subject, key).ok_or_else(|| no_key(key)),
-        (Value::Text(text), ..) => {
-            call.templar.spend(crate::limits::cost_of(subject))?;
-            strings::call(text, call).map(mark)
-        }
+        (Value::Text(text), ..) => strings::call(text, call).map(mark),
         _ if !call.keywords.is_empty() => Err(bad_arguments(call)),
         (Value::Map(map), ..) => on_map(map, call),
         (Value::List(_), "copy", []) => Ok(subject.clone()),
@@ -105,7 +101,6 @@ pub(crate) fn from_keys(call: &Call<'_>) -> Result<Value> {
 }
 
 fn on_sequence(items: &[Value], call: &Call<'_>) -> Result<Value> {
-    call.templar.spend(crate::limits::cost_of_items(items.len()))?;
     match (call.name, call.positional) {
         ("count", [wanted]) => items
             .iter()

@@ -6,7 +6,7 @@ use super::views::{Range, as_set};
 use super::{access, count, hashable, iterate, numbers, printf, usable};
 use crate::jinja::library::escape;
 use crate::objects::{Bytes, Set};
-use crate::{Error, Flavor, List, Result, Text, Value, limits};
+use crate::{Error, Flavor, List, Origin, Result, Text, Value, limits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operator {
@@ -77,14 +77,24 @@ pub(crate) fn binary(operator: Operator, left: &Value, right: &Value) -> Result<
     }
 }
 
+/// Joins texts. A role may add data without braces to a template of its own, as in the lookup term
+/// `'{{ folder }}/' ~ name`, and the whole is then still a template, though one without rights.
+pub(crate) fn concatenate(parts: &[Text]) -> Text {
+    let is_template = parts.iter().any(Text::is_template)
+        && parts.iter().all(|part| part.origin() != Origin::Data || !part.contains('{'));
+    let origin = parts.iter().map(Text::origin).max().unwrap_or_default();
+    Text::new(
+        parts.iter().map(Text::as_str).collect::<String>(),
+        if is_template { origin.min(Origin::Spec) } else { origin },
+    )
+}
+
 fn add_text(left: &Text, right: &Text) -> Result<Value> {
     limits::check_text(left.len() + right.len())?;
-    let join =
-        |left: &Text, right: &Text| Text::new([left.as_str(), right].concat(), left.origin().max(right.origin()));
     Ok(Value::Text(if left.flavor() == Flavor::Markup || right.flavor() == Flavor::Markup {
-        join(&escape(left), &escape(right)).with_flavor(Flavor::Markup)
+        concatenate(&[escape(left), escape(right)]).with_flavor(Flavor::Markup)
     } else {
-        join(left, right)
+        concatenate(&[left.clone(), right.clone()])
     }))
 }
 
@@ -134,7 +144,10 @@ pub(crate) fn equal(left: &Value, right: &Value) -> Result<bool> {
 }
 
 pub(crate) fn compare(comparison: Comparison, left: &Value, right: &Value) -> Result<bool> {
-    let ordered = |accepts: fn(Ordering) -> bool| Ok(left.compare(right)?.is_some_and(accepts));
+    let ordered = |accepts: fn(Ordering) -> bool| match left.downcast::<Range>() {
+        Some(_) => Err(Error::evaluation("ranges have no order")),
+        None => Ok(left.compare(right)?.is_some_and(accepts)),
+    };
     match comparison {
         Comparison::Equal => equal(left, right),
         Comparison::NotEqual => equal(left, right).map(|equal| !equal),
@@ -161,7 +174,7 @@ pub(crate) fn contains(container: &Value, wanted: &Value) -> Result<bool> {
     match (container, container.downcast::<Range>(), container.downcast().zip(wanted.downcast())) {
         (Value::Text(text), ..) => Ok(text.contains(super::string(wanted)?.as_str())),
         (Value::Map(map), ..) => Ok(map.get_by(hashable(wanted)?).is_some()),
-        (_, Some(range), _) => Ok(range.contains(usable(wanted)?)),
+        (_, Some(range), _) => Ok(range.len() > 0 && range.contains(usable(wanted)?)),
         (_, _, Some((Bytes(all), Bytes(part)))) => {
             Ok(part.is_empty() || all.windows(part.len()).any(|window| window == part))
         }

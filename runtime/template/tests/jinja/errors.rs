@@ -28,6 +28,14 @@ fn a_fault_in_an_imported_macro_is_placed_in_its_own_file() {
 }
 
 #[test]
+fn a_header_that_cannot_work_is_refused() {
+    for header in ["variable_end_string:''", "newline_sequence:'ab'", "trim_blocks", "block_start_string:'{{'"] {
+        let error = Task::default().file(&format!("#jinja2:{header}\n{{{{ 1 }}}}")).unwrap_err();
+        assert_eq!(error.location().unwrap().line, 1, "{error}");
+    }
+}
+
+#[test]
 fn a_variable_that_depends_on_itself_is_named() {
     let error = Task::with(map! { "a" => "{{ b }}", "b" => "x{{ a }}" }).template("{{ a }}").unwrap_err();
     assert!(error.message().ends_with("recursive loop detected: the variable 'a' depends on itself"), "{error}");

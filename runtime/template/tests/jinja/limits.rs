@@ -51,8 +51,10 @@ fn sizes_are_refused_before_they_are_built() {
 
 #[test]
 fn endless_work_is_stopped() {
-    let nested = "{% set r = range(9999) | list %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}";
-    assert_limit(&Task::default(), spec(nested), "template work");
+    for turn in ["{% for b in r %}{% endfor %}", "{{ range(99999) | max }}", "{{ [r, r] == [r, r] }}"] {
+        let template = format!("{{% set r = range(9999) | list %}}{{% for a in r %}}{turn}{{% endfor %}}");
+        assert_limit(&Task::default(), spec(&template), "template work");
+    }
     assert_limit(
         &Task::default(),
         spec("{% set l = [1] %}{% for a in l %}{{ l.append(a) }}{% endfor %}"),
@@ -85,6 +87,7 @@ fn deep_recursion_and_nesting_do_not_overflow_the_stack() {
             (format!("{{{{ {}", "(".repeat(99_999)), "chain length"),
             (format!("{{% if 0 %}}{}{{% endif %}}", "{% elif 0 %}".repeat(9999)), "chain length"),
             ("{% if 1 %}".repeat(999), "syntax nesting"),
+            ("{% include 'a' %}".repeat(9999), "definitions"),
         ] {
             assert_limit(&task, template, limit);
         }

@@ -98,6 +98,13 @@ fn a_result_takes_the_least_trusted_origin_of_all_that_was_read() {
 }
 
 #[test]
+fn data_without_braces_leaves_a_roles_term_a_template_without_rights() {
+    let task = Task::with(map! { "folder" => "a", "name" => Text::data("b"), "call" => Text::data("lookup('run')") });
+    assert_eq!(task.shown("{{ lookup('list', '{{ folder }}/' ~ name) }}"), "'a/b'");
+    assert_forbidden(&task, "{{ lookup('list', '{{ ' + call + ' }}') }}".into());
+}
+
+#[test]
 fn ignoring_a_lookups_errors_does_not_ignore_an_interruption() {
     let task = Task::default();
     assert_eq!(task.shown("{{ q('template', 'absent.j2', errors='ignore') }}"), "[]");

@@ -6,8 +6,8 @@ use minijinja::machinery::{Span, ast};
 
 use super::prepare::{DO, PRINT, range};
 use super::{Kind, Syntax};
-use crate::jinja::tree::{Body, Expr, FileUse, Function, Loop, Missing, Statement, StatementKind, Target};
-use crate::{Error, PluginKind, Result, Settings, Text};
+use crate::jinja::tree::{Body, Expr, FileUse, Function, Loop, Missing, Name, Statement, StatementKind, Target};
+use crate::{Error, PluginKind, Result, Settings, Text, limits};
 
 /// What lowering learns about the template as a whole.
 #[derive(Default)]
@@ -32,6 +32,9 @@ pub(super) struct Lowering<'a> {
     /// The line that is being lowered.
     pub line: u32,
     loop_depth: usize,
+    /// The names that are set, and the number of includes, imports and blocks.
+    defined: foldhash::HashSet<Text>,
+    file_uses: usize,
     pub findings: Findings,
 }
 
@@ -45,7 +48,7 @@ impl<'a> Lowering<'a> {
         seed: u64,
     ) -> Self {
         let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
-        let (names, findings) = Default::default();
+        let (names, defined, findings) = Default::default();
         Self {
             text,
             syntax,
@@ -57,6 +60,8 @@ impl<'a> Lowering<'a> {
             names,
             line: first_line,
             loop_depth: 0,
+            defined,
+            file_uses: 0,
             findings,
         }
     }
@@ -77,6 +82,20 @@ impl<'a> Lowering<'a> {
             self.statement(statement, &mut statements)?;
         }
         Ok(statements)
+    }
+
+    /// A name that is being set.
+    fn definition(&mut self, name: &str, span: Span) -> Result<Name> {
+        let name = self.name(name, span);
+        self.defined.insert(name.read.name.clone());
+        limits::check_definitions(self.defined.len()).map(|()| name)
+    }
+
+    /// Notes an include, an import or a block, each of which may read what the template sets.
+    fn share_variables(&mut self) -> Result<()> {
+        self.findings.shares_variables = true;
+        self.file_uses += 1;
+        limits::check_definitions(self.file_uses)
     }
 
     fn body(&mut self, parsed: &[ast::Stmt<'_>]) -> Result<Body> {
@@ -106,7 +125,7 @@ impl<'a> Lowering<'a> {
             }
             Stmt::Macro(node) => {
                 let line = self.enter(node.span());
-                let target = Target::Name(self.name(node.name, node.span()), false);
+                let target = Target::Name(self.definition(node.name, node.span())?, false);
                 (line, StatementKind::Macro(target, self.function(node)?))
             }
             Stmt::CallBlock(node) => {
@@ -212,7 +231,7 @@ impl<'a> Lowering<'a> {
         let first_default = node.args.len().saturating_sub(node.defaults.len());
         for (index, parameter) in node.args.iter().enumerate() {
             let default = index.checked_sub(first_default).and_then(|index| node.defaults.get(index));
-            let name = self.name(self.source(parameter.span()), parameter.span());
+            let name = self.definition(self.source(parameter.span()), parameter.span())?;
             if function.parameters.iter().any(|(other, _)| other.read.name == name.read.name) {
                 return Err(Error::syntax(format!("the macro has two parameters named '{}'", name.read.name)));
             }
@@ -226,7 +245,7 @@ impl<'a> Lowering<'a> {
         let header = self.source(node.span()).split(self.syntax.closers()[1]).next().unwrap_or_default();
         let scoped = header.split_whitespace().nth(2).is_some_and(|word| word.starts_with("scoped"));
         let body = self.body(&node.body)?;
-        self.findings.shares_variables = true;
+        self.share_variables()?;
         self.findings.blocks.push(Function {
             name: node.name.into(),
             required: node.required,
@@ -238,7 +257,7 @@ impl<'a> Lowering<'a> {
 
     /// The parser drops `with context` and `without context`, so they are read from the statement's end.
     fn file_use(&mut self, name: &ast::Expr<'_>, span: Span, usually_with_context: bool) -> Result<FileUse> {
-        self.findings.shares_variables = true;
+        self.share_variables()?;
         let with_context = match self.source(span).strip_suffix("context").map(str::trim_end) {
             Some(before) if before.ends_with("without") => false,
             Some(before) if before.ends_with("with") => true,
@@ -265,7 +284,7 @@ impl<'a> Lowering<'a> {
             ast::Expr::Var(node) if self.loop_depth > 0 && self.source(node.span()) == "loop" => {
                 Err(Error::syntax("template syntax error: 'loop' cannot be set inside a loop"))
             }
-            ast::Expr::Var(node) => Ok(Target::Name(self.name(self.source(node.span()), node.span()), false)),
+            ast::Expr::Var(node) => Ok(Target::Name(self.definition(self.source(node.span()), node.span())?, false)),
             ast::Expr::List(node) => {
                 node.items.iter().map(|item| self.target(item)).collect::<Result<_>>().map(Target::Unpack)
             }

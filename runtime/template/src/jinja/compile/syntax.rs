@@ -68,6 +68,12 @@ impl Syntax {
     }
 
     pub(super) fn config(&self) -> Result<SyntaxConfig> {
+        if !matches!(self.newline(), "\n" | "\r" | "\r\n") {
+            return Err(Error::syntax("newline_sequence must be \\n, \\r or \\r\\n"));
+        }
+        if self.openers().into_iter().chain(self.closers()).any(str::is_empty) {
+            return Err(Error::syntax("a template's delimiters cannot be empty"));
+        }
         let [variable_start, block_start, comment_start] = self.openers().map(str::to_owned);
         let [variable_end, block_end, comment_end] = self.closers().map(str::to_owned);
         let mut builder = SyntaxConfig::builder();

@@ -184,9 +184,7 @@ impl Templar<'_> {
                 (with_simple_values(subject, call, |subject, call| plugin.call(subject, call))?, false)
             }
         };
-        let inputs =
-            std::iter::once(subject).chain(call.positional).chain(call.keywords.iter().map(|(_, value)| value));
-        let origin = || inputs.map(Value::origin).max().unwrap_or_default();
+        let origin = || call.origin().max(subject.origin());
         self.admit(match result {
             Value::Text(text) if STRING_TYPE_FILTERS.contains(&call.name) => {
                 text.marked(origin()).with_flavor(Flavor::Verbatim).into()
@@ -204,8 +202,9 @@ impl Templar<'_> {
         if native.reads_host {
             self.require_rights(&format!("use '{}', which looks at the operator's files or environment", call.name))?;
         }
-        if !matches!(native.name, "length" | "count" | "first" | "last" | "defined" | "undefined" | "default" | "d") {
-            self.spend(limits::cost_of(subject))?;
+        let is_quick = matches!(native.name, "length" | "count" | "first" | "last") && subject.as_list().is_some();
+        if !is_quick && !matches!(native.name, "defined" | "undefined" | "default" | "d") {
+            call.values().chain([subject]).try_for_each(|value| self.spend_on(value))?;
         }
         let flavor = subject.as_text().map(Text::flavor);
         match native.name {

@@ -10,7 +10,7 @@ use super::{Output, Render};
 use crate::analysis::Guard;
 use crate::jinja::tree::{Arguments, Expr, Function};
 use crate::python::access::Method;
-use crate::python::{self, methods, mutation};
+use crate::python::{methods, mutation};
 use crate::{Call, Error, Map, Result, Templar, Text, Value, limits};
 
 /// The evaluated arguments of a call.
@@ -49,7 +49,8 @@ impl Render<'_> {
             given.keywords.push((name.clone(), evaluate(self, argument)?));
         }
         if let Some(more) = &arguments.star {
-            given.positional.extend_from_slice(&python::iterate(&self.value(more)?)?);
+            let more = self.value(more)?;
+            given.positional.extend_from_slice(&self.items(more)?);
         }
         if let Some(more) = &arguments.double_star {
             let more = self.value(more)?;
@@ -200,7 +201,9 @@ impl Render<'_> {
             return self.call_method(&whole, name, given);
         }
         let frozen = self.freeze_arguments(given.clone())?;
-        match methods::call(subject, &frozen.call(name, &self.templar)) {
+        let call = frozen.call(name, &self.templar);
+        call.values().chain([subject]).try_for_each(|value| self.templar.spend_on(value))?;
+        match methods::call(subject, &call) {
             Some(result) => self.templar.admit(result?),
             None => {
                 let callee = self.member(subject, &name.clone().into(), Notation::Dot, Guard::None)?;
@@ -217,15 +220,15 @@ impl Render<'_> {
         }
         let contents = match name.as_str() {
             _ if mutation::is_mutator(name) => {
-                given.values_mut().try_for_each(|value| self.templar.spend(limits::cost_of_keeping(value)))?;
                 let call = given.call(name, &self.templar);
+                call.values().try_for_each(|value| self.templar.spend(limits::cost_of_keeping(value)))?;
                 return cell.edit(|contents| mutation::call(contents, &call, &|value| settle(value, &self.templar)));
             }
             "get" | "keys" | "__getitem__" => cell.get(),
             "items" | "values" | "copy" => self.cells.open(subject.clone(), &self.templar)?,
             _ => {
-                given = self.freeze_arguments(given)?;
-                self.freeze(subject.clone())?
+                let frozen = self.freeze(subject.clone())?;
+                return self.call_method(&frozen, name, given);
             }
         };
         let result = methods::call(&contents, &given.call(name, &self.templar));

@@ -9,7 +9,7 @@ use crate::jinja::tree::{Apply, Expr, Name};
 use crate::python::operators::{self, Comparison, Operator};
 use crate::python::{self, access};
 use crate::templar::not_found;
-use crate::{List, Map, Origin, PluginKind, Result, Text, Undefined, Value, limits};
+use crate::{List, Map, PluginKind, Result, Undefined, Value, limits};
 
 /// The result of a guarded read that finds nothing. The guard takes it, so its message is never seen.
 static EXPECTED_UNDEFINED: LazyLock<Value> = LazyLock::new(|| Value::undefined("a value is undefined"));
@@ -116,6 +116,7 @@ impl Render<'_> {
         };
         let found = match subject {
             Value::Undefined(_) => return access::through_undefined(subject),
+            Value::Text(_) => self.templar.spend_on(subject).and_then(|()| find(subject))?,
             Value::Object(_) => {
                 if let Some(cell) = Cell::of(subject) {
                     self.cells.thaw_child(cell, key, &self.templar)?;
@@ -144,6 +145,7 @@ impl Render<'_> {
 
     fn slice(&mut self, [subject, start, stop, step]: &[Expr; 4]) -> Result<Value> {
         let subject = self.opened(subject)?;
+        self.templar.spend_on(&subject)?;
         let slice = access::slice(&subject, [&self.value(start)?, &self.value(stop)?, &self.value(step)?])?;
         self.templar.admit(slice)
     }
@@ -155,14 +157,14 @@ impl Render<'_> {
     }
 
     fn concat(&mut self, parts: &[Expr]) -> Result<Value> {
-        let (mut joined, mut origin) = (String::new(), Origin::Role);
+        let (mut texts, mut bytes) = (Vec::with_capacity(parts.len()), 0);
         for part in parts {
             let text = python::text(&self.value(part)?)?;
-            limits::check_text(joined.len() + text.len())?;
-            joined.push_str(&text);
-            origin = origin.max(text.origin());
+            bytes += text.len();
+            limits::check_text(bytes)?;
+            texts.push(text);
         }
-        self.templar.admit(Text::new(joined, origin).into())
+        self.templar.admit(operators::concatenate(&texts).into())
     }
 
     fn short_circuit(&mut self, left: &Expr, right: &Expr, stops_on: bool) -> Result<Value> {
@@ -180,9 +182,8 @@ impl Render<'_> {
                 (Comparison::In | Comparison::NotIn, _, Some(Host(variables))) => variables.clone().into(),
                 _ => self.freeze(live)?,
             };
-            if right.as_map().is_none() {
-                self.templar.spend(limits::cost_of(&right))?;
-            }
+            self.templar.spend_on(&left)?;
+            self.templar.spend_on(&right)?;
             if !operators::compare(*comparison, &left, &right)? {
                 return Ok(false);
             }

@@ -165,13 +165,8 @@ impl Render<'_> {
             }
             Global::Lipsum => lipsum(&given.call("lipsum", &self.templar))?,
             Global::Now => {
-                let origin = given
-                    .positional
-                    .iter()
-                    .chain(given.keywords.iter().map(|(_, value)| value))
-                    .map(Value::origin)
-                    .max();
-                filters::now(&given.call("now", &self.templar))?.marked(origin.unwrap_or_default())
+                let call = given.call("now", &self.templar);
+                filters::now(&call)?.marked(call.origin())
             }
             Global::Undef => {
                 let [hint] = given.call("undef", &self.templar).bind(["hint"])?;
