@@ -44,7 +44,7 @@ pub(super) fn template(terms: &[Value], options: &Map, context: &Context<'_>) ->
     // With native types on, a template gives text unless it asks for them too.
     let conversion = match context.engine().settings().template.native_types {
         true if options.flag("jinja2_native") => Conversion::Native,
-        false if options.flag("convert_data") => Conversion::Literals,
+        _ if options.flag("convert_data") => Conversion::Literals,
         _ => Conversion::Text,
     };
     let (variables, syntax) = (options.map("template_vars").cloned().unwrap_or_default(), syntax_options(&options));
