@@ -2,7 +2,7 @@
 
 use rolecall_tests::{Mark, Project, Relay, Value, eventually, json, secret_value};
 
-use crate::snippets::{CONFIG_MAP, LOG_RUN, await_note, await_runs};
+use crate::snippets::{CONFIG_MAP, GATE, LOG_RUN, await_note, await_runs, open_gate};
 
 /// Makes up a password unless one is stored, and logs the one that it has used.
 const PASSWORD: &str = "
@@ -198,4 +198,60 @@ fn where_watching_is_forbidden_waits_poll_and_it_is_said_once() {
     project.cluster.mark_ready(&project.wait("Deployment", "one"));
     project.reconciled(&app);
     assert_eq!(operator.log().matches("Watching is forbidden").count(), 1);
+}
+
+#[test]
+fn an_object_that_is_read_and_written_back_conflicts_with_an_edit_but_not_with_a_new_status() {
+    let write_back = "
+- k8s: {definition: \"{{ web.result | combine(dict(spec=dict(paused=true)), recursive=true) }}\"}
+  register: back
+  ignore_errors: true
+- shell: echo {{ back.reason | default('written') }} >> $RUN_LOG
+";
+    for (is_edited, outcome) in [(false, "written"), (true, "Conflict")] {
+        let project = Project::new();
+        project.app(&[WEB, GATE, write_back].concat(), "watchDependentResources: false");
+        project.start();
+        project.create("one", json!({}));
+        let web = project.cluster.mark_ready(&project.wait("Deployment", "one"));
+        project.cluster.patch(&web, json!({"metadata": {"annotations": {"deployment.kubernetes.io/revision": "1"}}}));
+        if is_edited {
+            project.cluster.patch(&web, json!({"spec": {"replicas": 2}}));
+        }
+        open_gate(&project);
+        await_runs(&project, &["True 1", outcome]);
+    }
+}
+
+#[test]
+fn an_object_that_a_run_deletes_and_makes_again_gets_a_moment_to_go() {
+    let project = Project::new();
+    let delete = "- k8s: {kind: ConfigMap, namespace: @NS@, name: one, state: absent}\n";
+    project.app(&[delete, CONFIG_MAP].concat(), "watchDependentResources: false");
+    let old = project.add("ConfigMap", "one", json!({}));
+    project.cluster.patch(&old, json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    project.start();
+    let mark = project.mark();
+    let app = project.create("one", json!({"note": "new"}));
+    let reads = || {
+        project
+            .requests_since(mark)
+            .into_iter()
+            .filter(|request| request.resource == "configmaps" && request.verb == "get")
+    };
+    eventually("a second look after the delete", || reads().count() > 2);
+    project.cluster.patch(&old, json!({"metadata": {"finalizers": null}}));
+    project.reconciled(&app);
+    assert_eq!(project.data("one")["note"], "new");
+}
+
+#[test]
+fn runs_that_start_together_ask_for_a_groups_kinds_once() {
+    let project = Project::new();
+    project.app(WEB, "");
+    let apps: Vec<Value> = (0..5).map(|number| project.create(&format!("app-{number}"), json!({}))).collect();
+    let mark = project.mark();
+    project.operator().arg("--max-concurrent-reconciles=5").start();
+    apps.iter().for_each(|app| drop(project.reconciled(app)));
+    assert_eq!(project.requests_since(mark).iter().filter(|request| request.uri == "/apis/apps/v1").count(), 1);
 }

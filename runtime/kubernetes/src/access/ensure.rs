@@ -11,13 +11,10 @@ use super::Access;
 use super::update::{Base, Change, Failure, Updated};
 use crate::object::digest::{self, Exact};
 use crate::object::merge::merge_patch;
-use crate::object::{self, apply};
+use crate::object::{self, DERIVED_METADATA, REVISION_ANNOTATION, apply, read_back};
 use crate::rollout::{self, Marks};
 use crate::tracking::owner::keep_owners;
 use crate::{Error, PatchType, Request, Result, Target};
-
-/// The Deployment controller puts this back at once, so removing it would only start the next run.
-const REVISION_ANNOTATION: &str = "deployment.kubernetes.io/revision";
 
 /// How an existing object is brought in line.
 #[derive(Clone, Debug, Hash)]
@@ -33,6 +30,7 @@ pub(crate) enum Strategy {
 }
 
 /// One definition on its way to the server.
+#[derive(Clone, Copy)]
 struct Job<'a> {
     access: &'a Access<'a>,
     target: &'a Target,
@@ -56,7 +54,10 @@ impl Access<'_> {
         let mut updated = self.with_numbers(target, definition, |definition| {
             let job = Job { access: self, target, definition, strategy };
             self.update(target, change, |base| match base.existing {
-                Some(existing) => job.change(existing, base).map(Some),
+                Some(existing) => {
+                    let carried = job.carried_over(existing);
+                    Job { definition: carried.as_ref().unwrap_or(definition), ..job }.change(existing, base).map(Some)
+                }
                 None if may_create => job.create(base).map(Some),
                 None => Ok(None),
             })
@@ -85,6 +86,15 @@ impl Job<'_> {
             marks.add_to(&mut body);
         }
         body
+    }
+
+    /// The definition for `existing`, if it was read from an earlier version that only controllers have updated since.
+    fn carried_over(&self, existing: &Value) -> Option<Map> {
+        let definition = Value::Map(self.definition.clone());
+        let named =
+            object::resource_version(&definition).filter(|named| Some(*named) != object::resource_version(existing))?;
+        let sighting = read_back::sighting(&self.target.kind, existing, named);
+        self.access.session?.has_seen(sighting).then(|| read_back::carried_over(&definition, existing))
     }
 
     fn annotated(&self) -> Result<Map> {
@@ -157,6 +167,7 @@ impl Job<'_> {
         let mut body = self.definition.clone();
         keep_owners(existing, &mut body);
         rollout::keep_in_replacement(existing, &mut body);
+        // Removing it would only start the next run.
         if let Some(revision) = object::annotation(existing, REVISION_ANNOTATION) {
             body.child_mut("metadata").child_mut("annotations").insert(REVISION_ANNOTATION, revision);
         }
@@ -205,7 +216,7 @@ impl Job<'_> {
             })
         });
         let metadata = digest::of_entries(object.get("metadata"), |key| {
-            !matches!(key, "labels" | "annotations" | "resourceVersion" | "generation" | "managedFields")
+            !matches!(key, "labels" | "annotations") && !DERIVED_METADATA.contains(&key)
         });
         let writes_status = self.definition.contains("status") && !self.target.kind.has_subresource("status");
         let status = object.get("status").filter(|_| writes_status).map(Exact);

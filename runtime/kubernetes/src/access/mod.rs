@@ -6,7 +6,7 @@ mod update;
 mod wait;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rolecall_engine::{Args, Context, ModuleError};
 use rolecall_template::{Map, Value};
@@ -19,6 +19,10 @@ pub(crate) use wait::{Wait, wait_params};
 
 use crate::api::found;
 use crate::{Cluster, Error, Kind, ROLE_FIELD_MANAGER, Request, Result, Session, Target, Write};
+
+/// About the time from one Kubernetes task to the next under Ansible.
+const DELETION_PATIENCE: Duration = Duration::from_secs(2);
+const DELETION_POLL: Duration = Duration::from_millis(50);
 
 /// One task's way to a cluster. Its methods block.
 pub struct Access<'a> {
@@ -69,7 +73,7 @@ impl<'a> Access<'a> {
         // What wakes a polling task can come before the cache has heard of it.
         let may_be_cached = target.name.is_some() && !self.context.is_polling();
         if let Some(object) = may_be_cached.then(|| session.cached_answer(target)).flatten() {
-            self.note_secrets(target, &object);
+            self.note_shown(target, &object);
             return Ok(vec![object]);
         }
         let objects = self.fetch(target)?;
@@ -84,10 +88,10 @@ impl<'a> Access<'a> {
     pub fn fetch(&self, target: &Target) -> Result<Vec<Value>> {
         let asked_at = Instant::now();
         let objects: Vec<Value> = match target.name {
-            Some(_) => self.cluster.block_on(self.cluster.get(target))?.into_iter().collect(),
+            Some(_) => self.cluster.block_on(self.get(target))?.into_iter().collect(),
             None => found(self.cluster.block_on(self.cluster.list(target)))?.unwrap_or_default(),
         };
-        objects.iter().for_each(|object| self.note_secrets(target, object));
+        objects.iter().for_each(|object| self.note_shown(target, object));
         if let Some(session) = self.session {
             for object in &objects {
                 session.note_read(&Target::of(&target.kind, object), object, asked_at);
@@ -97,6 +101,19 @@ impl<'a> Access<'a> {
             }
         }
         Ok(objects)
+    }
+
+    /// One object. If this run has just deleted it, its finalizers get the moment that they had between Ansible's tasks.
+    async fn get(&self, target: &Target) -> Result<Option<Value>> {
+        let deleted_at = self.session.and_then(|session| session.deleted_at(target));
+        loop {
+            let object = self.cluster.get(target).await?;
+            let lingers = object.as_ref().is_some_and(|object| object.at(&["metadata", "deletionTimestamp"]).is_some());
+            if !lingers || deleted_at.is_none_or(|at| at.elapsed() >= DELETION_PATIENCE) {
+                return Ok(object);
+            }
+            tokio::time::sleep(DELETION_POLL).await;
+        }
     }
 
     /// Creates `object` at `target`, with the run's owner.
@@ -142,11 +159,19 @@ impl<'a> Access<'a> {
             },
             None => self.cluster.block_on(self.cluster.call(&request))?,
         };
-        self.note_secrets(target, &answer);
+        self.note_shown(target, &answer);
         if target.kind.is("apiextensions.k8s.io", "CustomResourceDefinition") && !self.context.check_mode() {
             self.cluster.expect_kind(&answer);
         }
         Ok(answer)
+    }
+
+    /// Notes an object that may end up in the task's result.
+    fn note_shown(&self, target: &Target, object: &Value) {
+        self.note_secrets(target, object);
+        if let Some(session) = self.session {
+            session.note_sighting(target, object);
+        }
     }
 
     /// Keeps a Secret's data out of logs, events and the status.

@@ -110,7 +110,7 @@ impl Access<'_> {
             && !self.context.check_mode()
             && cache.is_some_and(|session| session.seems_absent(target));
         match &existing {
-            Some(object) => self.note_secrets(target, object),
+            Some(object) => self.note_shown(target, object),
             None if guessed => {}
             None => existing = self.fetch_one(target)?,
         }
@@ -139,6 +139,8 @@ impl Access<'_> {
             match (uncertain, moved) {
                 (true, true) if change == Change::Once => return Err(failure),
                 (true, true) => drop(before_lost_write.get_or_insert(existing)),
+                // An object that was in the way of a create has gone since.
+                (false, false) if error.is_conflict() && now.is_none() && attempts < GUARDED_ATTEMPTS => {}
                 (false, false) => return Err(failure),
                 _ => {}
             }

@@ -1,7 +1,7 @@
 //! Which kinds the server has. They are asked for when first needed, kept, and asked for again on a miss.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
@@ -25,8 +25,24 @@ type Kinds = Arc<[Arc<Kind>]>;
 pub(super) struct Discovery {
     by_api_version: Mutex<HashMap<String, Kinds>>,
     all: Mutex<Option<Kinds>>,
+    /// Whose turn it is to ask about a group's version, so that runs which start together ask once.
+    turns: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
     /// The names in CRDs that this process has just written.
     expected: Mutex<HashMap<String, Instant>>,
+}
+
+impl Discovery {
+    fn known(&self, api_version: &str) -> Option<Kinds> {
+        self.by_api_version.lock().get(api_version).cloned()
+    }
+
+    fn turn(&self, api_version: &str) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = self.turns.lock();
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let turn = turns.get(api_version).and_then(Weak::upgrade).unwrap_or_default();
+        turns.insert(api_version.to_owned(), Arc::downgrade(&turn));
+        turn
+    }
 }
 
 impl Cluster {
@@ -34,7 +50,12 @@ impl Cluster {
     /// names none. `None` means that the server has no such kind now, or more than one.
     pub async fn find_kind(&self, api_version: &str, name: &str) -> Result<Option<Arc<Kind>>> {
         let (group, version) = split_api_version(api_version);
-        let known = self.0.discovery.by_api_version.lock().get(api_version).cloned();
+        let mut known = self.0.discovery.known(api_version);
+        let mut turn = None;
+        if known.is_none() {
+            turn = Some(self.0.discovery.turn(api_version).lock_owned().await);
+            known = self.0.discovery.known(api_version);
+        }
         if let Some(kind) = known.as_ref().and_then(|kinds| choose(kinds, version, name)) {
             return Ok(Some(kind));
         }
@@ -55,14 +76,14 @@ impl Cluster {
             if kind.is_some() || !self.is_expected(name) {
                 return Ok(kind);
             }
+            drop(turn.take());
             tokio::time::sleep(NEW_KIND_POLL).await;
         }
     }
 
     /// Every version of every kind that the server has now.
     pub async fn all_kinds(&self) -> Result<Arc<[Arc<Kind>]>> {
-        let known_core = self.0.discovery.by_api_version.lock().get(CORE).cloned();
-        let mut kinds = match known_core {
+        let mut kinds = match self.0.discovery.known(CORE) {
             Some(kinds) => kinds.to_vec(),
             None => self.discover(CORE).await?.to_vec(),
         };

@@ -4,7 +4,7 @@ use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, 
 use rolecall_template::{ErrorKind, Map, Value, filters, map};
 
 use super::definitions::{self, name_params, source_params};
-use super::results::{add_diff, joined, without_hidden_fields};
+use super::results::{add_diff, any_changed, joined, without_hidden_fields};
 use crate::access::{Failure, RETRIEVING, Strategy, Wait, wait_params};
 use crate::object;
 use crate::object::selector::Selector;
@@ -57,6 +57,7 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     let task = Task { access: Access::new(args, context)?, args, context, wait };
     let mut results = Vec::new();
     for definition in task.everything_to_delete()?.unwrap_or(definitions) {
+        context.control().check()?;
         let warnings = task.validate(&definition)?;
         let mut result = match task.perform(definition) {
             Err(ModuleError::Failed(error)) if args.flag("continue_on_error") => unchanged().with("error", error),
@@ -70,7 +71,7 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     if let [only] = results.as_slice() {
         return Ok(only.clone());
     }
-    let changed = results.iter().any(|result| result.get("changed").is_some_and(Value::is_truthy));
+    let changed = any_changed(&results);
     Ok(map! { "changed" => changed, "result" => map! { "results" => Value::from_iter(results) } })
 }
 

@@ -4,7 +4,7 @@ use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, 
 use rolecall_template::{Map, Value, map};
 
 use super::definitions::{self, name_params, source_params};
-use super::results::{add_diff, joined, missing};
+use super::results::{add_diff, any_changed, joined, missing};
 use crate::access::{Failure, RETRIEVING, Wait};
 use crate::{Access, PatchType, Request, Target, connection_params, object};
 
@@ -45,11 +45,11 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
             Err(ModuleError::Failed(failed)) if args.flag("continue_on_error") => {
                 errors.push(Value::from(map! { "error" => failed.get("msg"), "failed" => true }));
             }
-            outcome => results.push(Value::from(outcome?)),
+            outcome => results.push(outcome?),
         }
     }
-    let changed = results.iter().any(|result| result.get("changed").is_some_and(Value::is_truthy));
-    let result = map! { "changed" => changed, "results" => results };
+    let changed = any_changed(&results);
+    let result = map! { "changed" => changed, "results" => Value::from_iter(results) };
     Ok(if errors.is_empty() { result } else { result.with("errors", errors) })
 }
 

@@ -32,6 +32,8 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     let target = named_target(&access, args)?;
     if !target.kind.has_subresource("status") {
         let kind = &target.kind;
+        // Its CRD may have gained one by the next try.
+        access.cluster().forget_kinds(&kind.api_version);
         return Err(ModuleError::new(format!(
             "Resource {}.{} does not support the status subresource",
             kind.version, kind.kind

@@ -63,3 +63,7 @@ pub(super) fn add_diff(result: &mut Map, before: Option<&Value>, after: &Value, 
 pub(super) fn joined(args: &Args, name: &str) -> String {
     args.strings(name).collect::<Vec<_>>().join(",")
 }
+
+pub(super) fn any_changed(results: &[Map]) -> bool {
+    results.iter().any(|result| result.get("changed").is_some_and(Value::is_truthy))
+}

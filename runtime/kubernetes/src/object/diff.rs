@@ -2,10 +2,8 @@
 
 use rolecall_template::{Map, Value};
 
+use super::DERIVED_METADATA;
 use crate::rollout::without_marks;
-
-/// Metadata that follows from other changes.
-const DERIVED_METADATA: [&str; 3] = ["resourceVersion", "generation", "managedFields"];
 
 /// `object` without what the server and this runtime keep for themselves.
 pub(crate) fn significant(object: &Value) -> Value {

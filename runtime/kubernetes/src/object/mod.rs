@@ -5,6 +5,7 @@ pub(crate) mod diff;
 pub(crate) mod digest;
 pub(crate) mod merge;
 mod packed;
+pub(crate) mod read_back;
 pub(crate) mod selector;
 
 use rolecall_template::Value;
@@ -15,6 +16,11 @@ pub use packed::Packed;
 
 /// What every annotation of this runtime starts with.
 pub const ANNOTATION_PREFIX: &str = "ansible.sdk.operatorframework.io/";
+
+/// The Deployment controller keeps this up to date, and puts it back at once when it is removed.
+pub(crate) const REVISION_ANNOTATION: &str = "deployment.kubernetes.io/revision";
+/// Metadata that follows from other changes.
+pub(crate) const DERIVED_METADATA: [&str; 3] = ["resourceVersion", "generation", "managedFields"];
 
 /// `metadata.name`.
 pub fn name(object: &Value) -> Option<&str> {

@@ -5,7 +5,7 @@ mod read;
 mod write;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
@@ -15,6 +15,7 @@ use rolecall_template::{Map, Value};
 pub use policy::{KindName, Policy, RolloutPolicy};
 pub use write::{ROLE_FIELD_MANAGER, Write};
 
+use crate::object::ObjectKey;
 use crate::rollout::Rollouts;
 use crate::tracking::{Interest, Ledger, owner};
 use crate::{Cluster, Error, OwnerId, Target, Tracker};
@@ -52,6 +53,10 @@ struct State {
     requeue_after: Option<Duration>,
     changes: Vec<Change>,
     outcomes: HashSet<u64>,
+    /// The versions that the role has been shown.
+    sightings: HashSet<u64>,
+    /// What the run has deleted, and when.
+    deletions: HashMap<ObjectKey, Instant>,
     interests: HashMap<String, Interest>,
     rollouts: Rollouts,
 }
@@ -80,6 +85,8 @@ impl Session {
             requeue_after: None,
             changes: Vec::new(),
             outcomes: HashSet::default(),
+            sightings: HashSet::default(),
+            deletions: HashMap::default(),
             interests: HashMap::default(),
             rollouts: Rollouts::new(policy.rollout, by_rollout),
         };

@@ -98,6 +98,23 @@ impl Session {
         }
     }
 
+    /// Notes that the role has been shown this version of an object, which it may edit and write back.
+    pub(crate) fn note_sighting(&self, target: &Target, object: &Value) {
+        if let Some(version) = object::resource_version(object) {
+            let sighting = object::read_back::sighting(&target.kind, object, version);
+            self.state.lock().sightings.insert(sighting);
+        }
+    }
+
+    pub(crate) fn has_seen(&self, sighting: u64) -> bool {
+        self.state.lock().sightings.contains(&sighting)
+    }
+
+    /// When this run deleted `target`, if it has.
+    pub(crate) fn deleted_at(&self, target: &Target) -> Option<Instant> {
+        self.state.lock().deletions.get(&target.key()).copied()
+    }
+
     /// Notes that what is cached of `target` may be out of date.
     pub(crate) fn doubt(&self, target: &Target) {
         if self.is_owner(target) {

@@ -66,6 +66,7 @@ impl Session {
         let answer = reply.value().ok();
         if request.method == Method::DELETE {
             self.doubt(target);
+            self.state.lock().deletions.insert(target.key(), Instant::now());
             self.state.lock().rollouts.note_deletion(target);
             self.note_change(write.task, target, "deleted");
             return Ok((reply, answer));
