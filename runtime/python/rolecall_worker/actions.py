@@ -19,6 +19,10 @@ from .variables import EngineTemplar
 from .wire import decode
 
 
+# ansible-core's own action for a module that has none.
+NORMAL = "ansible.legacy.normal"
+
+
 @dataclass(frozen=True)
 class Action:
     """What a task's module name stands for."""
@@ -39,7 +43,7 @@ def find(name: str, collections: tuple[str, ...]) -> Action | None:
     action = plugins.action_loader.find_plugin_with_context(name, collection_list=list(collections))
     if action.resolved:
         return Action(name, path, action.resolved_fqcn)
-    return Action("ansible.legacy.normal", path, module.resolved_fqcn) if module.resolved else None
+    return Action(NORMAL, path, module.resolved_fqcn) if module.resolved else None
 
 
 @functools.cache

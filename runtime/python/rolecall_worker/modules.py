@@ -140,6 +140,9 @@ def capture(work: Callable[[], int]) -> tuple[int, bytes, bytes]:
                 key.data.extend(chunk)
                 if len(key.data) > MAX_OUTPUT_BYTES:
                     os.kill(pid, signal.SIGKILL)
+                    os.waitpid(pid, 0)
+                    for still_open in selector.get_map().values():
+                        os.close(still_open.fd)
                     raise AnsibleError(f"the module's output passes the limit of {MAX_OUTPUT_BYTES >> 20} MiB")
                 if not chunk:
                     selector.unregister(key.fd)
@@ -155,6 +158,7 @@ def set_environment(variables: dict[str, Any]) -> None:
             vars(sys.modules[name])["KUBE_CONFIG_DEFAULT_LOCATION"] = variables["KUBECONFIG"]
 
 
+@functools.cache
 def is_this_interpreter(path: str) -> bool:
     """Whether `path` is this program in this virtual environment."""
     places = [(Path(each).parent.resolve(), Path(each).resolve()) for each in (path, sys.executable)]
@@ -162,12 +166,12 @@ def is_this_interpreter(path: str) -> bool:
 
 
 class Launcher:
-    """Packs and runs the modules of one task. It changes globals, so it belongs in that task's own process."""
+    """Packs and runs the modules of one task. It takes over from the launcher of the task before."""
 
     def __init__(self, channel: Channel, connection: Any, forkable: bool) -> None:
         self.channel, self.connection, self.forkable = channel, connection, forkable
         self.packed: dict[bytes, tuple[Callable[[], int], Callable[[], Any]]] = {}
-        self.usual_command = connection.exec_command
+        self.usual_command = functools.partial(type(connection).exec_command, connection)
         connection.exec_command = self.run
         connection.always_pipeline_modules = True
         vars(importlib.import_module("ansible.plugins.action"))["modify_module"] = self.pack
@@ -213,12 +217,12 @@ class Launcher:
 
 @contextlib.contextmanager
 def temporary_environment(variables: dict[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(variables)
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    set_environment(variables)
     try:
         yield
     finally:
-        for name in variables.keys() - before.keys():
+        for name in variables:
             os.environ.pop(name, None)
         os.environ.update(before)
 

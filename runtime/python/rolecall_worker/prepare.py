@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
+import tempfile
 
 from ansible.release import __version__
 
@@ -18,13 +18,21 @@ def check_version() -> None:
         raise ImportError(f"version {__version__} is not between 2.{OLDEST[1]} and 2.{NEWEST[1]}")
 
 
+def is_writable(folder: str) -> bool:
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
 def choose_scratch_folder() -> None:
     """ansible-core makes a folder below its home as it is imported, so a read-only home needs another place."""
-    home = Path(os.path.expanduser(os.environ.get("ANSIBLE_HOME", "~/.ansible")), "tmp").absolute()
-    if os.access(next(folder for folder in (home, *home.parents) if os.path.exists(folder)), os.W_OK):
+    if is_writable(os.path.expanduser(os.environ.get("ANSIBLE_HOME", "~/.ansible")) + "/tmp"):
         return
     for folder in (os.environ.get("TMPDIR", ""), *SCRATCH_FOLDERS):
-        if os.access(folder, os.W_OK):
+        if is_writable(folder):
             os.environ.setdefault("ANSIBLE_LOCAL_TEMP", folder)
             os.environ.setdefault("ANSIBLE_REMOTE_TEMP", folder)
             return

@@ -1,7 +1,7 @@
 """Answers the engine's requests, one at a time, for one set of plugin folders.
 
-Filters and tests run in the worker itself. Lookups and tasks are loaded in it and then run in a fork, since they are
-given the credentials of one run.
+Filters and tests run in the worker itself. Lookups, action plugins and modules are loaded in it and then run in a fork,
+since they are given the credentials of one run.
 """
 
 from __future__ import annotations
@@ -156,24 +156,28 @@ class Worker:
         if action.module_path and self.forkable:
             with modules.temporary_environment(decode(request["task_environment"])):
                 modules.load(action.module_path)
-        return self.isolate(request, lambda templar: actions.run(request, action, templar, self.forkable))
+
+        def run(templar: EngineTemplar) -> Any:
+            return actions.run(request, action, templar, self.forkable)
+
+        # The normal action runs no code but ansible-core's until it starts the module, which is one fork less.
+        return self.in_task(request, run) if action.plugin == actions.NORMAL else self.isolate(request, run)
+
+    def in_task(self, request: Request, work: Callable[[EngineTemplar], Any]) -> Any:
+        Display().verbosity = request["verbosity"]
+        loader = DataLoader()
+        loader.set_basedir(request["base_dir"])
+        loader.set_vault_secrets([("default", VaultSecret(bytes(secret))) for secret in request["vault_passwords"]])
+        try:
+            with modules.temporary_environment(request["run_environment"]):
+                return work(EngineTemplar(loader, Variables(self.channel)))
+        finally:
+            loader.cleanup_all_tmp_files()
 
     def isolate(self, request: Request, work: Callable[[EngineTemplar], Any]) -> object:
         """Lets a fork answer the request."""
-
-        def prepared() -> Any:
-            modules.set_environment(request["run_environment"])
-            Display().verbosity = request["verbosity"]
-            loader = DataLoader()
-            loader.set_basedir(request["base_dir"])
-            loader.set_vault_secrets([("default", VaultSecret(bytes(secret))) for secret in request["vault_passwords"]])
-            try:
-                return work(EngineTemplar(loader, Variables(self.channel)))
-            finally:
-                loader.cleanup_all_tmp_files()
-
         sys.stdout.flush()
-        _, status = os.waitpid(fork(lambda: self.answer(prepared)), 0)
+        _, status = os.waitpid(fork(lambda: self.answer(lambda: self.in_task(request, work))), 0)
         if os.waitstatus_to_exitcode(status) != ANSWERED:
             self.channel.connection.sendall(obituary(status))
         return FORKED
