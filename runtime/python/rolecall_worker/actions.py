@@ -18,7 +18,6 @@ from .modules import Launcher
 from .variables import EngineTemplar
 from .wire import decode
 
-
 # ansible-core's own action for a module that has none.
 NORMAL = "ansible.legacy.normal"
 
