@@ -15,7 +15,7 @@ use super::relay::{self, Rejection};
 use crate::tracking::owner::add_owner;
 use crate::{Cluster, Request, Session, Target, Tracker, Write};
 
-const JSON: HeaderValue = HeaderValue::from_static("application/json");
+const JSON: &str = "application/json";
 /// What follows these after a namespace's name is part of the namespace, not a collection inside it.
 const NAMESPACE_SUBRESOURCES: [&str; 2] = ["status", "finalize"];
 
@@ -68,7 +68,7 @@ pub(super) async fn for_run(
     // The session must be able to read the answer. Clients that prefer protobuf go by the answer's own type.
     head.headers.remove(ACCEPT_ENCODING);
     if mentions(&head.headers, ACCEPT, "protobuf") {
-        head.headers.insert(ACCEPT, JSON);
+        head.headers.insert(ACCEPT, HeaderValue::from_static(JSON));
     }
     let request = Request::new(head.method.clone(), relay::path_of(&head).to_owned(), head.headers, body);
     let written = tokio::task::spawn_blocking(move || {
@@ -120,7 +120,7 @@ fn rewrite(headers: &mut HeaderMap, body: &[u8], edit: impl FnOnce(&mut Map)) ->
         return rewritten.map(Bytes::from).ok_or_else(|| unreadable(&"it is not valid protobuf"));
     }
     let mut object: Value = if mentions(headers, CONTENT_TYPE, "yaml") {
-        headers.insert(CONTENT_TYPE, JSON);
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
         yaml::parse(str::from_utf8(body).map_err(|error| unreadable(&error))?, Origin::Data)
             .map_err(|error| unreadable(&error))?
     } else {
