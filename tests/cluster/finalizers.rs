@@ -79,3 +79,18 @@ fn the_right_to_update_is_enough_and_a_missing_right_shows_in_the_status() {
     project.gone(&app);
     assert_eq!(project.runs(), ["one -", "one bye"]);
 }
+
+#[test]
+fn a_finalizer_that_asks_to_come_back_keeps_its_object() {
+    let project = Project::new();
+    project.app(LOG_RUN, "finalizer: {name: example.com/cleanup, role: cleanup}");
+    let come_back = "- requeue_after: {time: 1s}\n  when: (lookup('env', 'RUN_LOG') ~ '.gate') is not exists";
+    project.write("roles/cleanup/tasks/main.yml", come_back);
+    let operator = project.start();
+    let app = project.reconciled(&project.create("one", json!({})));
+    project.cluster.delete(&app);
+    operator.logged(r#""trigger":"requeue_after""#);
+    assert!(project.cluster.fresh(&app).is_some());
+    open_gate(&project);
+    project.gone(&app);
+}

@@ -89,7 +89,10 @@ fn without_a_mounted_certificate_one_is_made() {
     let project = Project::new();
     project.app(LOG_RUN, "");
     let operator = project.operator().arg("--metrics-secure").env("TMPDIR", project.home()).start();
-    let tls = ureq::tls::TlsConfig::builder().disable_verification(true).build();
+    #[expect(deprecated, reason = "ring is the only provider that is built in")]
+    let ring = rustls::crypto::ring::default_provider();
+    let tls = ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(ring.into());
+    let tls = tls.disable_verification(true).build();
     let agent = ureq::Agent::config_builder().proxy(None).tls_config(tls).build().new_agent();
     let mut page = agent.get(format!("https://127.0.0.1:{}/metrics", operator.metrics_port)).call().unwrap();
     assert!(page.body_mut().read_to_string().unwrap().contains("ansible_operator_build_info"));

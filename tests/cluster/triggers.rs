@@ -70,12 +70,13 @@ fn a_period_annotation_takes_effect_when_it_is_set() {
 }
 
 #[test]
-fn requeue_after_beats_the_period() {
+fn requeue_after_beats_the_period_and_leaves_the_object_running() {
     let project = Project::new();
     project.app(&[LOG_RUN, "- requeue_after: {time: 1s}"].concat(), "");
     let operator = project.operator().arg("--reconcile-period=0s").start();
-    project.reconciled(&project.create("one", json!({})));
+    let app = project.create("one", json!({}));
     operator.logged(r#""trigger":"requeue_after""#);
+    assert_eq!(condition(&project.cluster.fresh(&app).unwrap(), "Running")["reason"], "Running");
 }
 
 #[test]
