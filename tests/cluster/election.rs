@@ -1,6 +1,6 @@
 //! Replicas share a Lease, and never write at the same time.
 
-use rolecall_tests::{Operator, Project, Signal, eventually, json};
+use rolecall_tests::{Operator, Project, Signal, json};
 
 use crate::snippets::{CONFIG_MAP, LOG_RUN, await_note, await_runs};
 
@@ -56,8 +56,19 @@ fn a_leader_whose_lease_is_taken_stops() {
     let project = Project::new();
     project.app(LOG_RUN, "");
     let leader = replica(&project, "1h", "30m");
-    let lease = eventually("the Lease", || project.get("Lease", "lock"));
+    let lease = project.wait("Lease", "lock");
     project.cluster.patch(&lease, json!({"spec": {"holderIdentity": "another"}}));
     assert!(!leader.wait().success());
     assert_eq!(project.wait("Lease", "lock")["spec"]["holderIdentity"], "another");
+}
+
+#[test]
+fn a_leader_makes_a_deleted_lease_again_and_goes_on() {
+    let project = Project::new();
+    project.app(LOG_RUN, "");
+    let leader = replica(&project, "1h", "30m");
+    project.cluster.delete(&project.wait("Lease", "lock"));
+    project.wait("Lease", "lock");
+    project.reconciled(&project.create("one", json!({})));
+    leader.assert_running();
 }

@@ -115,6 +115,8 @@ impl Candidate {
                     until = sent + self.terms.renew_deadline;
                     extend(until);
                 }
+                // Someone touched the Lease without taking it.
+                Ok(false) if self.own_lease().is_some() => {}
                 Ok(false) => return,
                 Err(error) => tracing::warn!(%error, "Cannot renew the leader lease"),
             }
@@ -142,13 +144,17 @@ impl Candidate {
         }
     }
 
+    fn own_lease(&self) -> Option<&Lease> {
+        self.seen.as_ref().map(|(lease, _)| lease).filter(|lease| holder(lease) == self.identity)
+    }
+
     async fn attempt(&mut self, deadline: Instant) -> Result<bool, Setback> {
         Ok(timeout_at(deadline, self.take_or_renew()).await??)
     }
 
     async fn take_or_renew(&mut self) -> kube::Result<bool> {
         // A leader saves the read. The write fails if anyone has touched the Lease since.
-        if let Some((ours, _)) = self.seen.as_ref().filter(|(lease, _)| holder(lease) == self.identity)
+        if let Some(ours) = self.own_lease()
             && self.claim(ours.clone()).await?
         {
             return Ok(true);
@@ -163,7 +169,7 @@ impl Candidate {
         Ok(is_free(&lease, &self.identity, since.elapsed()) && self.claim(lease).await?)
     }
 
-    /// Writes our name into `lease`. `false` means that someone else changed it first.
+    /// Writes our name into `lease`. `false` means that someone else changed or deleted it first.
     async fn claim(&mut self, lease: Lease) -> kube::Result<bool> {
         let lease = claimed(lease, &self.identity, self.terms.lease_duration);
         let written = match lease.metadata.resource_version {
@@ -173,6 +179,7 @@ impl Candidate {
         match written {
             Ok(lease) => self.seen = Some((lease, Instant::now())),
             Err(kube::Error::Api(status)) if status.code == http::StatusCode::CONFLICT => return Ok(false),
+            Err(kube::Error::Api(status)) if status.is_not_found() && lease.metadata.uid.is_some() => return Ok(false),
             Err(error) => return Err(error),
         }
         Ok(true)

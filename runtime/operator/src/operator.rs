@@ -66,7 +66,7 @@ pub struct Operator {
 #[derive(Clone)]
 pub struct Handle {
     shared: Arc<Shared>,
-    controllers: Arc<[Arc<Controller>]>,
+    pub(crate) controllers: Arc<[Arc<Controller>]>,
 }
 
 impl Handle {

@@ -105,6 +105,10 @@ pub struct Arguments {
     #[arg(long, switch(), help_heading = "Probes and metrics")]
     enable_http2: bool,
 
+    /// Words that are no flags, which upstream lets pass
+    #[arg(hide = true)]
+    pub(super) stray: Vec<String>,
+
     #[command(flatten)]
     election: ElectionFlags,
     #[command(flatten)]
@@ -199,6 +203,8 @@ mod tests {
         assert!(parse("").unwrap().inject_owner_ref && parse("--inject-owner-ref").unwrap().inject_owner_ref);
         assert!(!parse("--inject-owner-ref=T --inject-owner-ref=0").unwrap().inject_owner_ref);
         assert!(parse("--inject-owner-ref=no").is_err());
+        let spaced = parse("--inject-owner-ref false").unwrap();
+        assert_eq!((spaced.inject_owner_ref, spaced.stray), (true, vec!["false".into()]));
     }
 
     #[test]

@@ -23,6 +23,9 @@ use crate::version::{COMMIT, VERSION};
 pub fn run(arguments: &Arguments) -> ExitCode {
     arguments.log.install();
     tracing::info!(version = VERSION, commit = COMMIT, "Starting Rolecall");
+    for word in &arguments.stray {
+        tracing::warn!("The argument '{word}' is ignored; a boolean flag takes its value after '='");
+    }
     match serve(arguments) {
         Ok(()) => {
             tracing::info!("Exiting");

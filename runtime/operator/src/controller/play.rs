@@ -86,3 +86,72 @@ fn secrets_in(object: &Value) -> Secrets {
     }
     secrets
 }
+
+#[cfg(test)]
+mod tests {
+    use std::num::NonZeroUsize;
+    use std::time::Duration;
+
+    use rolecall_engine::{ArgSpec, Engine, Entry, Gathering, ModuleResult, Registry, Settings, module};
+    use rolecall_kubernetes::{Cluster, WriteGate};
+    use rolecall_template::map;
+
+    use super::*;
+    use crate::watches::{Watch, sample};
+    use crate::{Config, MetricsAccess, Operator};
+
+    /// An engine whose module `probe` does `work`.
+    fn engine(work: fn() -> ModuleResult) -> Engine {
+        let mut registry = Registry::with_builtins();
+        registry.add_module("acme.test.probe", module(ArgSpec::default(), move |_, _| work()));
+        Engine::new(Settings { gathering: Gathering::Explicit, ..Settings::default() }, registry)
+    }
+
+    fn config(watch: Watch) -> Config {
+        Config {
+            watches: vec![watch],
+            namespaces: Vec::new(),
+            inject_owner_ref: true,
+            reconcile_period: Duration::ZERO,
+            max_concurrent_reconciles: NonZeroUsize::MIN,
+            verbosity: 0,
+            base_options: RunOptions::default(),
+            log_events: LogEvents::Nothing,
+            readable_log: false,
+            probe_address: String::new(),
+            metrics_address: String::new(),
+            metrics_access: MetricsAccess::Open,
+            metrics_api_port: 0,
+            proxy_port: None,
+            election: None,
+            grace_period: Duration::ZERO,
+            version: String::new(),
+            commit: String::new(),
+        }
+    }
+
+    #[test]
+    fn a_panic_fails_only_its_run_and_a_replaced_engine_serves_the_next() {
+        let role = tempfile::tempdir().unwrap();
+        std::fs::create_dir(role.path().join("tasks")).unwrap();
+        std::fs::write(role.path().join("tasks/main.yml"), "- probe:").unwrap();
+        let watch = Watch { entry: Entry::Role(role.path().into()), ..sample("v1", "") };
+
+        let runtime = crate::runtime().unwrap();
+        let _entered = runtime.enter();
+        // The runs make no request, so a port that never answers stands in for the API server.
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = format!("http://{}", silent.local_addr().unwrap());
+        let cluster = Cluster::from_config(kube::Config::new(address.parse().unwrap()), WriteGate::default()).unwrap();
+        let handle = Operator::new(config(watch), engine(|| panic!("a bug")), cluster).handle();
+        let play = || {
+            let controller = handle.controllers[0].clone();
+            let run = move || controller.play(0, &map! {}.into(), Arc::default(), false).0.outcome;
+            runtime.block_on(runtime.spawn_blocking(run)).unwrap()
+        };
+
+        assert!(matches!(play(), Outcome::Failed(failure) if failure.message == "internal error: a bug"));
+        handle.replace_engine(engine(|| Ok(map! {})));
+        assert!(matches!(play(), Outcome::Succeeded));
+    }
+}

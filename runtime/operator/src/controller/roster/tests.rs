@@ -117,3 +117,11 @@ fn found_objects_wait_for_the_end_of_the_list_and_missing_ones_are_dropped() {
     roster.begin_list(None);
     assert_eq!((roster.end_list(None).len(), roster.depth()), (1, 0));
 }
+
+#[test]
+fn a_reload_queues_an_object_that_is_running_too() {
+    let (mut roster, job) = running();
+    roster.trigger_all(&Trigger::Reload);
+    roster.finish(&job, ending(Next::Nothing), FOREIGN);
+    assert_eq!(next_trigger(&mut roster), Some(Trigger::Reload));
+}
