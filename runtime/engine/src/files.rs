@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
+use rolecall_template::filters::paths::{expand_user, expand_variables};
 use rolecall_template::{Error, ErrorKind, Location, Map, Result, TemplateFile, vault};
 
 use crate::model::{PlaybookItem, Role, RoleFiles, Step};
@@ -52,35 +53,7 @@ pub(crate) fn read_text(path: &Path, passwords: &[Vec<u8>]) -> Result<String> {
 
 /// `path` with `~` and `$VARIABLES` expanded, as Ansible treats path arguments.
 pub fn expand_path(path: &str) -> PathBuf {
-    let path = expand_variables(path);
-    match (path.strip_prefix('~'), std::env::home_dir()) {
-        (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with('/') => {
-            format!("{}{rest}", home.display()).into()
-        }
-        _ => path.into(),
-    }
-}
-
-/// `text` with each `$NAME` and `${NAME}` that is set in the environment replaced by its value.
-pub fn expand_variables(text: &str) -> String {
-    expand_variables_with(text, |name| std::env::var(name).ok())
-}
-
-/// `text` with each `$NAME` and `${NAME}` that `value_of` knows replaced by its value.
-pub(crate) fn expand_variables_with(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
-    let mut expanded = String::with_capacity(text.len());
-    let mut rest = text;
-    while let Some((before, after)) = rest.split_once('$') {
-        let (name, tail) = match after.strip_prefix('{').and_then(|inner| inner.split_once('}')) {
-            Some(braced) => braced,
-            None => after.split_at(after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len())),
-        };
-        expanded.push_str(before);
-        let (value, next) = value_of(name).map_or_else(|| ("$".to_owned(), after), |value| (value, tail));
-        expanded.push_str(&value);
-        rest = next;
-    }
-    expanded + rest
+    expand_user(&expand_variables(path)).into()
 }
 
 /// An absolute path without `.` and `..`. Links are not followed.

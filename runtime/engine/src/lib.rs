@@ -20,7 +20,7 @@ mod settings;
 
 pub use control::{Control, Interruption, Waited};
 pub use engine::{Engine, Entry};
-pub use files::{expand_path, expand_variables, normalize_path};
+pub use files::{expand_path, normalize_path};
 pub use options::{ChildEnvironment, Extensions, RunOptions};
 pub use plugin::*;
 pub use report::{Event, Failure, Observer, Outcome, Recap, Report, Stage, TaskInfo, TaskStatus};

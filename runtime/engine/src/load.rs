@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rolecall_template::filters::{self, ListMerge};
 use rolecall_template::yaml::{self, Node};
 use rolecall_template::{Error, ErrorKind, Map, Result, Text, Value, map};
 
@@ -186,10 +187,5 @@ fn validation(specs: &Node, role: &Path, files: &RoleFiles) -> Option<Step> {
 
 /// Lays `upper` over `lower`, merging the mappings that both hold.
 pub(crate) fn merge(lower: &mut Map, upper: &Map) {
-    for (key, value) in upper {
-        match (lower.edit().get_mut(key), value) {
-            (Some(Value::Map(below)), Value::Map(above)) => merge(below, above),
-            _ => drop(lower.insert(key, value)),
-        }
-    }
+    *lower = filters::merge(lower, upper, true, ListMerge::Replace);
 }

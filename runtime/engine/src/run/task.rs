@@ -79,8 +79,13 @@ impl Run<'_> {
             fatal = Some(error.kind())
                 .filter(|kind| *kind == ErrorKind::Limit || (!can_ignore && *kind == ErrorKind::Syntax));
             let item = scope.item(failed_result(&error));
-            let (ignore_errors, no_log) =
-                (item.ignore_errors && can_ignore && fatal.is_none(), item.no_log && can_ignore);
+            let ignore_errors = item.ignore_errors && can_ignore && fatal.is_none();
+            // These errors name a rule and hold no data, and without them nobody could tell what to mend.
+            if item.no_log && matches!(error.kind(), ErrorKind::Limit | ErrorKind::Forbidden) {
+                let result = failed_result(&Error::new(error.kind(), error.message()));
+                return Execution::from(Item { result, ignore_errors, no_log: false, ..item });
+            }
+            let no_log = item.no_log && can_ignore;
             Execution::from(Item { ignore_errors, no_log, ..item })
         };
         let mut execution = match scope.execute() {

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use rolecall_engine::{Entry, expand_variables};
+use rolecall_engine::Entry;
+use rolecall_template::filters::paths::expand_variables;
 use rolecall_template::yaml::{self, Node};
 use rolecall_template::{Error, ErrorKind, Map, Origin, Result};
 

@@ -8,7 +8,6 @@ use nix::unistd::{Uid, User};
 
 use super::Builtin;
 use super::arguments::{alone, given, only, sequence, text, tuple, wrong_type};
-use crate::regex::{Flags, Regex};
 use crate::{Call, Error, ErrorKind, Result, Value, vault};
 
 pub(super) const FILTERS: &[Builtin] = &[
@@ -21,7 +20,7 @@ pub(super) const FILTERS: &[Builtin] = &[
     Builtin::new("relpath", relative_path),
     Builtin::new("realpath", |value, call| Ok(resolve(&absolute(path(value, call)?)?).into())).on_host(),
     Builtin::new("expanduser", |value, call| Ok(expand_user(path(value, call)?).into())).on_host(),
-    Builtin::new("expandvars", |value, call| Ok(expand_variables(path(value, call)?)?.into())).on_host(),
+    Builtin::new("expandvars", |value, call| Ok(expand_variables(path(value, call)?).into())).on_host(),
     Builtin::new("fileglob", |value, call| {
         Ok(glob(path(value, call)?).into_iter().filter(|found| Path::new(found).is_file()).collect())
     })
@@ -187,17 +186,25 @@ pub fn expand_user(path: &str) -> String {
 }
 
 /// Python's `os.path.expandvars`: a variable that is not set stays as it is written.
-pub fn expand_variables(path: &str) -> Result<String> {
-    let (mut expanded, mut copied) = (String::new(), 0);
-    for found in Regex::compile(r"(?a)\$(?:(\w+)|\{([^}]*)\})", Flags::default())?.find_all(path) {
-        let found = found?;
-        let value = found.group(1).or(found.group(2)).and_then(|name| std::env::var(name).ok());
-        if let Some((span, value)) = found.span(0).zip(value) {
-            expanded.extend([&path[copied..span.start], &value]);
-            copied = span.end;
-        }
+pub fn expand_variables(text: &str) -> String {
+    expand_variables_with(text, |name| std::env::var(name).ok())
+}
+
+/// `text` with each `$NAME` and `${NAME}` that `value_of` knows replaced by its value.
+pub fn expand_variables_with(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
+    let mut expanded = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once('$') {
+        let (name, tail) = match after.strip_prefix('{').and_then(|inner| inner.split_once('}')) {
+            Some(braced) => braced,
+            None => after.split_at(after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len())),
+        };
+        expanded.push_str(before);
+        let (value, next) = value_of(name).map_or_else(|| ("$".to_owned(), after), |value| (value, tail));
+        expanded.push_str(&value);
+        rest = next;
     }
-    Ok(expanded + &path[copied..])
+    expanded + rest
 }
 
 /// Python's `glob.glob`, in sorted order.

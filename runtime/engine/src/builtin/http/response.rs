@@ -165,10 +165,7 @@ impl Response {
         let mut bytes = Vec::new();
         if self.copy_to(&mut bytes, MAX_FILE_BYTES + 1)? > MAX_FILE_BYTES {
             let limit = MAX_FILE_BYTES >> 20;
-            return Err(Error::limit(format!(
-                "the answer from {} passes the size limit of {limit} MiB; save it to a file",
-                self.url
-            )));
+            return Err(Error::limit(format!("the answer passes the size limit of {limit} MiB; save it to a file")));
         }
         Ok(bytes)
     }

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use nix::errno::Errno;
 use rolecall_template::filters::paths::expand_user;
+use rolecall_template::filters::paths::expand_variables_with;
 use rolecall_template::filters::shell_quote;
 use rolecall_template::objects::Bytes;
 use rolecall_template::{Map, Value, map};
@@ -14,7 +15,6 @@ use crate::builtin::disk::Content;
 use crate::builtin::support::process::{self, Output, ProcessError, SHELL};
 use crate::builtin::support::text::split_words;
 use crate::builtin::support::{OrFail, Step, fail, wildcard};
-use crate::files::expand_variables_with;
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, expand_path, module};
 
 /// The code that Ansible gives for arguments that make no command.
