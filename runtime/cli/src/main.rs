@@ -3,6 +3,7 @@
 mod galaxy;
 mod logging;
 mod playbook;
+mod playbook_flags;
 mod plugins;
 mod run;
 mod version;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use rolecall_engine::{Engine, Entry, Outcome, RunOptions, Settings, Stage};
 
+use crate::playbook_flags::PlaybookFlags;
 use printer::Printer;
 
 /// ansible-playbook's exit code after an interrupt.
@@ -19,45 +20,17 @@ const INTERRUPTED: u8 = 99;
 pub struct Arguments {
     /// The playbook
     playbook: PathBuf,
-    /// Variables that beat all others: key=value pairs, YAML or JSON, or @FILE
-    #[arg(short, long, value_name = "VARS")]
-    extra_vars: Vec<String>,
-    /// Run only the tasks with these tags
-    #[arg(short, long, value_delimiter = ',')]
-    tags: Vec<String>,
-    /// Leave out the tasks with these tags
-    #[arg(long, value_delimiter = ',', value_name = "TAGS")]
-    skip_tags: Vec<String>,
-    /// Change nothing, and report what would change
-    #[arg(short = 'C', long)]
-    check: bool,
-    /// Set ansible_diff_mode
-    #[arg(short = 'D', long)]
-    diff: bool,
-    /// Run notified handlers even after a failure
-    #[arg(long)]
-    force_handlers: bool,
+    #[command(flatten)]
+    flags: PlaybookFlags,
     /// Only read the playbook and what it imports
     #[arg(long)]
     syntax_check: bool,
     /// Make localhost a member of `all`
     #[arg(short, long, value_parser = ["localhost,", "127.0.0.1,"])]
     inventory: Option<String>,
-    /// The connection
-    #[arg(short, long, value_parser = ["local"])]
-    connection: Option<String>,
-    /// A file that holds a vault password, or a program that prints one
-    #[arg(long, visible_alias = "vault-pass-file", value_name = "FILE")]
-    vault_password_file: Vec<PathBuf>,
-    /// The same, as [LABEL@]FILE
-    #[arg(long, value_name = "ID")]
-    vault_id: Vec<String>,
     /// `dependency` computes a fact that is read before its set_fact, as the operator does
     #[arg(long, default_value = "file", value_parser = ["file", "dependency"])]
     task_order: String,
-    /// Show every result
-    #[arg(short, long, action = clap::ArgAction::Count)]
-    verbose: u8,
 }
 
 /// Runs the playbook and prints its progress.
@@ -71,31 +44,18 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
 
 fn play(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let mut settings = Settings::discover()?;
-    let id_files =
-        arguments.vault_id.iter().map(|id| PathBuf::from(id.split_once('@').map_or(&**id, |(_, file)| file)));
-    for file in arguments.vault_password_file.iter().cloned().chain(id_files) {
-        settings.add_vault_password_file(&file)?;
-    }
+    arguments.flags.add_vault_passwords(&mut settings)?;
     let engine = Engine::new(settings, crate::plugins::registry());
     let entry = Entry::Playbook(arguments.playbook.clone());
-    let mut options = RunOptions {
-        extra_vars: engine.extra_vars(&arguments.extra_vars)?,
-        check_mode: arguments.check,
-        diff_mode: arguments.diff,
-        tags: arguments.tags.iter().map(|tag| tag.trim().to_owned()).collect(),
-        skip_tags: arguments.skip_tags.iter().map(|tag| tag.trim().to_owned()).collect(),
-        force_handlers: arguments.force_handlers,
-        verbosity: arguments.verbose,
-        early_facts: arguments.task_order == "dependency",
-        ..RunOptions::default()
-    };
+    let mut options =
+        RunOptions { early_facts: arguments.task_order == "dependency", ..arguments.flags.run_options(&engine)? };
     if let Some(inventory) = &arguments.inventory {
         options.host_vars.insert("inventory_file", inventory.as_str());
     }
     if arguments.syntax_check {
         return Ok(engine.load(&entry).map_or_else(|error| stop(Stage::of(&error), &error), |()| ExitCode::SUCCESS));
     }
-    let printer = Arc::new(Printer::new(options.secrets.clone(), arguments.verbose > 0));
+    let printer = Arc::new(Printer::new(options.secrets.clone(), options.verbosity > 0));
     options.observer = Some(printer.clone());
     let report = engine.run(&entry, &options);
     Ok(match report.outcome {

@@ -83,7 +83,7 @@ fn engine(arguments: &Arguments, ansible_args: &AnsibleArgs) -> anyhow::Result<E
     let mut settings = Settings::discover()?;
     settings.roles_path = folders(&arguments.ansible_roles_path).unwrap_or(settings.roles_path);
     settings.collections_path = folders(&arguments.ansible_collections_path).unwrap_or(settings.collections_path);
-    ansible_args.add_vault_passwords(&mut settings)?;
+    ansible_args.flags.add_vault_passwords(&mut settings)?;
     Ok(Engine::new(settings, crate::plugins::registry()))
 }
 
@@ -97,7 +97,7 @@ impl ChildEnvironment for FlagVariables {
 }
 
 fn base_options(arguments: &Arguments, ansible_args: &AnsibleArgs, engine: &Engine) -> anyhow::Result<RunOptions> {
-    let mut options = ansible_args.run_options(engine)?;
+    let mut options = ansible_args.flags.run_options(engine)?;
     options.verbosity =
         options.verbosity.saturating_add(number_from_environment("ANSIBLE_VERBOSITY", 0..=u8::MAX).unwrap_or(0));
     let named = std::env::var_os("ANSIBLE_INVENTORY").filter(|path| !path.is_empty()).map(PathBuf::from);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rolecall_template::{Error, Result, did_you_mean};
+use rolecall_template::{Error, Result, did_you_mean, no_such_lookup};
 
 use super::Run;
 use super::frame::Node;
@@ -70,7 +70,7 @@ impl TaskScope<'_> {
         }
         self.foreign(|foreign, search| foreign.lookup(name, search))?.ok_or_else(|| {
             let hint = did_you_mean(name, spelled_like(name, registry.lookup_names()));
-            Error::evaluation(format!("there is no lookup named '{name}'{hint}"))
+            Error::evaluation(no_such_lookup(name) + &hint)
         })
     }
 }
