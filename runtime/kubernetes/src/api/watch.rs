@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -25,6 +26,14 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(65);
 const FORBIDDEN_PAUSE: Duration = Duration::from_secs(60);
 /// A watch that has lasted this long was healthy, so its failure starts the delays afresh.
 const HEALTHY_AFTER: Duration = Duration::from_secs(30);
+
+/// When the server is asked to end a watch. A connection that died silently is given up five seconds after that.
+const WATCH_SECONDS: u32 = 60;
+/// The least time from one watch request to the next. kube reopens at once a watch that ends without an error.
+const REOPEN_PAUSE: Duration = Duration::from_millis(250);
+/// An API server that has just started forbids everything until it has loaded its RBAC rules. A watch that has worked
+/// before sits this many refusals out, which takes about twenty seconds.
+const PASSING_REFUSALS: u32 = 15;
 
 /// What a watch reports.
 #[derive(Debug)]
@@ -93,7 +102,47 @@ impl kube::Resource for Unread {
 
 type Events = BoxStream<'static, watcher::Result<watcher::Event<Unread>>>;
 
+/// What the requests of one watch have shown, which the watcher keeps to itself.
+#[derive(Default)]
+struct Openings {
+    /// When the next may be made.
+    next: Option<Instant>,
+    /// How many more refusals are taken to be passing.
+    patience: u32,
+}
+
+impl Openings {
+    fn excuses_refusal(&mut self) -> bool {
+        self.patience.checked_sub(1).map(|left| self.patience = left).is_some()
+    }
+}
+
+/// A client that spaces out watch requests, and notes those that the server accepts.
+fn paced(client: kube::Client, openings: Arc<Mutex<Openings>>) -> kube::Client {
+    let namespace = client.default_namespace().to_owned();
+    let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+        let (client, openings) = (client.clone(), openings.clone());
+        async move {
+            if !request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true")) {
+                return client.send(request).await;
+            }
+            let due = openings.lock().next.filter(|due| *due > Instant::now());
+            if let Some(due) = due {
+                tokio::time::sleep_until(due.into()).await;
+            }
+            openings.lock().next = Some(Instant::now() + REOPEN_PAUSE);
+            let response = client.send(request).await?;
+            if response.status().is_success() {
+                openings.lock().patience = PASSING_REFUSALS;
+            }
+            Ok(response)
+        }
+    });
+    kube::Client::new(service, namespace)
+}
+
 struct Watch {
+    openings: Arc<Mutex<Openings>>,
     cluster: Cluster,
     target: Target,
     /// `None` when the next step is a new list.
@@ -108,6 +157,7 @@ impl Cluster {
     /// Lists and then watches `target`. The stream never ends: it resumes, lists again and backs off by itself.
     pub fn watch(&self, target: &Target) -> BoxStream<'static, WatchEvent> {
         let watch = Watch {
+            openings: Arc::default(),
             cluster: self.clone(),
             target: target.clone(),
             events: None,
@@ -129,7 +179,7 @@ fn collection(target: &Target) -> String {
     target.kind.path(target.namespace.as_deref(), None)
 }
 
-fn start(cluster: &Cluster, target: &Target) -> Events {
+fn start(client: kube::Client, target: &Target) -> Events {
     let kind = &target.kind;
     let resource = ApiResource {
         group: kind.group.clone(),
@@ -139,14 +189,15 @@ fn start(cluster: &Cluster, target: &Target) -> Events {
         plural: kind.plural.clone(),
     };
     let api: Api<Unread> = match &target.namespace {
-        Some(namespace) => Api::namespaced_with(cluster.client().clone(), namespace, &resource),
-        None => Api::all_with(cluster.client().clone(), &resource),
+        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+        None => Api::all_with(client, &resource),
     };
     let given = |selector: &String| Some(selector.clone()).filter(|selector| !selector.is_empty());
     let config = watcher::Config {
         label_selector: given(&target.labels),
         field_selector: target.name.as_ref().map(|name| format!("metadata.name={name}")).or(given(&target.fields)),
         page_size: Some(PAGE_SIZE),
+        timeout: Some(WATCH_SECONDS),
         ..watcher::Config::default()
     };
     watcher(api, config).boxed()
@@ -159,7 +210,8 @@ impl Watch {
             if !pause.is_zero() {
                 tokio::time::sleep(pause).await;
             }
-            let events = self.events.get_or_insert_with(|| start(&self.cluster, &self.target));
+            let client = || paced(self.cluster.client().clone(), self.openings.clone());
+            let events = self.events.get_or_insert_with(|| start(client(), &self.target));
             let step = if self.listing {
                 tokio::time::timeout(PAGE_DEADLINE, events.next()).await.ok().flatten()
             } else {
@@ -208,11 +260,12 @@ impl Watch {
 
     /// Sets the pause and logs the failure. It says whether the kind is unavailable, as opposed to the server.
     fn back_off(&mut self, error: &Error) -> bool {
-        if self.last_failure.elapsed() > HEALTHY_AFTER + FORBIDDEN_PAUSE * u32::from(error.is_forbidden()) {
+        let is_forbidden = error.is_forbidden() && !self.openings.lock().excuses_refusal();
+        if self.last_failure.elapsed() > HEALTHY_AFTER + FORBIDDEN_PAUSE * u32::from(is_forbidden) {
             self.failures = 0;
         }
         self.pause = retry_delay(self.failures);
-        if error.is_forbidden() {
+        if is_forbidden {
             let refused = &self.cluster.0.refused_watches.0;
             if refused.lock().insert(collection(&self.target), Instant::now()).is_none() {
                 tracing::warn!(watch = %self.target, %error, "Watching is forbidden, so changes there are not noticed");
@@ -226,6 +279,6 @@ impl Watch {
         }
         self.failures = self.failures.saturating_add(1);
         self.last_failure = Instant::now();
-        error.is_forbidden() || error.is_not_found()
+        is_forbidden || error.is_not_found()
     }
 }
