@@ -1,5 +1,7 @@
 //! Label and field selectors, matched against objects in hand.
 
+use std::cmp::Ordering;
+
 use rolecall_template::Value;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -8,6 +10,8 @@ struct Requirement {
     /// The values that count, or none if any does.
     values: Option<Vec<String>>,
     negated: bool,
+    /// How a label's number must compare with the value: equal, except after `<` or `>`.
+    order: Ordering,
     /// A missing field reads as empty text, unlike a missing label.
     is_field: bool,
 }
@@ -39,11 +43,15 @@ fn terms(selector: &str) -> impl Iterator<Item = &str> {
 
 impl Requirement {
     fn parse(term: &str, is_field: bool) -> Self {
+        let mut order = Ordering::Equal;
         let (key, values, negated) = if let Some((head, set)) = term.split_once('(') {
             let (key, operator) = head.trim().rsplit_once(' ').unwrap_or((head, ""));
             (key, Some(set.trim_end_matches(')')), operator == "notin")
         } else if let Some((key, value)) = term.split_once('=') {
             (key.trim_end_matches('!'), Some(value.trim_start_matches('=')), key.ends_with('!'))
+        } else if let Some((key, bound)) = term.split_once(['<', '>']) {
+            order = if term.contains('<') { Ordering::Less } else { Ordering::Greater };
+            (key, Some(bound), false)
         } else {
             (term.trim_start_matches('!'), None, term.starts_with('!'))
         };
@@ -52,6 +60,7 @@ impl Requirement {
             path: path.into_iter().map(str::to_owned).collect(),
             values: values.map(|values| values.split(',').map(|value| value.trim().to_owned()).collect()),
             negated,
+            order,
             is_field,
         }
     }
@@ -62,7 +71,14 @@ impl Requirement {
             other => other.to_string(),
         });
         let found = found.or_else(|| self.is_field.then(String::new));
-        found.is_some_and(|found| self.values.as_ref().is_none_or(|values| values.contains(&found))) != self.negated
+        let counts = |found: &str, value: &str| match (self.order, found.parse::<i64>(), value.parse()) {
+            (Ordering::Equal, ..) => found == value,
+            (order, Ok(found), Ok(bound)) => found.cmp(&bound) == order,
+            _ => false,
+        };
+        let is_met =
+            |found: String| self.values.as_ref().is_none_or(|all| all.iter().any(|value| counts(&found, value)));
+        found.is_some_and(is_met) != self.negated
     }
 }
 
@@ -74,12 +90,14 @@ mod tests {
 
     #[test]
     fn every_form_of_requirement_is_understood() {
-        let labels = map! { "app.io/tier" => "gold", "b" => "x" };
+        let labels = map! { "app.io/tier" => "gold", "b" => "x", "n" => "10" };
         let pod = map! { "metadata" => map! { "labels" => labels }, "status" => map! { "phase" => "Running" } }.into();
-        for selector in ["", "app.io/tier=gold", "b == x", "b!=y,c!=y", "b in (w, x),!c", "c notin (a,b), b"] {
+        for selector in
+            ["", "app.io/tier=gold", "b == x", "b!=y,c!=y", "b in (w, x),!c", "c notin (a,b), b", "n>9,n < 11"]
+        {
             assert!(Selector::new(selector, "status.phase=Running,spec.nodeName=").matches(&pod), "{selector}");
         }
-        for selector in ["b=y", "b!=x", "c", "!b", "b notin (x,y)", "c in (x)"] {
+        for selector in ["b=y", "b!=x", "c", "!b", "b notin (x,y)", "c in (x)", "n>10", "b<1"] {
             assert!(!Selector::new(selector, "").matches(&pod), "{selector}");
         }
         assert!(!Selector::new("", "status.phase!=Running").matches(&pod));

@@ -164,7 +164,8 @@ impl State {
         let wanted = !owners.is_empty() || self.readers.contains_key(&key);
         let mut concerned = if in_first_list { Vec::new() } else { self.readers_of(&target, object) };
         let essence = || digest::essence(&object.unpack(&target.kind));
-        let known = self.entries.remove(&key);
+        // A watch goes back only when etcd is restored, and then the newer version that we hold is void.
+        let known = self.entries.remove(&key).filter(|_| earlier.is_none_or(|earlier| earlier < revision));
         let existed = earlier.is_some() || known.as_ref().is_some_and(|entry| entry.baseline.0 < revision);
         match known {
             Some(mut entry) => {
@@ -380,6 +381,16 @@ mod tests {
         let mut state = synced();
         state.applied(&version(1, "a", "Other"));
         assert!(state.entries.is_empty() && !state.seems_absent(key()));
+    }
+
+    #[test]
+    fn an_older_version_from_a_restored_etcd_replaces_the_cached_one() {
+        let mut state = synced();
+        state.applied(&owned(9, "new"));
+        state.begin_list();
+        state.applied(&owned(4, "old"));
+        state.end_list();
+        assert_eq!((told(&mut state).len(), cached_revision(&state)), (1, Some(4)));
     }
 
     #[test]
