@@ -160,6 +160,10 @@ impl Candidate {
             return Ok(true);
         }
         let Some(lease) = self.api.get_opt(&self.terms.name).await? else {
+            // Its holder may write until it notices, and makes the Lease again when it does.
+            if self.seen.as_ref().is_some_and(|(last, since)| !is_free(last, &self.identity, since.elapsed())) {
+                return Ok(false);
+            }
             let metadata = ObjectMeta { name: Some(self.terms.name.clone()), ..ObjectMeta::default() };
             return self.claim(Lease { metadata, spec: None }).await;
         };

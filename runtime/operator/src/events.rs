@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rolecall_kubernetes::{Cluster, Request};
+use rolecall_kubernetes::{Cluster, Error, Request};
 use rolecall_template::Value;
 use serde_json::json;
 use tokio::time::Instant;
@@ -79,7 +79,7 @@ impl Recorder {
         };
         match send.await {
             Ok(_) => {}
-            Err(error) if error.is_forbidden() => {
+            Err(error) if error.is_forbidden() && !is_terminating(&error) => {
                 tracing::info!(namespace, %error, "The operator may not create Events here, and goes on without");
                 let mut refusals = self.refusals.lock();
                 refusals.retain(|_, at| at.elapsed() < REFUSAL_PAUSE);
@@ -88,4 +88,9 @@ impl Recorder {
             Err(error) => tracing::debug!(namespace, %error, "An Event was not recorded"),
         }
     }
+}
+
+/// Whether the refusal comes from a namespace that is being deleted, which says nothing of one made in its place.
+fn is_terminating(error: &Error) -> bool {
+    error.refusal().is_some_and(|refusal| refusal.body.contains("NamespaceTerminating"))
 }

@@ -23,9 +23,14 @@ impl Controller {
         loop {
             let kind = self.await_kind().await;
             self.follow_version(&kind).await;
-            self.watches.iter().for_each(|watch| self.shared.cluster().forget_kinds(&watch.gvk.api_version()));
+            self.forget_kinds();
             tokio::time::sleep(FIRST_PAUSE).await;
         }
+    }
+
+    /// Drops what is known of which versions are served.
+    pub(super) fn forget_kinds(&self) {
+        self.watches.iter().for_each(|watch| self.shared.cluster().forget_kinds(&watch.gvk.api_version()));
     }
 
     /// The highest watched version that is served, once there is one.
@@ -50,7 +55,7 @@ impl Controller {
         }
     }
 
-    async fn served_kind(&self) -> rolecall_kubernetes::Result<Option<Arc<Kind>>> {
+    pub(super) async fn served_kind(&self) -> rolecall_kubernetes::Result<Option<Arc<Kind>>> {
         let mut versions: Vec<usize> = (0..self.watches.len()).collect();
         versions.sort_by_key(|index| Reverse(version::rank(&self.watches[*index].gvk.version)));
         for index in versions {

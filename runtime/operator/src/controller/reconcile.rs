@@ -98,6 +98,11 @@ impl<'a> Turn<'a> {
         let next = match turn.proceed().await {
             Ok(next) => next,
             Err(Halt::Gone) => Next::Nothing,
+            Err(halt @ Halt::Withdrawn) => {
+                warn!(target: LOGGER, error = %halt, "The run is tried again in another version");
+                turn.move_to_served_version().await;
+                Next::Retry
+            }
             Err(halt) => {
                 error!(target: LOGGER, error = %halt, "Reconciler error");
                 turn.standing = Some(Standing::Failed);
@@ -159,6 +164,15 @@ impl<'a> Turn<'a> {
             }
         }
         Err(Halt::Stale)
+    }
+
+    /// Leaves the retry a copy of the object in a version that is still served. If that fails, so does the retry,
+    /// which then comes here again.
+    async fn move_to_served_version(&mut self) {
+        self.controller.forget_kinds();
+        if let Ok(Some(kind)) = self.controller.served_kind().await {
+            self.subject.reload_as(kind).await.ok();
+        }
     }
 
     /// Picks the watch, and brings the object into that watch's version.

@@ -25,10 +25,24 @@ pub(super) enum Halt {
     Stale,
     #[error("the object is gone")]
     Gone,
+    #[error("the API server no longer serves the kind in this version")]
+    Withdrawn,
     #[error("cannot update the finalizers: {0}")]
     Finalizers(#[source] Error),
     #[error("cannot {0}: {1}")]
     Api(&'static str, #[source] Error),
+}
+
+impl Halt {
+    /// What a 404 means. Only one for an object names it, as opposed to one for a path that is not served.
+    fn of_not_found(error: &Error) -> Self {
+        let status = error.refusal().and_then(|refusal| serde_json::from_str::<Value>(&refusal.body).ok());
+        if status.is_some_and(|status| status.at(&["details", "name"]).is_some()) {
+            Self::Gone
+        } else {
+            Self::Withdrawn
+        }
+    }
 }
 
 /// What this process has told the world about an object. A schema may prune it, so it is never read back.
@@ -90,8 +104,12 @@ impl<'a> Subject<'a> {
     /// Reads the object again, as `kind`.
     pub(super) async fn reload_as(&mut self, kind: Arc<Kind>) -> Result<(), Halt> {
         let target = Target::of(&kind, &self.object);
-        let found = self.cluster.get(&target).await.map_err(|error| Halt::Api("read the object", error))?;
-        self.object = found.filter(|found| found.uid() == self.object.uid()).ok_or(Halt::Gone)?;
+        self.object = match self.cluster.call(&Request::get(target.path())).await {
+            Ok(found) if found.uid() == self.object.uid() => found,
+            Ok(_) => return Err(Halt::Gone),
+            Err(error) if error.is_not_found() => return Err(Halt::of_not_found(&error)),
+            Err(error) => return Err(Halt::Api("read the object", error)),
+        };
         (self.kind, self.packed) = (kind, None);
         Ok(())
     }
@@ -113,7 +131,7 @@ impl<'a> Subject<'a> {
         }
         let conditions = conditions::updated(&self.object, phase, generation, Timestamp::now());
         let written = match self.write(STATUS, "conditions", conditions).await {
-            Err(Halt::Gone) => self.reload().await.map(|()| Written::NoSubresource)?,
+            Err(Halt::Gone | Halt::Withdrawn) => self.reload().await.map(|()| Written::NoSubresource)?,
             outcome => outcome.map(|()| Written::Done)?,
         };
         self.reported.written = Some((meaning, our_conditions(&self.object)));
@@ -133,7 +151,7 @@ impl<'a> Subject<'a> {
         }
         self.object = answer.map_err(|error| match error {
             error if error.is_conflict() => Halt::Stale,
-            error if error.is_not_found() => Halt::Gone,
+            error if error.is_not_found() => Halt::of_not_found(&error),
             error if section == STATUS => Halt::Api("write the status", error),
             error => Halt::Finalizers(error),
         })?;
