@@ -4,7 +4,7 @@ CARGO ?= cargo
 TARGET_DIR = $(or $(CARGO_TARGET_DIR),target)
 
 .DEFAULT_GOAL := help
-.PHONY: help build test demo lint bench differential images test-images servers
+.PHONY: help build test demo lint bench differential chaos soak fuzz images test-images servers
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,6 +35,17 @@ differential: ## Compare generated templates and YAML with ansible-core; SEED an
 	$(CARGO) build --locked --workspace
 	python=$$(scripts/python-env.sh test) && "$$python/python" tests/differential/compare.py \
 		$(TARGET_DIR)/debug/ansible-operator $(if $(SEED),--seed $(SEED)) $(if $(CASES),--cases $(CASES))
+
+chaos: servers ## Kill the operator at random moments, KILLS times (200); SEED repeats a run's choices
+	$(CARGO) build --locked --workspace
+	KILLS=$(or $(KILLS),200) SEED=$(or $(SEED),$$$$) $(CARGO) test --locked --workspace --test cluster faults::kills -- --nocapture
+
+soak: servers ## Check that memory, threads and file handles stay flat over MINUTES (30) of churn, on Linux
+	$(CARGO) build --locked --workspace
+	$(CARGO) test --locked --workspace --test soak -- --nocapture
+
+fuzz: ## Fuzz each parser for FUZZ_SECONDS (120), or with ONLY=yaml one of them
+	scripts/fuzz.sh $(ONLY)
 
 images: ## Build the images rolecall:slim and rolecall:full; BASE=debootstrap pulls no base image
 	scripts/build-static.sh

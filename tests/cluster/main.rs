@@ -1,8 +1,8 @@
 //! Tests on a real control plane. They are one binary, so that they share one API server.
 
-mod api_faults;
 mod election;
 mod examples;
+mod faults;
 mod finalizers;
 mod giving_way;
 mod harness;
@@ -12,6 +12,7 @@ mod metrics;
 mod ownership;
 mod pods;
 mod proxy;
+mod reports;
 mod rollouts;
 mod snippets;
 mod speed_rules;

@@ -21,6 +21,7 @@
 
 mod api;
 mod audit;
+mod churn;
 mod cluster;
 mod example;
 mod identity;
@@ -35,6 +36,7 @@ mod workloads;
 
 pub use api::{Api, Reply};
 pub use audit::{Mark, Request};
+pub use churn::{Churn, setting};
 pub use cluster::Cluster;
 pub use example::EXAMPLE_OPERATOR;
 pub use identity::Identity;

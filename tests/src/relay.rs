@@ -1,16 +1,17 @@
-//! A relay on loopback between an operator and the API server, which can spoil chosen requests and stall watches.
+//! A relay on loopback between an operator and the API server, which spoils requests, watches or all traffic.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::thread;
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Identity, Project};
 
@@ -19,6 +20,12 @@ use crate::{Identity, Project};
 pub enum Fault {
     /// The relay answers with this status itself.
     Answer(u16),
+    /// The relay answers 429, and asks for a pause of this many seconds.
+    Throttle(u16),
+    /// The relay accepts a watch, and ends it with the event that says its version is too old.
+    ExpireWatch,
+    /// The relay accepts a watch, and ends it without any event.
+    EndWatch,
     /// The server gets it, but the connection is closed without its answer.
     LoseAnswer,
     /// The server gets it, and its answer waits for [`Relay::release`].
@@ -33,11 +40,27 @@ struct Rule {
     fault: Fault,
 }
 
+struct Arrival {
+    first_line: String,
+    at: Instant,
+    client: Weak<TcpStream>,
+}
+
+fn is_match(first_line: &str, method: &str, path_part: &str) -> bool {
+    first_line.starts_with(method) && first_line.contains(path_part)
+}
+
+fn is_watch(first_line: &str, path_part: &str) -> bool {
+    first_line.contains("watch=true") && first_line.contains(path_part)
+}
+
 #[derive(Default)]
 struct State {
     rules: Vec<Rule>,
     stalled_watches: Vec<String>,
+    is_cut_off: bool,
     releases: u32,
+    arrivals: Vec<Arrival>,
 }
 
 struct Shared {
@@ -76,7 +99,7 @@ impl Relay {
             for client in listener.incoming().flatten() {
                 let shared = accepting.clone();
                 // An operator that is killed leaves broken connections, which are no concern here.
-                thread::spawn(move || shared.serve(client).ok());
+                thread::spawn(move || shared.serve(&Arc::new(client)).ok());
             }
         });
         Self { shared, identity: Identity { kubeconfig, ..project.identity.clone() } }
@@ -97,10 +120,33 @@ impl Relay {
         self.shared.state.lock().stalled_watches.push(path_part.into());
     }
 
+    /// Closes the open watches whose path contains `path_part`. Events that were held back are lost.
+    pub fn break_watches(&self, path_part: &str) {
+        let state = self.shared.state.lock();
+        let watches = state.arrivals.iter().filter(|arrival| is_watch(&arrival.first_line, path_part));
+        for client in watches.filter_map(|watch| watch.client.upgrade()) {
+            // It fails only if the client has hung up already.
+            client.shutdown(Shutdown::Both).ok();
+        }
+    }
+
+    /// Passes nothing either way until [`Self::release`], and closes no connection. Requests made meanwhile are lost.
+    pub fn cut_off(&self) {
+        self.shared.state.lock().is_cut_off = true;
+    }
+
+    /// When each request with this method, whose path and query contain `path_part`, reached the relay.
+    pub fn arrivals(&self, method: &str, path_part: &str) -> Vec<Instant> {
+        let state = self.shared.state.lock();
+        let matching = state.arrivals.iter().filter(|arrival| is_match(&arrival.first_line, method, path_part));
+        matching.map(|arrival| arrival.at).collect()
+    }
+
     /// Lets all that is held go on.
     pub fn release(&self) {
         let mut state = self.shared.state.lock();
         state.stalled_watches.clear();
+        state.is_cut_off = false;
         state.releases += 1;
         self.shared.released.notify_all();
     }
@@ -119,22 +165,31 @@ fn write_kubeconfig(project: &Project, listener: &TcpListener) -> PathBuf {
 
 impl Shared {
     /// Serves one request. Both connections end with it, so an answer needs no parsing.
-    fn serve(&self, mut client: TcpStream) -> io::Result<()> {
-        let (first_line, request) = read_request(&mut client)?;
+    fn serve(&self, connection: &Arc<TcpStream>) -> io::Result<()> {
+        let mut client = &**connection;
+        let (first_line, request) = read_request(client)?;
         let (fault, releases) = {
             let mut state = self.state.lock();
-            let matches =
-                |rule: &mut Rule| first_line.starts_with(&rule.method) && first_line.contains(&rule.path_part);
+            let client = Arc::downgrade(connection);
+            state.arrivals.push(Arrival { first_line: first_line.clone(), at: Instant::now(), client });
+            if state.is_cut_off {
+                self.released.wait_while(&mut state, |state| state.is_cut_off);
+                return Ok(());
+            }
+            let matches = |rule: &mut Rule| is_match(&first_line, &rule.method, &rule.path_part);
             let rule = state.rules.extract_if(.., matches).next();
             (rule.map(|rule| rule.fault), state.releases)
         };
         let hold = || self.released.wait_while(&mut self.state.lock(), |state| state.releases == releases);
         match fault {
-            Some(Fault::Answer(code)) => {
-                let body =
-                    json!({"kind": "Status", "status": "Failure", "code": code, "message": "spoilt"}).to_string();
-                return write!(client, "HTTP/1.1 {code} Spoilt\r\nConnection: close\r\n\r\n{body}");
+            Some(Fault::Answer(code)) => return answer(client, code, "", status(code)),
+            Some(Fault::Throttle(seconds)) => {
+                return answer(client, 429, &format!("Retry-After: {seconds}\r\n"), status(429));
             }
+            Some(Fault::ExpireWatch) => {
+                return answer(client, 200, "", json!({"type": "ERROR", "object": status(410)}));
+            }
+            Some(Fault::EndWatch) => return client.write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n"),
             Some(Fault::HoldRequest) => hold(),
             _ => {}
         }
@@ -145,7 +200,7 @@ impl Shared {
         let mut server = StreamOwned::new(connection, socket);
         server.write_all(&request)?;
         let is_stalled = |state: &mut State| {
-            first_line.contains("watch=true") && state.stalled_watches.iter().any(|part| first_line.contains(part))
+            state.is_cut_off || state.stalled_watches.iter().any(|part| is_watch(&first_line, part))
         };
         let mut buffer = [0; 16 * 1024];
         loop {
@@ -161,8 +216,16 @@ impl Shared {
     }
 }
 
+fn status(code: u16) -> Value {
+    json!({"kind": "Status", "status": "Failure", "code": code, "message": "spoilt"})
+}
+
+fn answer(mut client: &TcpStream, code: u16, headers: &str, body: Value) -> io::Result<()> {
+    client.write_all(format!("HTTP/1.1 {code} Spoilt\r\nConnection: close\r\n{headers}\r\n{body}\n").as_bytes())
+}
+
 /// The first line, and the whole request as it is to be passed on.
-fn read_request(client: &mut TcpStream) -> io::Result<(String, Vec<u8>)> {
+fn read_request(client: &TcpStream) -> io::Result<(String, Vec<u8>)> {
     let mut reader = BufReader::new(client);
     let mut head = Vec::new();
     for line in reader.by_ref().lines() {
