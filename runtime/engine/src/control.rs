@@ -29,6 +29,7 @@ struct State {
     asked_to_give_way: bool,
     committed: bool,
     woken: bool,
+    skips_waits: bool,
     /// When the task under way must have ended.
     deadline: Option<Instant>,
     is_overdue: bool,
@@ -63,6 +64,11 @@ impl Control {
     fn change(&self, edit: impl FnOnce(&mut State)) {
         edit(&mut self.state.lock());
         self.changed.notify_all();
+    }
+
+    /// Has every wait end at once, for a run around which nothing will change.
+    pub fn skip_waits(&self) {
+        self.change(|state| state.skips_waits = true);
     }
 
     /// Stops the run at its next task, wait or check.
@@ -125,7 +131,7 @@ impl Control {
                 return Ok(Waited::Woken);
             }
             let left = duration.saturating_sub(started.elapsed());
-            if left.is_zero() {
+            if left.is_zero() || state.skips_waits {
                 return Ok(Waited::Elapsed);
             }
             let until_deadline = state.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));

@@ -62,6 +62,12 @@ impl Engine {
         Run::new(self, &RunOptions::default()).load(entry)
     }
 
+    /// Keeps the `chosen` ones of the playbooks, task files, variable files and templates that it has read as they
+    /// are now, whatever happens to them on the disk.
+    pub fn pin(&self, chosen: impl Fn(&std::path::Path) -> bool) {
+        self.files.pin(&chosen);
+    }
+
     /// Runs `entry` on this thread, which needs a stack of [`Self::STACK_SIZE`].
     pub fn run(&self, entry: &Entry, options: &RunOptions) -> Report {
         Run::new(self, options).execute(entry)

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 use rolecall_template::filters::paths::{expand_user, expand_variables};
@@ -95,6 +96,8 @@ struct Cached<T> {
     stamp: Option<Stamp>,
     text: String,
     made: T,
+    /// Whether it stands, whatever becomes of the file.
+    is_pinned: bool,
 }
 
 /// What was made of each file. Roles write files and then read them, so an entry is checked against the disk.
@@ -108,6 +111,9 @@ impl<T> Default for FileCache<T> {
 
 impl<T: Clone> FileCache<T> {
     pub(crate) fn get(&self, path: &Path, passwords: &[Vec<u8>], make: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        if let Some(cached) = self.0.read().get(path).filter(|cached| cached.is_pinned) {
+            return Ok(cached.made.clone());
+        }
         let stamp = Stamp::of(path)?;
         if let Some(cached) = self.0.read().get(path).filter(|cached| stamp.is_some() && cached.stamp == stamp) {
             return Ok(cached.made.clone());
@@ -117,19 +123,50 @@ impl<T: Clone> FileCache<T> {
         let made = unchanged.map_or_else(|| make(&text), Ok)?;
         let mut entries = self.0.write();
         if entries.len() >= MAX_CACHED_FILES {
-            entries.clear();
+            entries.retain(|_, cached| cached.is_pinned);
         }
-        entries.insert(path.into(), Cached { stamp, text, made: made.clone() });
+        entries.insert(path.into(), Cached { stamp, text, made: made.clone(), is_pinned: false });
         Ok(made)
+    }
+
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+        self.0.read().keys().cloned().collect()
+    }
+
+    fn pin(&self, chosen: &dyn Fn(&Path) -> bool) {
+        self.0.write().iter_mut().for_each(|(path, cached)| cached.is_pinned = chosen(path));
+    }
+
+    fn is_pinned(&self, path: &Path) -> bool {
+        self.0.read().get(path).is_some_and(|cached| cached.is_pinned)
     }
 }
 
 /// The files that an engine has read.
 #[derive(Default)]
 pub(crate) struct Files {
+    has_pins: AtomicBool,
     pub(crate) templates: FileCache<Arc<TemplateFile>>,
     pub(crate) playbooks: FileCache<Arc<[PlaybookItem]>>,
     pub(crate) tasks: FileCache<Arc<[Step]>>,
     pub(crate) variables: FileCache<Map>,
     pub(crate) roles: RwLock<HashMap<(PathBuf, RoleFiles), Arc<Role>>>,
+}
+
+impl Files {
+    pub(crate) fn pin(&self, chosen: &dyn Fn(&Path) -> bool) {
+        self.templates.pin(chosen);
+        self.playbooks.pin(chosen);
+        self.tasks.pin(chosen);
+        self.variables.pin(chosen);
+        self.has_pins.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether `path` is served from memory, so that it counts as there even if it has been removed.
+    pub(crate) fn is_pinned(&self, path: &Path) -> bool {
+        self.has_pins.load(Ordering::Relaxed) && {
+            let path = &normalize_path(path);
+            self.templates.is_pinned(path) || self.tasks.is_pinned(path) || self.variables.is_pinned(path)
+        }
+    }
 }

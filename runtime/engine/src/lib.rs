@@ -24,5 +24,6 @@ pub use files::{expand_path, normalize_path};
 pub use options::{ChildEnvironment, Extensions, RunOptions};
 pub use plugin::*;
 pub use report::{Event, Failure, Observer, Outcome, Recap, Report, Stage, TaskInfo, TaskStatus};
+pub use run::{Finding, Severity, Survey, Unset};
 pub use secrets::Secrets;
 pub use settings::{Gathering, Settings};

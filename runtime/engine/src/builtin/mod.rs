@@ -8,6 +8,7 @@ mod lookups;
 mod modules;
 mod support;
 
+pub use http::trusting;
 pub use support::text::{split_lines, split_words};
 
 use crate::Registry;

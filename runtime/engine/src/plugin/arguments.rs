@@ -115,6 +115,12 @@ impl Args {
         &self.0
     }
 
+    /// These with another value for one, which is not checked.
+    #[must_use]
+    pub fn with(self, name: &str, value: impl Into<Value>) -> Self {
+        Self(self.0.with(name, value))
+    }
+
     /// One of any type.
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.0.get(name).filter(|value| !value.is_none())

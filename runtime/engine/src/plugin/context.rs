@@ -197,15 +197,19 @@ impl Site<'_> {
             };
             self.search_path.iter().flat_map(places).collect()
         };
-        candidates.iter().find(|path| path.exists()).map(|path| normalize_path(path)).ok_or_else(|| {
-            let folders: Vec<_> = self.search_path.iter().map(|folder| folder.to_string_lossy()).collect();
-            Error::new(
-                ErrorKind::File,
-                format!(
-                    "Could not find or access '{name}'; looked in {} and their {subfolder} folders",
-                    folders.join(", ")
-                ),
-            )
-        })
+        candidates
+            .iter()
+            .find(|path| path.exists() || self.engine.files.is_pinned(path))
+            .map(|path| normalize_path(path))
+            .ok_or_else(|| {
+                let folders: Vec<_> = self.search_path.iter().map(|folder| folder.to_string_lossy()).collect();
+                Error::new(
+                    ErrorKind::File,
+                    format!(
+                        "Could not find or access '{name}'; looked in {} and their {subfolder} folders",
+                        folders.join(", ")
+                    ),
+                )
+            })
     }
 }

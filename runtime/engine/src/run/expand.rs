@@ -12,7 +12,7 @@ use super::Run;
 use super::frame::{Frame, Node, Placed, PlayScope, RoleInstance};
 use super::scope::TaskScope;
 use crate::model::{Action, Step};
-use crate::{ArgSpec, expand_path, normalize_path};
+use crate::{ArgSpec, Engine, expand_path, normalize_path};
 
 /// How deep files and roles may nest. Real operators stay under 10; a file that includes itself to retry needs more.
 const MAX_DEPTH: usize = 256;
@@ -53,7 +53,7 @@ impl<'a> Expansion<'a> {
             match step {
                 Step::Task(task) => {
                     let placed = Placed { task: task.clone(), frame: frame.clone() };
-                    self.task(placed, nodes).map_err(|error| error.at(&task.info.location))?;
+                    self.run.tolerate(self.task(placed, nodes).map_err(|error| error.at(&task.info.location)))?;
                 }
                 Step::Block(block) => {
                     let inner = Rc::new(frame.within(&block.keywords));
@@ -93,7 +93,7 @@ impl<'a> Expansion<'a> {
         if task.action == Action::ImportRole {
             self.included_role(&placed, &args, frame, nodes)
         } else {
-            self.file(&find_task_file(&target(&args), &placed.frame, true)?, frame, nodes)
+            self.file(&find_task_file(&target(&args), &placed.frame, true, self.run.engine)?, frame, nodes)
         }
     }
 
@@ -113,7 +113,7 @@ impl<'a> Expansion<'a> {
         if task.action == Action::IncludeRole {
             self.included_role(placed, args, frame, nodes)
         } else {
-            self.file(&find_task_file(&target(args), &placed.frame, false)?, frame, nodes)
+            self.file(&find_task_file(&target(args), &placed.frame, false, self.run.engine)?, frame, nodes)
         }
     }
 
@@ -129,7 +129,7 @@ pub(super) fn target(args: &Map) -> Text {
 }
 
 /// An import looks beside the including files first. So does an include, but in a role only after the role's folders.
-fn find_task_file(name: &str, frame: &Frame, is_import: bool) -> Result<PathBuf> {
+fn find_task_file(name: &str, frame: &Frame, is_import: bool, engine: &Engine) -> Result<PathBuf> {
     let base = &frame.play.base_dir;
     let subfolder = if frame.is_handler { "handlers" } else { "tasks" };
     let beside = frame.file_folders.iter().map(|folder| folder.to_path_buf());
@@ -144,10 +144,14 @@ fn find_task_file(name: &str, frame: &Frame, is_import: bool) -> Result<PathBuf>
         in_role.chain(beside).collect()
     };
     let name = if name.starts_with('~') { expand_path(name) } else { name.into() };
-    folders.iter().map(|folder| normalize_path(&folder.join(&name))).find(|path| path.is_file()).ok_or_else(|| {
-        let first = folders.first().map_or(name.clone(), |folder| folder.join(&name));
-        Error::new(ErrorKind::File, format!("Could not find or access '{}'", first.display()))
-    })
+    folders
+        .iter()
+        .map(|folder| normalize_path(&folder.join(&name)))
+        .find(|path| path.is_file() || engine.files.is_pinned(path))
+        .ok_or_else(|| {
+            let first = folders.first().map_or(name.clone(), |folder| folder.join(&name));
+            Error::new(ErrorKind::File, format!("Could not find or access '{}'", first.display()))
+        })
 }
 
 impl Run<'_> {

@@ -23,6 +23,16 @@ pub(super) struct PlayScope {
     pub(super) public: RefCell<PublicRoles>,
 }
 
+impl PlayScope {
+    /// Whether `collection` is neither built in nor installed.
+    pub(super) fn lacks(&self, collection: &str) -> bool {
+        const BUILT_IN: [&str; 5] =
+            ["ansible.builtin", "ansible.legacy", "kubernetes.core", "community.kubernetes", "operator_sdk.util"];
+        let folder = Path::new("ansible_collections").join(collection.replace('.', "/"));
+        !BUILT_IN.contains(&collection) && !self.collection_roots.iter().any(|root| root.join(&folder).is_dir())
+    }
+}
+
 /// What the play's public roles show to all its tasks.
 #[derive(Debug, Default)]
 pub(super) struct PublicRoles {
@@ -104,6 +114,11 @@ impl Frame {
             is_dynamic: false,
             is_handler: false,
         }
+    }
+
+    /// A collection that short names are looked for in, here or under `own`, but that is not there.
+    pub(super) fn absent_collection(&self, own: &Keywords) -> Option<Text> {
+        own.collections.iter().chain(&self.keywords.collections).find(|name| self.play.lacks(name)).cloned()
     }
 
     /// This frame inside something with `keywords`.

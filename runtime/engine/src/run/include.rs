@@ -25,6 +25,13 @@ const META_ACTIONS: [&str; 10] = [
     "reset_connection",
 ];
 
+pub(super) fn check_meta_action(action: &str) -> Result<(), String> {
+    if META_ACTIONS.contains(&action) {
+        return Ok(());
+    }
+    Err(format!("there is no meta action '{action}'{}", did_you_mean(action, META_ACTIONS)))
+}
+
 impl TaskScope<'_> {
     /// Works out what one item of an include names. It is loaded once all items have been through this.
     pub(super) fn resolve_include(&self) -> Result<Item> {
@@ -80,8 +87,7 @@ impl Run<'_> {
                 Ok(())
             }
             // With one local host there is no connection to reset, no inventory to read and no failed host to revive.
-            action if META_ACTIONS.contains(&action) => Ok(()),
-            action => refuse(format!("there is no meta action '{action}'{}", did_you_mean(action, META_ACTIONS))),
+            action => check_meta_action(action).or_else(refuse),
         }
     }
 }

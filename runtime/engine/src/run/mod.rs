@@ -19,6 +19,7 @@ mod plays;
 mod plugins;
 mod roles;
 mod scope;
+mod survey;
 mod tags;
 mod task;
 
@@ -35,6 +36,7 @@ use frame::{Node, RoleInstance};
 use handlers::Handler;
 use host::Host;
 pub(crate) use host::is_local;
+pub use survey::{Finding, Severity, Survey, Unset};
 
 /// Why the tasks that follow do not run.
 #[derive(Debug)]
@@ -84,6 +86,8 @@ pub(crate) struct Run<'a> {
     /// Every list of tasks whose contents could not be known from the lists before it.
     roots: RefCell<Vec<Rc<[Node]>>>,
     census: RefCell<Option<Rc<order::Census>>>,
+    /// In a survey: the errors that loading has gone on past.
+    faults: Option<RefCell<Vec<Error>>>,
 }
 
 impl<'a> Run<'a> {
@@ -105,6 +109,7 @@ impl<'a> Run<'a> {
             completed_roles: RefCell::default(),
             roots: RefCell::default(),
             census: RefCell::default(),
+            faults: None,
         }
     }
 

@@ -24,8 +24,8 @@ pub(super) struct PreparedPlay {
     /// Where the play's own keywords are evaluated.
     anchor: Placed,
     /// `pre_tasks`, the roles with `tasks`, and `post_tasks`. Notified handlers run after each.
-    sections: [Rc<[Node]>; 3],
-    handlers: Rc<[Node]>,
+    pub(super) sections: [Rc<[Node]>; 3],
+    pub(super) handlers: Rc<[Node]>,
 }
 
 impl Run<'_> {
@@ -118,7 +118,7 @@ impl Run<'_> {
         self.read_vars_files(play, &anchor, false)?;
 
         let (mut expansion, mut main) = (Expansion::new(self), Vec::new());
-        play.roles.iter().try_for_each(|role| expansion.listed_role(role, frame, &mut main))?;
+        play.roles.iter().try_for_each(|role| self.tolerate(expansion.listed_role(role, frame, &mut main)))?;
         let mut handlers = self.adopt(expansion, &frame.play);
 
         let mut expansion = Expansion::new(self);

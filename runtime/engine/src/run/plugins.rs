@@ -80,7 +80,8 @@ impl Run<'_> {
     pub(super) fn refuse_unknown_modules(&self, nodes: &[Node]) -> Result<()> {
         Node::each_task(nodes, &mut |placed| {
             let info = &placed.task.info;
-            if !placed.task.action.is_module()
+            if self.faults.is_some()
+                || !placed.task.action.is_module()
                 || info.action.is_template()
                 || self.engine.registry.module(&info.action).is_some()
             {

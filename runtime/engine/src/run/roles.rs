@@ -12,6 +12,9 @@ use super::scope::TaskScope;
 use crate::model::{Action, Keywords, RoleFiles, RoleUse};
 use crate::{Engine, expand_path, normalize_path};
 
+/// How the error ends for a role that may be in a collection which this machine lacks.
+pub(super) const NOT_INSTALLED: &str = "is not installed";
+
 impl RoleVariables {
     pub(super) fn combine(&mut self, upper: &Self, engine: &Engine) {
         engine.combine(&mut self.defaults, &upper.defaults);
@@ -195,14 +198,17 @@ impl Expansion<'_> {
     /// A role's short name, collection and folder.
     fn find_role(&self, name: &Text, frame: &Frame, parents: &Lineage) -> Result<(Text, Option<Text>, PathBuf)> {
         let play = &frame.play;
-        let qualified = name.rsplit_once('.').filter(|(collection, _)| collection.contains('.') && !name.contains('/'));
+        // Past the collection, each dot is a folder.
+        let second_dot = name.match_indices('.').nth(1).filter(|_| !name.contains('/'));
+        let qualified = second_dot.map(|(at, _)| (&name[..at], &name[at + 1..]));
         let searched = frame.keywords.collections.iter().map(|collection| (collection.as_str(), name.as_str()));
         for (collection, short) in qualified.into_iter().chain(searched.filter(|_| !name.contains('/'))) {
             let (namespace, package) = collection.split_once('.').unwrap_or_default();
-            let relative: PathBuf = ["ansible_collections", namespace, package, "roles", short].iter().collect();
+            let relative: PathBuf =
+                ["ansible_collections", namespace, package, "roles", &short.replace('.', "/")].iter().collect();
             if let Some(path) = play.collection_roots.iter().map(|root| root.join(&relative)).find(|path| path.is_dir())
             {
-                return Ok((short.into(), Some(collection.into()), path));
+                return Ok((short.rsplit('.').next().unwrap_or(short).into(), Some(collection.into()), path));
             }
         }
         let beside_parents = parents.roles.iter().filter_map(|(_, path)| path.parent()).map(Path::to_path_buf);
@@ -217,9 +223,12 @@ impl Expansion<'_> {
         let candidates = folders.iter().map(|folder| folder.join(&as_path)).chain([as_path.clone()]);
         let Some(path) = candidates.map(|path| normalize_path(&path)).find(|path| path.is_dir()) else {
             let folders: Vec<_> = folders.iter().map(|folder| folder.to_string_lossy()).collect();
+            let named = qualified.map(|(collection, _)| collection.into()).filter(|name: &Text| play.lacks(name));
+            let absent = named.or_else(|| frame.absent_collection(&Keywords::default()));
+            let reason = absent.map(|name| format!("; the collection {name} {NOT_INSTALLED}")).unwrap_or_default();
             return Err(Error::new(
                 ErrorKind::File,
-                format!("the role '{name}' was not found in {}", folders.join(":")),
+                format!("the role '{name}' was not found in {}{reason}", folders.join(":")),
             ));
         };
         let short = if as_path.is_absolute() {
@@ -227,7 +236,8 @@ impl Expansion<'_> {
         } else {
             name.clone()
         };
-        Ok((short, collection_of(&path), path))
+        // Ansible follows links to a role, so `..` in its files leads out of its real folder.
+        Ok((short, collection_of(&path), path.canonicalize().unwrap_or(path)))
     }
 }
 

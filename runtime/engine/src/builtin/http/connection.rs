@@ -178,3 +178,16 @@ fn tls(args: &Args, context: &Context<'_>) -> Result<TlsConfig> {
         .disable_verification(args.bool("validate_certs") == Some(false))
         .build())
 }
+
+/// TLS for the runtime's own requests, which trusts the certificates in `pem` or else the system's.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that kube builds")]
+pub fn trusting(pem: Option<&[u8]>) -> Result<TlsConfig> {
+    let given = pem.map(|pem| CertificateDer::pem_slice_iter(pem).flatten().collect::<Vec<_>>());
+    let roots = match given {
+        Some(found) if found.is_empty() => return Err(Error::evaluation("the file holds no certificate")),
+        Some(found) => RootCerts::new_with_certs(&convert(&found)),
+        None => SYSTEM_ROOTS.clone(),
+    };
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    Ok(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots).build())
+}

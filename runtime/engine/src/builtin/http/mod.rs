@@ -12,6 +12,7 @@ mod transport;
 use rolecall_template::{Map, Result, Value};
 
 pub(super) use address::file_name;
+pub use connection::trusting;
 pub(super) use response::Response;
 
 use super::support::refuse_options;

@@ -37,14 +37,24 @@ impl Foresight {
         let census = self.census.get_or_init(|| Census::of(run));
         let setter = census.only_setter(name)?.clone();
         let outline = Outline::ahead(run, reader);
-        match (Forecaster { run, census, outline: &outline }).forecast(name, outline.tasks.len())? {
+        match (Forecaster { run, census, outline: &outline, evaluates: true }).forecast(name, outline.tasks.len())? {
             Forecast::Sets(value) => Some(Early { value, setter }),
             Forecast::IsSkipped => None,
         }
     }
 }
 
+/// Whether the rule allows computing `name` for `reader`, should the conditions around its `set_fact` be true.
+pub(in crate::run) fn is_foreseeable(name: &Text, run: &Run<'_>, reader: &Placed) -> bool {
+    let (census, outline) = (Census::of(run), Outline::ahead(run, reader));
+    Forecaster { run, census: &census, outline: &outline, evaluates: false }
+        .forecast(name, outline.tasks.len())
+        .is_some()
+}
+
 struct Forecaster<'a> {
+    /// Off in a survey, which has none of the facts that earlier tasks would have set.
+    evaluates: bool,
     run: &'a Run<'a>,
     census: &'a Census,
     outline: &'a Outline<'a>,
@@ -75,12 +85,15 @@ impl Forecaster<'_> {
                 return None;
             }
             let facts = self.settle(&inputs, &scope, gate)?;
-            if scope.with(&facts).first_false(scope.at.conditions()).ok()?.is_some() {
+            if self.evaluates && scope.with(&facts).first_false(scope.at.conditions()).ok()?.is_some() {
                 return Some(Forecast::IsSkipped);
             }
         }
         let written = setter.args.get(name)?;
         let facts = self.settle(&Inputs::of_values([written], &scope), &scope, position)?;
+        if !self.evaluates {
+            return Some(Forecast::Sets(Value::None));
+        }
         let value =
             fact_value(&scope.with(&facts).template(written).ok()?, self.run.engine.settings.template.native_types);
         let is_omitted = value.as_text().is_some_and(|text| Some(text) == self.run.omit.get());

@@ -1,0 +1,188 @@
+//! Looks over all that an entry reaches, on every branch, without running any of it.
+//!
+//! [`walk`] lays the tasks out as a run would, [`inspect`] reads each one's templates and files, [`params`] checks its
+//! arguments, and [`facts`] looks for reads that come too early. Computed names are worked out by a [`probe`] that can
+//! do nothing, and [`source`] finds the word that a finding is about.
+
+mod facts;
+mod inspect;
+mod params;
+mod probe;
+mod source;
+mod walk;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rolecall_template::analysis::Analysis;
+use rolecall_template::{Error, ErrorKind, Location, Result, Text};
+
+use super::Run;
+use super::roles::NOT_INSTALLED;
+use crate::{Engine, Entry, RunOptions};
+
+/// How bad a finding is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// A run that comes this way may not do what was meant.
+    Warning,
+    /// A run that comes this way fails.
+    Error,
+}
+
+/// One fault, or cause for doubt.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// How bad it is.
+    pub severity: Severity,
+    /// Its sort, such as `missing-file`.
+    pub code: &'static str,
+    /// What is wrong.
+    pub message: String,
+    /// Where it is.
+    pub location: Location,
+    /// Another place that is part of it, and what happens there.
+    pub related: Option<(Location, String)>,
+    /// What follows from it, or what to do.
+    pub help: Option<String>,
+    /// The variable that it is about.
+    pub variable: Option<Text>,
+}
+
+impl Finding {
+    /// A finding with one place.
+    pub fn new(severity: Severity, code: &'static str, message: impl Into<String>, location: Location) -> Self {
+        Self { severity, code, message: message.into(), location, related: None, help: None, variable: None }
+    }
+
+    /// The finding for an error, which stands at `fallback` unless it has a place.
+    pub fn of_error(error: &Error, fallback: &Location) -> Self {
+        let code = if error.kind() == ErrorKind::File { "missing-file" } else { "syntax" };
+        let severity = if error.message().ends_with(NOT_INSTALLED) { Severity::Warning } else { Severity::Error };
+        Self::new(severity, code, error.message(), error.location().unwrap_or(fallback).clone())
+    }
+
+    /// This finding with advice.
+    #[must_use]
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+}
+
+/// A variable that is read where no file gives it a value.
+#[derive(Clone, Debug)]
+pub struct Unset {
+    /// Its first read.
+    pub location: Location,
+    /// Whether some read has a `default` or a test for it.
+    pub is_guarded: bool,
+}
+
+/// What is known of an entry without running it.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    /// What is wrong, in the order of the tasks.
+    pub findings: Vec<Finding>,
+    /// The plugins that are not native, by kind and name, each with its first use.
+    pub foreign: BTreeMap<(&'static str, Text), Location>,
+    /// Every variable that is read, with its first read.
+    pub reads: BTreeMap<Text, Location>,
+    /// The variables that only the object can give.
+    pub unset: BTreeMap<Text, Unset>,
+    /// The variables that roles, plays and tasks give.
+    pub variables: BTreeSet<Text>,
+    /// The place of every task.
+    pub tasks: BTreeSet<(PathBuf, u32)>,
+    /// The playbooks, task files, variable files and templates.
+    pub files: BTreeSet<PathBuf>,
+    /// Those of `files` that are templates.
+    pub templates: BTreeSet<PathBuf>,
+    /// The folders of the roles.
+    pub roles: BTreeSet<PathBuf>,
+}
+
+impl Engine {
+    /// Surveys `entry` on this thread, which needs a stack of [`Self::STACK_SIZE`]. It calls no module, no plugin that
+    /// is not native, and no lookup that does more than read.
+    pub fn survey(&self, entry: &Entry, options: &RunOptions) -> Survey {
+        let run = Run { faults: Some(RefCell::default()), ..Run::new(self, options) };
+        let mut surveyor = Surveyor::new(&run);
+        surveyor.walk_entry(entry);
+        for index in 0..surveyor.visits.len() {
+            surveyor.inspect(index);
+        }
+        surveyor.inspect_possible_templates();
+        surveyor.judge_reads();
+        surveyor.survey.files.extend(self.files.playbooks.paths());
+        surveyor.survey
+    }
+}
+
+impl Run<'_> {
+    /// Passes an error on, unless this is a survey, which notes it and goes on to find the next.
+    pub(super) fn tolerate(&self, outcome: Result<()>) -> Result<()> {
+        match (outcome, &self.faults) {
+            (Err(error), Some(faults)) if error.kind() != ErrorKind::Limit => {
+                faults.borrow_mut().push(error);
+                Ok(())
+            }
+            (outcome, _) => outcome,
+        }
+    }
+}
+
+/// One survey under way.
+struct Surveyor<'a> {
+    run: &'a Run<'a>,
+    survey: Survey,
+    visits: Vec<walk::Visit>,
+    /// The includes whose computed names may stand for more files than were found.
+    open_includes: Vec<usize>,
+    /// Templates that a computed name may stand for, each with the task that has the name.
+    possible_templates: BTreeMap<PathBuf, usize>,
+    /// The computed names whose templates are among those, each with its search path.
+    guessed: HashSet<(Vec<Arc<Path>>, Text)>,
+    /// Whether what is being looked at is reached only if a computed name happens to be its own.
+    is_guess: bool,
+    analyses: HashMap<inspect::Subject, Result<Rc<Analysis>>>,
+    /// The plugins that are known to exist, by kind and name.
+    plugins: HashSet<(&'static str, Text)>,
+    reads: Vec<facts::Reading>,
+    sources: source::Sources,
+}
+
+impl<'a> Surveyor<'a> {
+    fn new(run: &'a Run<'a>) -> Self {
+        Self {
+            run,
+            survey: Survey::default(),
+            visits: Vec::new(),
+            open_includes: Vec::new(),
+            possible_templates: BTreeMap::new(),
+            guessed: HashSet::new(),
+            is_guess: false,
+            analyses: HashMap::new(),
+            plugins: HashSet::new(),
+            reads: Vec::new(),
+            sources: source::Sources::default(),
+        }
+    }
+
+    fn report(&mut self, mut finding: Finding) {
+        if self.is_guess && finding.severity == Severity::Error {
+            finding.severity = Severity::Warning;
+            finding.help = Some("only a computed name can lead to this file, so it may be unused".into());
+        }
+        let is_same = |known: &Finding| known.location == finding.location && known.message == finding.message;
+        if !self.survey.findings.iter().any(is_same) {
+            self.survey.findings.push(finding);
+        }
+    }
+
+    fn report_error(&mut self, code: &'static str, message: impl Into<String>, location: Location) {
+        self.report(Finding::new(Severity::Error, code, message, location));
+    }
+}
