@@ -18,6 +18,7 @@ mod api;
 mod modules;
 pub mod object;
 mod proxy;
+pub mod rehearsal;
 mod rollout;
 mod session;
 mod tracking;

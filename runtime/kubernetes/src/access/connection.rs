@@ -73,6 +73,10 @@ pub(super) fn connect(args: &Args, context: &Context<'_>, session: Option<&Sessi
         Some(session) => return Ok((session.cluster().clone(), Route::Own)),
         None => Route::Elsewhere,
     };
+    // A rehearsal has no configuration, and must not find its way to a real cluster.
+    if session.is_some_and(|session| session.cluster().config().is_none()) {
+        return Err(unusable("a task with its own connection options cannot be rehearsed; supply an answer for it"));
+    }
     let kubeconfig = kubeconfig_texts(&options, context)?;
     let key = digest::of((Exact(&options.all().clone().into()), &kubeconfig));
     if let Some((_, cluster)) = CLUSTERS.lock().iter().find(|(known, _)| *known == key) {

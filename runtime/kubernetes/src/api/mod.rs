@@ -4,6 +4,7 @@ mod discovery;
 mod error;
 mod gate;
 pub(crate) mod kind;
+pub(crate) mod path;
 mod request;
 pub(crate) mod schema;
 mod wake;

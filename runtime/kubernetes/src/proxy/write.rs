@@ -12,12 +12,11 @@ use rolecall_template::{Map, Origin, Value, yaml};
 
 use super::protobuf;
 use super::relay::{self, Rejection};
+use crate::api::path::ResourcePath;
 use crate::tracking::owner::add_owner;
 use crate::{Cluster, Request, Session, Target, Tracker, Write};
 
 const JSON: &str = "application/json";
-/// What follows these after a namespace's name is part of the namespace, not a collection inside it.
-const NAMESPACE_SUBRESOURCES: [&str; 2] = ["status", "finalize"];
 
 /// What a write's path names.
 pub(super) struct Addressed {
@@ -34,22 +33,10 @@ impl Addressed {
 /// The object or collection at `uri`, unless that is no stored one: a review, say, or a service behind the server.
 pub(super) async fn address(cluster: &Cluster, uri: &Uri) -> crate::Result<Option<Addressed>> {
     let path = percent_decode_str(uri.path()).decode_utf8_lossy();
-    let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
-    let (api_version, rest) = match &segments[..] {
-        ["api", version, rest @ ..] => ((*version).to_owned(), rest),
-        ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
-        _ => return Ok(None),
+    let Some(ResourcePath { api_version, namespace, plural, name, subresource }) = ResourcePath::parse(&path) else {
+        return Ok(None);
     };
-    let (namespace, rest) = match rest {
-        ["namespaces", namespace, next, ..] if !NAMESPACE_SUBRESOURCES.contains(next) => (Some(*namespace), &rest[2..]),
-        _ => (None, rest),
-    };
-    let (plural, name, subresource) = match *rest {
-        [plural] => (plural, None, None),
-        [plural, name] => (plural, Some(name), None),
-        [plural, name, subresource] if subresource != "proxy" => (plural, Some(name), Some(subresource.to_owned())),
-        _ => return Ok(None),
-    };
+    let subresource = subresource.map(str::to_owned);
     let kind = cluster.find_kind(&api_version, plural).await?;
     let kind = kind.filter(|kind| kind.api_version == api_version && kind.plural == plural && kind.is_stored());
     Ok(kind.map(|kind| Addressed { target: Target::new(&kind, namespace, name), subresource }))

@@ -58,7 +58,7 @@ fn source_id(target: &Target) -> Option<SourceId> {
     Some((namespace.clone(), format!("{}/{name}", target.kind.kind)))
 }
 
-fn is_workload(target: &Target) -> bool {
+pub(crate) fn is_workload(target: &Target) -> bool {
     ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| target.kind.is("apps", kind))
 }
 

@@ -1,0 +1,174 @@
+//! The kinds that a rehearsal has, and their discovery documents.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rolecall_template::{Value, map};
+
+use crate::object::{items, texts};
+use crate::{Kind, split_api_version};
+
+/// The stored kinds of a plain Kubernetes 1.34, each with its short name. A `/` in front marks one without namespaces.
+const BUILT_IN: [(&str, &str); 17] = [
+    (
+        "v1",
+        "ConfigMap:cm Endpoints:ep Event:ev LimitRange:limits /Namespace:ns /Node:no /PersistentVolume:pv \
+         PersistentVolumeClaim:pvc Pod:po PodTemplate ReplicationController:rc ResourceQuota:quota Secret Service:svc \
+         ServiceAccount:sa",
+    ),
+    (
+        "admissionregistration.k8s.io/v1",
+        "/MutatingWebhookConfiguration /ValidatingAdmissionPolicy /ValidatingAdmissionPolicyBinding \
+         /ValidatingWebhookConfiguration",
+    ),
+    ("apiextensions.k8s.io/v1", "/CustomResourceDefinition:crd"),
+    ("apiregistration.k8s.io/v1", "/APIService"),
+    ("apps/v1", "ControllerRevision DaemonSet:ds Deployment:deploy ReplicaSet:rs StatefulSet:sts"),
+    ("autoscaling/v2", "HorizontalPodAutoscaler:hpa"),
+    ("autoscaling/v1", "HorizontalPodAutoscaler:hpa"),
+    ("batch/v1", "CronJob:cj Job"),
+    ("certificates.k8s.io/v1", "/CertificateSigningRequest:csr"),
+    ("coordination.k8s.io/v1", "Lease"),
+    ("discovery.k8s.io/v1", "EndpointSlice"),
+    ("networking.k8s.io/v1", "Ingress:ing /IngressClass NetworkPolicy:netpol"),
+    ("node.k8s.io/v1", "/RuntimeClass"),
+    ("policy/v1", "PodDisruptionBudget:pdb"),
+    ("rbac.authorization.k8s.io/v1", "/ClusterRole /ClusterRoleBinding Role RoleBinding"),
+    ("scheduling.k8s.io/v1", "/PriorityClass:pc"),
+    ("storage.k8s.io/v1", "/CSIDriver /CSINode CSIStorageCapacity /StorageClass:sc /VolumeAttachment"),
+];
+const SCALABLE: [&str; 4] = ["Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"];
+const VERBS: [&str; 7] = ["create", "delete", "get", "list", "patch", "update", "watch"];
+
+/// The schema that `crd`, in either of its forms, has for `version`.
+pub fn crd_schema<'a>(crd: &'a Value, version: &str) -> Option<&'a Value> {
+    let named = items(crd, &["spec", "versions"]).iter().find(|entry| entry.str_at(&["name"]) == Some(version));
+    let own = named.and_then(|entry| entry.at(&["schema", "openAPIV3Schema"]));
+    own.or_else(|| crd.at(&["spec", "validation", "openAPIV3Schema"]))
+}
+
+/// A kind with the names that Kubernetes would give it.
+fn kind_named(api_version: &str, name: &str) -> Kind {
+    let ((group, version), singular) = (split_api_version(api_version), name.to_lowercase());
+    let plural = match singular.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o'])) {
+        Some(stem) => format!("{stem}ies"),
+        None if name == "Endpoints" => singular.clone(),
+        None if singular.ends_with(['s', 'x']) => format!("{singular}es"),
+        None => format!("{singular}s"),
+    };
+    Kind {
+        group: group.into(),
+        version: version.into(),
+        api_version: api_version.into(),
+        kind: name.into(),
+        plural,
+        singular,
+        verbs: VERBS.map(str::to_owned).into(),
+        subresources: ["status"]
+            .into_iter()
+            .chain(SCALABLE.contains(&name).then_some("scale"))
+            .map(Into::into)
+            .collect(),
+        namespaced: true,
+        ..Kind::default()
+    }
+}
+
+/// Whether a kind has merge keys and typed fields of its own, where the others have a CRD.
+pub(super) fn is_built_in(kind: &Kind) -> bool {
+    BUILT_IN.iter().any(|(api_version, _)| *api_version == kind.api_version)
+}
+
+#[derive(Default)]
+pub(super) struct Kinds {
+    all: Vec<Arc<Kind>>,
+    /// The schemas of custom kinds, by `apiVersion` and kind.
+    schemas: HashMap<(String, String), Value>,
+}
+
+impl Kinds {
+    pub(super) fn built_in() -> Self {
+        let entries = BUILT_IN.iter().flat_map(|(version, names)| names.split(' ').map(move |entry| (version, entry)));
+        let all = entries.map(|(api_version, entry)| {
+            let (name, short) = entry.split_once(':').unzip();
+            let kind = kind_named(api_version, name.unwrap_or(entry).trim_start_matches('/'));
+            let short_names = short.into_iter().map(Into::into).collect();
+            Arc::new(Kind { namespaced: !entry.starts_with('/'), short_names, ..kind })
+        });
+        Self { all: all.collect(), schemas: HashMap::new() }
+    }
+
+    pub(super) fn add_crd(&mut self, crd: &Value) {
+        let spec = crd.get("spec").cloned().unwrap_or_default();
+        let text = |path: &[&str]| spec.str_at(path).unwrap_or_default();
+        let (group, name) = (text(&["group"]), text(&["names", "kind"]));
+        self.all.retain(|kind| !kind.is(group, name));
+        let only = [map! { "name" => spec.get("version") }.into()];
+        let versions = Some(items(&spec, &["versions"])).filter(|listed| !listed.is_empty()).unwrap_or(&only);
+        for entry in versions.iter().filter(|entry| entry.get("served").is_none_or(Value::is_truthy)) {
+            let version = entry.str_at(&["name"]).unwrap_or_default();
+            let subresources = entry.get("subresources").or(spec.get("subresources")).and_then(Value::as_map);
+            let usual = kind_named(&format!("{group}/{version}"), name);
+            let kind = Kind {
+                plural: spec.str_at(&["names", "plural"]).map_or(usual.plural.clone(), Into::into),
+                short_names: texts(&spec, &["names", "shortNames"]).map(Into::into).collect(),
+                subresources: subresources.into_iter().flat_map(|all| all.keys()).map(Value::to_string).collect(),
+                namespaced: text(&["scope"]) != "Cluster",
+                ..usual
+            };
+            // The old form of CRD neither pruned nor defaulted.
+            let schema = crd_schema(crd, version).filter(|_| spec.get("validation").is_none());
+            self.schemas.extend(schema.map(|schema| ((kind.api_version.clone(), kind.kind.clone()), schema.clone())));
+            self.all.push(Arc::new(kind));
+        }
+    }
+
+    pub(super) fn schema(&self, kind: &Kind) -> Option<&Value> {
+        self.schemas.get(&(kind.api_version.clone(), kind.kind.clone()))
+    }
+
+    pub(super) fn by_plural(&self, api_version: &str, plural: &str) -> Option<Arc<Kind>> {
+        self.all.iter().find(|kind| kind.api_version == api_version && kind.plural == plural).cloned()
+    }
+
+    pub(super) fn find_or_invent(&mut self, api_version: &str, name: &str) -> Arc<Kind> {
+        let known = self.all.iter().find(|kind| kind.api_version == api_version && kind.kind == name).cloned();
+        known.unwrap_or_else(|| {
+            let kind = Arc::new(kind_named(api_version, name));
+            self.all.push(kind.clone());
+            kind
+        })
+    }
+
+    /// The entries of the discovery document for `api_version`.
+    pub(super) fn resources(&self, api_version: &str) -> Vec<Value> {
+        let list = |words: &[String]| words.iter().map(String::as_str).collect::<Value>();
+        let mut resources = Vec::new();
+        for kind in self.all.iter().filter(|kind| kind.api_version == api_version) {
+            let entry = map! {
+                "name" => &*kind.plural, "singularName" => &*kind.singular, "kind" => &*kind.kind,
+                "namespaced" => kind.namespaced, "verbs" => list(&kind.verbs), "shortNames" => list(&kind.short_names),
+            };
+            resources.push(entry.into());
+            resources
+                .extend(kind.subresources.iter().map(|sub| map! { "name" => format!("{}/{sub}", kind.plural) }.into()));
+        }
+        resources
+    }
+
+    /// The discovery document that lists the groups. Of a group's versions, the first is preferred.
+    pub(super) fn groups(&self) -> Value {
+        let mut groups: indexmap::IndexMap<&str, Vec<Value>> = indexmap::IndexMap::new();
+        for kind in self.all.iter().filter(|kind| !kind.group.is_empty()) {
+            let version = map! { "groupVersion" => &*kind.api_version, "version" => &*kind.version }.into();
+            let versions = groups.entry(&kind.group).or_default();
+            if !versions.contains(&version) {
+                versions.push(version);
+            }
+        }
+        let describe = |(name, versions): (&str, Vec<Value>)| {
+            map! { "name" => name, "preferredVersion" => versions.first(), "versions" => versions.clone() }
+        };
+        map! { "kind" => "APIGroupList", "groups" => groups.into_iter().map(describe).collect::<Value>() }.into()
+    }
+}

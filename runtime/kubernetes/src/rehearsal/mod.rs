@@ -1,0 +1,175 @@
+//! An API server in memory, for runs that must change nothing.
+//!
+//! On its own, a [`Rehearsal`] has the [`kinds`] of a plain cluster and the objects that it is given. Over a live
+//! cluster it reads from there, has that server judge each write as a dry run, and keeps the outcome, so that later
+//! reads see earlier writes. [`serve`] answers the requests, [`write`] and [`patch`] work out what a write comes to,
+//! and [`schema`] does to an object what its CRD would.
+
+mod kinds;
+mod patch;
+mod schema;
+mod serve;
+mod write;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use rolecall_template::{Map, Value};
+
+pub use kinds::crd_schema;
+
+use crate::object::{self, ObjectKey, apply};
+use crate::{Cluster, Error, Kind, PatchType, Request, Result, Target};
+use kinds::Kinds;
+
+/// Above any version that a live cluster has reached, so that what is written here always counts as newer.
+const FIRST_REVISION: u64 = 1 << 62;
+/// What the server keeps for itself in an object's metadata.
+const SERVER_METADATA: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
+
+/// One object around the writes of a rehearsal. It is missing where it does not exist.
+#[derive(Clone, Debug)]
+pub struct Revision {
+    /// The object.
+    pub target: Target,
+    /// As it was.
+    pub before: Option<Value>,
+    /// As it is.
+    pub after: Option<Value>,
+}
+
+impl Revision {
+    /// Whether this replaces the pods of a workload.
+    pub fn rolls(&self) -> bool {
+        let templates = self.before.as_ref().zip(self.after.as_ref());
+        crate::rollout::is_workload(&self.target)
+            && templates.is_some_and(|(old, new)| old.at(&["spec", "template"]) != new.at(&["spec", "template"]))
+    }
+}
+
+/// `object` without its status, and without what the server, `apply` and rollouts keep in its metadata.
+pub fn as_authored(object: &Value) -> Value {
+    let mut bare = crate::rollout::without_marks(object).as_map().cloned().unwrap_or_default();
+    bare.remove("status");
+    let metadata = bare.child_mut("metadata");
+    SERVER_METADATA.iter().for_each(|key| drop(metadata.remove(key)));
+    let annotations = metadata.child_mut("annotations");
+    annotations.remove(apply::LAST_APPLIED);
+    if annotations.is_empty() {
+        metadata.remove("annotations");
+    }
+    bare.into()
+}
+
+struct Entry {
+    revision: Revision,
+    /// The object in the live cluster, which a dry run starts from.
+    live: Option<Value>,
+}
+
+struct State {
+    kinds: Kinds,
+    /// The objects that were given or written, in the order of their first write.
+    entries: IndexMap<ObjectKey, Entry>,
+    revision: u64,
+    /// The fields that a CRD's schema has dropped.
+    pruned: Vec<String>,
+}
+
+struct Shared {
+    live: Option<Cluster>,
+    state: Mutex<State>,
+}
+
+/// A cluster that exists only in memory, or the changes that a live one is spared. Clones share everything.
+#[derive(Clone)]
+pub struct Rehearsal(Arc<Shared>);
+
+impl Rehearsal {
+    /// A cluster with the usual kinds and no objects.
+    pub fn offline() -> Self {
+        Self::new(None, Kinds::built_in())
+    }
+
+    /// `live`, which gets only reads and dry runs.
+    pub fn over(live: Cluster) -> Self {
+        Self::new(Some(live), Kinds::default())
+    }
+
+    fn new(live: Option<Cluster>, kinds: Kinds) -> Self {
+        let state = State { kinds, entries: IndexMap::new(), revision: FIRST_REVISION, pruned: Vec::new() };
+        Self(Arc::new(Shared { live, state: Mutex::new(state) }))
+    }
+
+    /// A new connection to it. It must be called inside a tokio runtime.
+    pub fn connect(&self) -> Cluster {
+        let service = axum::Router::new().fallback(serve::handle).with_state(self.clone());
+        Cluster::from_client(kube::Client::new(service, "default"))
+    }
+
+    /// Makes `object` exist as it is, status and all, in `namespace` unless it names one. A CRD adds its kind, and an
+    /// object of an unknown kind is taken as proof of one.
+    pub fn add(&self, object: &Map, namespace: &str) -> Result<Target> {
+        let text = |key| object.get_str(key).ok_or_else(|| Error::Invalid(format!("an object needs `{key}`")));
+        let (api_version, name) = (text("apiVersion")?, text("kind")?);
+        let state = &mut *self.0.state.lock();
+        let kind = state.kinds.find_or_invent(api_version, name);
+        let target = placed(&kind, &object.clone().into(), namespace)?;
+        let stored = state.admit(&target, None, object.clone()).map_err(|refusal| Error::Invalid(refusal.message))?;
+        let stored = Some(state.stamp(&target, stored));
+        let revision = Revision { target: target.clone(), before: stored.clone(), after: stored };
+        state.entries.insert(target.key(), Entry { revision, live: None });
+        Ok(target)
+    }
+
+    /// Does what `kubectl apply` would with `object`, in `namespace` unless it names one.
+    pub async fn apply(&self, object: &Map, namespace: &str) -> Result<Target> {
+        let (cluster, text) = (self.connect(), |key| object.get_str(key).unwrap_or_default());
+        let unknown = || Error::Invalid(format!("the cluster has no kind {} in {}", text("kind"), text("apiVersion")));
+        let kind = cluster.find_kind(text("apiVersion"), text("kind")).await?.ok_or_else(unknown)?;
+        let target = placed(&kind, &object.clone().into(), namespace)?;
+        let wanted = apply::annotated(object).map_err(|error| Error::Invalid(error.to_string()))?;
+        let request = match cluster.get(&target).await? {
+            Some(existing) => Request::patch(target.path(), PatchType::Merge, &apply::patch(&existing, &wanted))?,
+            None => Request::post(kind.path(target.namespace.as_deref(), None), &wanted)?,
+        };
+        cluster.send(&request.query("fieldValidation", "Strict")).await?;
+        Ok(target)
+    }
+
+    /// Changes an object that was given or written, in a way that counts as no change: as the operator itself would.
+    pub fn prepare(&self, target: &Target, edit: impl Fn(&Value) -> Value) -> Option<Value> {
+        let state = &mut *self.0.state.lock();
+        let Revision { before, after, .. } = &mut state.entries.get_mut(&target.key())?.revision;
+        (*before, *after) = (before.as_ref().map(&edit), after.as_ref().map(&edit));
+        after.clone()
+    }
+
+    /// An object that was given or written, as it is now.
+    pub fn object(&self, target: &Target) -> Option<Value> {
+        self.0.state.lock().entries.get(&target.key())?.revision.after.clone()
+    }
+
+    /// The objects that differ from what they were at the start, or at the last call.
+    pub fn take_revisions(&self) -> Vec<Revision> {
+        let state = &mut *self.0.state.lock();
+        let revisions = state.entries.values_mut().map(|entry| &mut entry.revision);
+        let changed = revisions.filter(|revision| revision.before != revision.after);
+        let take = |revision: &mut Revision| {
+            let before = std::mem::replace(&mut revision.before, revision.after.clone());
+            Revision { before, ..revision.clone() }
+        };
+        changed.map(take).collect()
+    }
+
+    /// The fields that CRDs have dropped since the last call, such as `App shop/one: spec.colour`.
+    pub fn take_pruned(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.state.lock().pruned)
+    }
+}
+
+fn placed(kind: &Arc<Kind>, object: &Value, namespace: &str) -> Result<Target> {
+    let name = object::name(object).ok_or_else(|| Error::Invalid(format!("this {} has no name", kind.kind)))?;
+    Ok(Target::new(kind, object::namespace(object).or(Some(namespace)), Some(name)))
+}

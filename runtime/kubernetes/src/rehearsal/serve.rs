@@ -1,0 +1,167 @@
+//! Answers requests: discovery and reads here, writes in [`super::write`].
+
+use std::borrow::Cow;
+
+use axum::extract;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::request::Parts;
+use http::{Method, StatusCode};
+use percent_encoding::percent_decode_str;
+use rolecall_template::{Map, Value, map};
+
+use super::Rehearsal;
+use crate::api::path::{ResourcePath, split_path};
+use crate::object::selector::Selector;
+use crate::object::{self, items};
+use crate::{Error, Refusal, Request, Target};
+
+/// The version whose kinds a rehearsal has.
+const MINOR_VERSION: &str = "34";
+/// The subresources that are only another view of their object. The others run things, even on a GET.
+const VIEWS: [&str; 2] = ["status", "scale"];
+
+/// A request's outcome.
+pub(super) type Answer<T = Value> = Result<T, Box<Refusal>>;
+
+pub(super) fn refusal(status: StatusCode, reason: &str, message: impl Into<String>) -> Box<Refusal> {
+    let (message, code) = (message.into(), status.as_u16());
+    let body =
+        serde_json::json!({"kind": "Status", "status": "Failure", "message": message, "reason": reason, "code": code});
+    Box::new(Refusal { status, reason: reason.into(), message, body: body.to_string() })
+}
+
+pub(super) fn not_found(what: impl std::fmt::Display) -> Box<Refusal> {
+    refusal(StatusCode::NOT_FOUND, "NotFound", format!("{what} not found"))
+}
+
+/// What the live cluster said, or why it said nothing.
+pub(super) fn relayed(error: Error) -> Box<Refusal> {
+    match error {
+        Error::Refused(refusal) => refusal,
+        // Not a status that is tried again: the connection to the live cluster has done that.
+        other => refusal(StatusCode::FAILED_DEPENDENCY, "Unreachable", other.to_string()),
+    }
+}
+
+/// One request for an object or a collection.
+pub(super) struct Call<'a> {
+    pub(super) head: &'a Parts,
+    pub(super) body: Bytes,
+    pub(super) target: Target,
+    pub(super) subresource: Option<&'a str>,
+}
+
+impl Call<'_> {
+    pub(super) fn query(&self, name: &str) -> Cow<'_, str> {
+        let mut pairs = self.head.uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+        percent_decode_str(pairs.find(|(key, _)| *key == name).map_or("", |(_, value)| value)).decode_utf8_lossy()
+    }
+
+    /// The request as it came.
+    pub(super) fn request(&self) -> Request {
+        Request::new(self.head.method.clone(), self.head.uri.to_string(), self.head.headers.clone(), self.body.clone())
+    }
+
+    /// `object` as this call sees it.
+    pub(super) fn view(&self, object: &Value) -> Value {
+        let mut object = object.as_map().cloned().unwrap_or_default();
+        self.target.kind.label(&mut object);
+        if self.subresource != Some("scale") {
+            return object.into();
+        }
+        let spec = map! { "replicas" => object.get("spec").and_then(|spec| spec.get("replicas")) };
+        map! { "apiVersion" => "autoscaling/v1", "kind" => "Scale", "metadata" => object.get("metadata"), "spec" => spec }.into()
+    }
+}
+
+pub(super) async fn handle(
+    extract::State(rehearsal): extract::State<Rehearsal>,
+    request: extract::Request,
+) -> Response {
+    let (head, body) = request.into_parts();
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let (status, text) = match rehearsal.answer(&head, body).await {
+        Ok(answer) => (StatusCode::OK, serde_json::to_string(&answer).unwrap_or_default()),
+        Err(refusal) => (refusal.status, refusal.body),
+    };
+    (status, [(CONTENT_TYPE, "application/json")], text).into_response()
+}
+
+impl Rehearsal {
+    async fn answer(&self, head: &Parts, body: Bytes) -> Answer {
+        let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
+        let Some(parts) = ResourcePath::parse(&path) else { return self.describe(head, &path).await };
+        let known = self.0.state.lock().kinds.by_plural(&parts.api_version, parts.plural);
+        let kind = match (known, &self.0.live) {
+            (None, Some(live)) => live.find_kind(&parts.api_version, parts.plural).await.map_err(relayed)?,
+            (known, _) => known,
+        };
+        let target = Target::new(&kind.ok_or_else(|| not_found(&path))?, parts.namespace, parts.name);
+        let call = Call { head, body, target, subresource: parts.subresource };
+        if !call.query("watch").is_empty() || call.subresource.is_some_and(|name| !VIEWS.contains(&name)) {
+            return Err(refusal(StatusCode::FORBIDDEN, "Forbidden", format!("{} cannot be rehearsed", head.uri)));
+        }
+        match (&head.method, &call.target.name) {
+            (&Method::GET, None) => self.list(&call).await,
+            (&Method::GET, Some(_)) => {
+                Ok(call.view(&self.current(&call.target).await?.ok_or_else(|| not_found(&call.target))?))
+            }
+            _ => self.write(call).await,
+        }
+    }
+
+    /// Discovery, the version and the schemas.
+    async fn describe(&self, head: &Parts, path: &str) -> Answer {
+        let parts = split_path(path);
+        if head.method != Method::GET || parts.as_ref().is_some_and(|(_, rest)| !rest.is_empty()) {
+            return Err(not_found(path));
+        }
+        let theirs = match &self.0.live {
+            Some(live) => {
+                let request = Request::new(Method::GET, head.uri.to_string(), head.headers.clone(), Bytes::new());
+                live.call(&request).await.map_err(relayed)
+            }
+            None if path == "/apis" => Ok(self.0.state.lock().kinds.groups()),
+            None if path == "/version" => {
+                Ok(map! { "major" => "1", "minor" => MINOR_VERSION, "gitVersion" => format!("v1.{MINOR_VERSION}.0") }
+                    .into())
+            }
+            None => Err(not_found(path)),
+        };
+        let ours = parts.map(|(api_version, _)| self.0.state.lock().kinds.resources(&api_version)).unwrap_or_default();
+        if ours.is_empty() {
+            return theirs;
+        }
+        let resources: Value = theirs.iter().flat_map(|list| items(list, &["resources"])).chain(&ours).collect();
+        Ok(map! { "kind" => "APIResourceList", "resources" => resources }.into())
+    }
+
+    /// The object as the writes so far have left it.
+    pub(super) async fn current(&self, target: &Target) -> Answer<Option<Value>> {
+        let known = self.0.state.lock().entries.get(&target.key()).map(|entry| entry.revision.after.clone());
+        match (known, &self.0.live) {
+            (None, Some(live)) => live.get(target).await.map_err(relayed),
+            (known, _) => Ok(known.flatten()),
+        }
+    }
+
+    async fn list(&self, call: &Call<'_>) -> Answer {
+        let target = call.target.clone().selecting(call.query("labelSelector"), call.query("fieldSelector"));
+        let mut found = match &self.0.live {
+            Some(live) => crate::api::found(live.list(&target).await).map_err(relayed)?.unwrap_or_default(),
+            None => Vec::new(),
+        };
+        let (state, selector) = (self.0.state.lock(), Selector::new(&target.labels, &target.fields));
+        found.retain(|item| !state.entries.contains_key(&Target::of(&target.kind, item).key()));
+        let own = state.entries.values().map(|entry| &entry.revision).filter(|revision| {
+            revision.target.kind.is(&target.kind.group, &target.kind.kind)
+                && (target.namespace.is_none() || revision.target.namespace == target.namespace)
+        });
+        let own = own.filter_map(|revision| revision.after.as_ref()).filter(|item| selector.matches(item));
+        found.extend(own.map(|item| call.view(item)));
+        found.sort_by(|a, b| (object::namespace(a), object::name(a)).cmp(&(object::namespace(b), object::name(b))));
+        Ok(map! { "kind" => format!("{}List", target.kind.kind), "metadata" => Map::new(), "items" => found }.into())
+    }
+}

@@ -1,0 +1,274 @@
+//! Works out what a write comes to, and keeps that in place of making it.
+
+use http::header::CONTENT_TYPE;
+use http::{Method, StatusCode};
+use rolecall_template::{Map, Value, map};
+use sha2::{Digest, Sha256};
+
+use super::kinds::is_built_in;
+use super::patch::strategic;
+use super::schema::Review;
+use super::serve::{Answer, Call, not_found, refusal, relayed};
+use super::{Entry, Rehearsal, Revision, SERVER_METADATA, State};
+use crate::object::merge::merge_patch;
+use crate::object::{self, diff};
+use crate::{Cluster, Request, Target};
+
+/// When every object was made, so that output is the same each time.
+const CREATION_TIME: &str = "2000-01-01T00:00:00Z";
+
+fn invalid(message: impl ToString) -> Box<crate::Refusal> {
+    refusal(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", message.to_string())
+}
+
+/// The only way by which a write reaches the live cluster.
+async fn dry_run(live: &Cluster, request: Request) -> Answer {
+    let request = if request.is_dry_run() { request } else { request.query("dryRun", "All") };
+    live.call(&request).await.map_err(relayed)
+}
+
+impl Rehearsal {
+    pub(super) async fn write(&self, mut call: Call<'_>) -> Answer {
+        let body: Value =
+            if call.body.is_empty() { Value::None } else { serde_json::from_slice(&call.body).map_err(invalid)? };
+        if let Some(live) = self.0.live.as_ref().filter(|_| !call.target.kind.is_stored()) {
+            return dry_run(live, call.request()).await;
+        }
+        if call.head.method == Method::POST && call.target.name.is_none() {
+            let count = self.0.state.lock().entries.len();
+            let generated = body.str_at(&["metadata", "generateName"]).map(|prefix| format!("{prefix}{count:05}"));
+            call.target.name = object::name(&body).map(Into::into).or(generated);
+        }
+        let target = &call.target;
+        if target.name.is_none() {
+            return Err(invalid(format!("this {} has no name", target.kind.kind)));
+        }
+        let old = self.current(target).await?;
+        let new = match (&call.head.method, &old) {
+            (&Method::DELETE, None) => return Err(not_found(target)),
+            (&Method::DELETE, Some(_)) => self.judge_deletion(&call).await.map(|()| None)?,
+            _ => Some(self.outcome(&call, old.as_ref(), &body).await?),
+        };
+        let answer = |object: Option<&Value>| match object {
+            Some(object) => call.view(object),
+            None => map! { "kind" => "Status", "status" => "Success" }.into(),
+        };
+        if !call.query("dryRun").is_empty() {
+            return Ok(answer(new.map(Value::Map).as_ref()));
+        }
+        let state = &mut *self.0.state.lock();
+        let after = new.map(|new| match &old {
+            Some(old) if diff::changed_field(old, &new.clone().into()).is_none() && same_marks(old, &new) => {
+                old.clone()
+            }
+            _ => state.stamp(target, new),
+        });
+        let revision = Revision { target: target.clone(), before: old.clone(), after: old.clone() };
+        let entry = state.entries.entry(target.key()).or_insert(Entry { revision, live: old });
+        entry.revision.after = after;
+        Ok(answer(entry.revision.after.as_ref()))
+    }
+
+    /// The live cluster and its copy of `target`, where the rehearsal has already moved on from that.
+    fn departed(&self, target: &Target) -> Option<(&Cluster, Option<Value>)> {
+        Some((self.0.live.as_ref()?, self.0.state.lock().entries.get(&target.key())?.live.clone()))
+    }
+
+    async fn judge_deletion(&self, call: &Call<'_>) -> Answer<()> {
+        match self.0.live.as_ref().filter(|_| self.departed(&call.target).is_none()) {
+            // A server takes a deletion's options from its body if it has one, and then ignores the query.
+            Some(live) => {
+                let request = Request::delete(call.target.path(), &map! { "dryRun" => Value::from_iter(["All"]) });
+                dry_run(live, request.map_err(relayed)?).await.map(drop)
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The object after a create, a replacement or a patch.
+    async fn outcome(&self, call: &Call<'_>, old: Option<&Value>, body: &Value) -> Answer<Map> {
+        let (target, departed) = (&call.target, self.departed(&call.target));
+        let as_map = |answer: Value| answer.as_map().cloned().unwrap_or_default();
+        if let Some(live) = self.0.live.as_ref().filter(|_| departed.is_none()) {
+            match dry_run(live, call.request()).await {
+                // Its namespace or its CRD may exist only in this rehearsal.
+                Err(refusal) if refusal.status == StatusCode::NOT_FOUND && self.is_new_ground(target) => {}
+                Ok(_) if call.subresource == Some("scale") => {}
+                answer => {
+                    return answer.map(as_map).map(|mut new| {
+                        // A generated name must be the one that it is kept under.
+                        new.child_mut("metadata").insert("name", target.name.as_deref());
+                        new
+                    });
+                }
+            }
+        }
+        let wanted = requested(call, old, body)?;
+        let admitted = self.0.state.lock().admit(target, old, wanted.clone())?;
+        let Some((live, original)) = departed.filter(|_| call.subresource.is_none()) else { return Ok(admitted) };
+        // The server never saw the earlier writes, so it is shown their sum, to check it and fill in its defaults.
+        let mut whole = admitted.clone();
+        let metadata = whole.child_mut("metadata");
+        SERVER_METADATA.iter().for_each(|key| drop(metadata.remove(key)));
+        let request = match &original {
+            Some(original) if old.and_then(object::uid) == object::uid(original) => {
+                metadata.insert("resourceVersion", object::resource_version(original));
+                Request::put(target.path(), &whole)
+            }
+            Some(_) => return Ok(admitted),
+            None => Request::post(target.kind.path(target.namespace.as_deref(), None), &whole),
+        };
+        match dry_run(live, request.map_err(relayed)?).await {
+            Ok(judged) => Ok(keeping_identity(as_map(judged), &admitted)),
+            Err(refusal) if [StatusCode::BAD_REQUEST, StatusCode::UNPROCESSABLE_ENTITY].contains(&refusal.status) => {
+                Err(refusal)
+            }
+            Err(_) => Ok(admitted),
+        }
+    }
+
+    /// Whether the namespace or the kind of `target` was made in this rehearsal.
+    fn is_new_ground(&self, target: &Target) -> bool {
+        let state = self.0.state.lock();
+        let is_its_namespace = |other: &Target| other.kind.is("", "Namespace") && other.name == target.namespace;
+        state.kinds.by_plural(&target.kind.api_version, &target.kind.plural).is_some()
+            || state.entries.values().any(|entry| is_its_namespace(&entry.revision.target))
+    }
+}
+
+/// Whether the annotations that [`diff::changed_field`] passes over are the same too.
+fn same_marks(old: &Value, new: &Map) -> bool {
+    let new = Value::Map(new.clone());
+    [&["metadata", "annotations"][..], &["spec", "template"]].iter().all(|path| old.at(path) == new.at(path))
+}
+
+/// `judged` with the identity and the status of `own`, which the live cluster knows nothing of.
+fn keeping_identity(mut judged: Map, own: &Map) -> Map {
+    for key in ["uid", "generation", "creationTimestamp"] {
+        if let Some(value) = own.get("metadata").and_then(|metadata| metadata.get(key)) {
+            judged.child_mut("metadata").insert(key, value);
+        }
+    }
+    if let Some(status) = own.get("status") {
+        judged.insert("status", status);
+    }
+    judged
+}
+
+/// What a request asks the object to be, with the parts that its subresource may not change left as they were.
+fn requested(call: &Call<'_>, old: Option<&Value>, body: &Value) -> Answer<Map> {
+    let target = &call.target;
+    let media_type = call.head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let given = || body.as_map().cloned().ok_or_else(|| invalid("the body must be an object"));
+    let conflict = |reason, what| Err(refusal(StatusCode::CONFLICT, reason, format!("{target} {what}")));
+    let version = object::resource_version(body);
+    let base = old.and_then(Value::as_map);
+    let mut wanted = match (&call.head.method, base) {
+        (&Method::POST, Some(_)) => return conflict("AlreadyExists", "already exists"),
+        (&Method::POST, None) => given()?,
+        (_, None) if media_type.contains("apply-patch") => given()?,
+        (_, None) => return Err(not_found(target)),
+        _ if version.is_some() && version != old.and_then(object::resource_version) => {
+            return conflict("Conflict", "has been modified");
+        }
+        (&Method::PUT, _) => given()?,
+        (_, Some(base)) if media_type.contains("json-patch") => {
+            let mut document = serde_json::to_value(base).map_err(invalid)?;
+            let patch: json_patch::Patch = serde_json::from_slice(&call.body).map_err(invalid)?;
+            json_patch::patch(&mut document, &patch).map_err(invalid)?;
+            serde_json::from_value::<Value>(document).map_err(invalid)?.as_map().cloned().unwrap_or_default()
+        }
+        (_, Some(base)) if media_type == "application/merge-patch+json" => merge_patch(base, &given()?),
+        (_, Some(base)) if is_built_in(&target.kind) => strategic(base, &given()?),
+        (_, Some(base)) if media_type.contains("apply-patch") => merge_patch(base, &given()?),
+        _ => {
+            return Err(refusal(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "UnsupportedMediaType",
+                "custom kinds have no strategic merge",
+            ));
+        }
+    };
+    let base = base.cloned().unwrap_or_default();
+    let status = match call.subresource {
+        Some("scale") => {
+            let replicas = map! { "replicas" => wanted.child_mut("spec").get("replicas") };
+            return Ok(merge_patch(&base, &map! { "spec" => replicas }));
+        }
+        Some(_) => std::mem::replace(&mut wanted, base).remove("status"),
+        None if target.kind.has_subresource("status") => base.get("status").cloned(),
+        None => return Ok(wanted),
+    };
+    match status {
+        Some(status) => wanted.insert("status", status),
+        None => wanted.remove("status"),
+    };
+    Ok(wanted)
+}
+
+impl State {
+    /// `wanted` as a server would store it in place of `old`, but for its resource version.
+    pub(super) fn admit(&mut self, target: &Target, old: Option<&Value>, wanted: Map) -> Answer<Map> {
+        let (mut review, wanted) = (Review::default(), Value::Map(wanted));
+        let reviewed = match self.kinds.schema(&target.kind) {
+            Some(schema) => review.custom(&wanted, schema, ""),
+            None if is_built_in(&target.kind) && !is_crd(target) => review.built_in(&wanted, "", ""),
+            None => wanted,
+        };
+        let mut new = reviewed.as_map().cloned().unwrap_or_default();
+        if target.kind.is("", "Secret") {
+            review.secret(&mut new);
+        }
+        if !review.faults.is_empty() {
+            let faults: Vec<&str> = review.faults.iter().map(|fault| fault.trim_start_matches('.')).collect();
+            return Err(invalid(format!("{target} is invalid: {}", faults.join(", "))));
+        }
+        // The operator's conditions and the modules' requests have fields that no author wrote.
+        let is_authored = |path: &&String| {
+            !path.starts_with(".status.conditions[")
+                && (old.is_none() || path.starts_with(".spec") || path.starts_with(".status"))
+        };
+        self.pruned.extend(
+            review.pruned.iter().filter(is_authored).map(|path| format!("{target}: {}", path.trim_start_matches('.'))),
+        );
+        let has_new_spec = old.is_some_and(|old| old.get("spec") != new.get("spec"));
+        let metadata = new.child_mut("metadata");
+        metadata.insert("name", target.name.as_deref());
+        match &target.namespace {
+            Some(namespace) => metadata.insert("namespace", namespace.as_str()),
+            None => metadata.remove("namespace"),
+        };
+        for key in SERVER_METADATA {
+            if let Some(value) = old.and_then(|old| old.at(&["metadata", key])) {
+                metadata.insert(key, value);
+            }
+        }
+        let generation = metadata.get("generation").and_then(Value::as_i64).unwrap_or(1) + i64::from(has_new_spec);
+        let firsts = map! { "uid" => uid_of(target), "creationTimestamp" => CREATION_TIME };
+        metadata.update(&firsts.iter().filter(|(key, _)| metadata.get_by(key).is_none()).collect());
+        if new.contains("spec") {
+            new.child_mut("metadata").insert("generation", generation);
+        }
+        Ok(new)
+    }
+
+    /// Gives `object` a new resource version, and takes in the kind that it may define.
+    pub(super) fn stamp(&mut self, target: &Target, mut object: Map) -> Value {
+        self.revision += 1;
+        object.child_mut("metadata").insert("resourceVersion", self.revision.to_string());
+        let object = object.into();
+        if is_crd(target) {
+            self.kinds.add_crd(&object);
+        }
+        object
+    }
+}
+
+fn is_crd(target: &Target) -> bool {
+    target.kind.is("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+/// A UID that is the same in every rehearsal.
+fn uid_of(target: &Target) -> String {
+    format!("00000000-0000-4000-8000-{}", hex::encode(&Sha256::digest(target.to_string())[..6]))
+}
