@@ -1,5 +1,7 @@
 //! Tests on a real control plane. They are one binary, so that they share one API server.
 
+mod api_faults;
+mod authoring;
 mod election;
 mod examples;
 mod faults;
@@ -18,6 +20,7 @@ mod snippets;
 mod speed_rules;
 mod status;
 mod tools;
+mod traces;
 mod triggers;
 mod versions;
 mod watch_keys;

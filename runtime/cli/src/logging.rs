@@ -19,11 +19,12 @@ use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::run::Switch;
+use crate::traces::{self, Exporter};
 
 /// Libraries that are never heard: we report their errors with more context, and they may quote a Secret.
 const LIBRARIES: [&str; 7] = ["kube", "hyper", "tower", "rustls", "tungstenite", "tokio", "ureq"];
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Logging")]
 pub struct LogFlags {
     /// Default to the console encoder and the debug level
@@ -87,8 +88,8 @@ impl LogFlags {
         self.encoder() == Encoder::Readable
     }
 
-    /// Sends the process's log, panics included, to stderr.
-    pub fn install(&self) {
+    /// Sends the process's log, panics included, to stderr, and its spans to `traces`.
+    pub fn install(&self, traces: Option<&Exporter>) {
         let usual = if self.zap_devel { LevelFilter::DEBUG } else { LevelFilter::INFO };
         let most = self.zap_log_level.unwrap_or(usual);
         let is_wanted = move |metadata: &Metadata<'_>| {
@@ -100,7 +101,11 @@ impl LogFlags {
         let has_colour =
             std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
         let log = Log { encoder: self.encoder(), time: self.zap_time_encoding, has_colour };
-        tracing_subscriber::registry().with(log.with_filter(filter_fn(is_wanted))).init();
+        let subscriber = tracing_subscriber::registry().with(log.with_filter(filter_fn(is_wanted)));
+        match traces {
+            Some(exporter) => subscriber.with(traces::layer(exporter)).init(),
+            None => subscriber.init(),
+        }
         // The panic's own text may quote a secret. The run that catches it reports that, masked.
         std::panic::set_hook(Box::new(|panic| {
             tracing::error!(place = panic.location().map(ToString::to_string), "A thread panicked")

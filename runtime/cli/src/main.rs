@@ -1,16 +1,25 @@
 //! The `ansible-operator` binary: one module for each command.
 
+mod cases;
+mod check;
+mod diff;
+mod dockerfile;
 mod galaxy;
 mod logging;
 mod playbook;
 mod playbook_flags;
 mod plugins;
+mod project;
+mod rehearse;
+mod render;
 mod run;
+mod terminal;
+mod traces;
 mod version;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Runs a Kubernetes operator's Ansible roles natively.
 #[derive(Parser)]
@@ -24,7 +33,25 @@ struct Cli {
 enum Command {
     /// Run the operator
     Run(Box<run::Arguments>),
+    /// Find faults in the watches file and all that it reaches, with no cluster
+    Check(check::Arguments),
+    /// Print the objects that a run would write, with no cluster
+    Render(render::Arguments),
+    /// Run test cases against the roles, with no cluster
+    Test(cases::Arguments),
+    /// Show what applying an object would change in a live cluster, without changing it
+    Diff(diff::Arguments),
+    /// Print the JSON Schema of the watches file, for editors
+    #[command(after_help = "Example:\n  ansible-operator schema > watches.schema.json")]
+    Schema,
+    /// Print the completion script for a shell
+    #[command(after_help = "Example:\n  source <(ansible-operator completion bash)")]
+    Completion {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Print the version
+    #[command(after_help = "Example:\n  ansible-operator version")]
     Version,
     /// Run a playbook on localhost, as ansible-playbook would
     Playbook(Box<playbook::Arguments>),
@@ -33,7 +60,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = if galaxy::is_invoked() { galaxy::run() } else { execute(Cli::parse().command) };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        terminal::error(&format!("{error:#}"));
         ExitCode::FAILURE
     })
 }
@@ -41,6 +68,20 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(arguments) => Ok(run::run(&arguments)),
+        Command::Check(arguments) => check::run(arguments),
+        Command::Render(arguments) => project::on_engine_thread(|| render::run(&arguments)),
+        Command::Test(arguments) => project::on_engine_thread(|| cases::run(&arguments)),
+        Command::Diff(arguments) => project::on_engine_thread(|| Ok(diff::run(&arguments))),
+        Command::Schema => {
+            terminal::show(rolecall_operator::watches::SCHEMA);
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ansible-operator", &mut script);
+            terminal::show(&String::from_utf8_lossy(&script));
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Version => {
             println!("{}", version::line());
             Ok(ExitCode::SUCCESS)

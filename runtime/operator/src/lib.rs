@@ -17,6 +17,7 @@ mod metrics;
 mod object;
 mod operator;
 mod queue;
+mod rehearsal;
 mod server;
 mod snake_case;
 mod task_log;

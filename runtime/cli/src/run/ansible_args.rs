@@ -13,7 +13,7 @@ pub struct AnsibleArgs {
     #[command(flatten)]
     pub flags: PlaybookFlags,
     #[arg(short, long, alias = "inventory-file")]
-    pub inventory: Vec<PathBuf>,
+    inventory: Vec<PathBuf>,
     // The rest change nothing for a single local host.
     #[arg(short, long, value_parser = ["localhost", "all"])]
     limit: Option<String>,
@@ -34,6 +34,16 @@ impl AnsibleArgs {
             let report = error.to_string();
             anyhow!("--ansible-args: {}", report.lines().next().unwrap_or_default().trim_start_matches("error: "))
         })
+    }
+
+    /// The variables that these inventories, and that of `ANSIBLE_INVENTORY`, give localhost.
+    pub fn host_vars(&self) -> anyhow::Result<rolecall_template::Map> {
+        let named = std::env::var_os("ANSIBLE_INVENTORY").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let mut variables = rolecall_template::Map::new();
+        for path in self.inventory.iter().chain(&named) {
+            variables.update(&rolecall_operator::inventory::host_vars(path)?);
+        }
+        Ok(variables)
     }
 }
 

@@ -32,7 +32,7 @@ impl Switch for Arg {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(
     args_override_self = true,
     after_help = "Example:\n  WATCH_NAMESPACE=shop ansible-operator run --reconcile-period=1h"
@@ -41,6 +41,9 @@ pub struct Arguments {
     /// The file that says which role serves which kind
     #[arg(long, value_name = "FILE", default_value = "./watches.yaml")]
     pub(super) watches_file: PathBuf,
+    /// Pick up edited roles and run their objects again, unless the edit breaks them
+    #[arg(long, switch())]
+    pub(super) reload: bool,
     /// Give created objects an owner, and watch them [default: true]
     #[arg(long, switch(), default_value = "true")]
     pub(super) inject_owner_ref: bool,
@@ -115,7 +118,7 @@ pub struct Arguments {
     pub(super) log: LogFlags,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Leader election")]
 struct ElectionFlags {
     /// Run only while holding a Lease

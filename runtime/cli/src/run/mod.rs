@@ -2,6 +2,7 @@
 
 mod ansible_args;
 mod flags;
+mod reload;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,17 +12,22 @@ use anyhow::Context;
 use rolecall_engine::{ChildEnvironment, Engine, RunOptions, Settings, expand_path, normalize_path};
 use rolecall_kubernetes::Cluster;
 use rolecall_operator::watches::{self, SearchPaths};
-use rolecall_operator::{Config, LogEvents, Operator, inventory, number_from_environment, parse_bool};
+use rolecall_operator::{Config, LogEvents, Operator, number_from_environment, parse_bool};
 use tokio::signal::unix::{SignalKind, signal};
 
-use ansible_args::AnsibleArgs;
+pub use ansible_args::AnsibleArgs;
 pub use flags::{Arguments, Switch};
 
+use crate::traces::Exporter;
 use crate::version::{COMMIT, VERSION};
 
 /// Runs the operator. Whatever stops it goes to the log, in the log's own form.
 pub fn run(arguments: &Arguments) -> ExitCode {
-    arguments.log.install();
+    let exporter = Exporter::from_environment();
+    arguments.log.install(exporter.as_ref().ok().and_then(Option::as_ref));
+    if let Err(error) = &exporter {
+        tracing::warn!(error = format!("{error:#}"), "Traces are off");
+    }
     tracing::info!(version = VERSION, commit = COMMIT, "Starting Rolecall");
     for word in &arguments.stray {
         tracing::warn!("The argument '{word}' is ignored; a boolean flag takes its value after '='");
@@ -42,11 +48,19 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
     let ansible_args = AnsibleArgs::read(&arguments.ansible_args)?;
     let engine = engine(arguments, &ansible_args)?;
     let config = config(arguments, base_options(arguments, &ansible_args, &engine)?)?;
+    let pin = || {
+        let (flags, watches_file) = (arguments.clone(), normalize_path(&arguments.watches_file));
+        let again = move || self::engine(&flags, &AnsibleArgs::read(&flags.ansible_args)?);
+        Ok(reload::Reloader::new(&engine, again, &config, &watches_file))
+    };
+    let reloader = arguments.reload.then(|| crate::project::on_engine_thread(pin)).transpose()?;
     let runtime = rolecall_operator::runtime().context("cannot start the runtime")?;
     let outcome = runtime.block_on(async {
         let stop = stop_signal().context("cannot listen for signals")?;
         let cluster = Cluster::connect().await?;
-        Ok(Operator::new(config, engine, cluster).run(stop).await?)
+        let operator = Operator::new(config, engine, cluster);
+        reloader.map(|reloader| reloader.start(operator.handle())).transpose().context("cannot follow the roles")?;
+        Ok(operator.run(stop).await?)
     });
     // A run that ignores its cancellation must not keep the process alive.
     runtime.shutdown_background();
@@ -100,10 +114,7 @@ fn base_options(arguments: &Arguments, ansible_args: &AnsibleArgs, engine: &Engi
     let mut options = ansible_args.flags.run_options(engine)?;
     options.verbosity =
         options.verbosity.saturating_add(number_from_environment("ANSIBLE_VERBOSITY", 0..=u8::MAX).unwrap_or(0));
-    let named = std::env::var_os("ANSIBLE_INVENTORY").filter(|path| !path.is_empty()).map(PathBuf::from);
-    for path in ansible_args.inventory.iter().chain(&named) {
-        options.host_vars.update(&inventory::host_vars(path)?);
-    }
+    options.host_vars = ansible_args.host_vars()?;
     let paths = [
         ("ANSIBLE_ROLES_PATH", &arguments.ansible_roles_path),
         ("ANSIBLE_COLLECTIONS_PATH", &arguments.ansible_collections_path),

@@ -224,6 +224,24 @@ mod tests {
     }
 
     #[test]
+    fn the_json_schema_has_exactly_the_keys_that_are_read_and_its_defaults_are_the_loaders() {
+        let schema: rolecall_template::Value = serde_json::from_str(crate::watches::SCHEMA).unwrap();
+        let properties = schema.at(&["items", "properties"]).unwrap().as_map().unwrap();
+        let described: Vec<String> = properties.keys().map(ToString::to_string).collect();
+        assert_eq!(described, KEYS.into_iter().chain(INERT_KEYS.map(|(key, _)| key)).collect::<Vec<_>>());
+        for (key, property) in properties {
+            let choices = property.get("enum").and_then(|choices| choices.as_list());
+            choices.into_iter().flatten().for_each(|choice| drop(sample("v1", &format!("{key}: {choice}"))));
+            if let Some(default) = property.get("default") {
+                assert_eq!(
+                    format!("{:?}", sample("v1", &format!("{key}: {default}"))),
+                    format!("{:?}", sample("v1", ""))
+                );
+            }
+        }
+    }
+
+    #[test]
     fn a_selector_prints_as_the_api_takes_it() {
         let keys = "selector: {matchLabels: {a: 1}, matchExpressions: [{key: b, operator: NotIn, values: [x, z]}]}";
         assert_eq!(sample("v1", keys).selector.to_string(), "a=1,b notin (x,z)");

@@ -16,6 +16,9 @@ use rolecall_kubernetes::{KindName, Policy};
 use rolecall_template::{Location, Map, Origin, Value};
 pub use selector::Selector;
 
+/// The JSON Schema of the watches file.
+pub const SCHEMA: &str = include_str!("../../../../schemas/watches.schema.json");
+
 /// A kind in one version of its API group.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct GroupVersionKind {

@@ -1,0 +1,199 @@
+//! A case's `expected.yaml`: comparing a run with it, and bringing it up to date.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use rolecall_kubernetes::object;
+use rolecall_kubernetes::rehearsal::{Revision, as_authored};
+use rolecall_template::{Map, Value, did_you_mean, map, yaml};
+
+use crate::project;
+use crate::rehearse::Performance;
+use crate::terminal::{sorted_yaml, unified_diff};
+
+pub(super) const FILE: &str = "expected.yaml";
+/// Stands for whatever value is in its place.
+const ANY: &str = "<any>";
+/// Each key with the type of its value.
+const KEYS: [(&str, &str); 7] = [
+    ("failure", "str"),
+    ("idempotent", "bool"),
+    ("objects", "list"),
+    ("includes", "list"),
+    ("deleted", "list"),
+    ("rolled", "list"),
+    ("status", "dict"),
+];
+/// The keys that a run is compared with whole, and that an update rewrites.
+const SNAPSHOT: [&str; 4] = ["objects", "deleted", "rolled", "status"];
+
+pub(super) struct Expected {
+    file: PathBuf,
+    /// The comment at its top, which an update keeps.
+    heading: String,
+    content: Map,
+}
+
+/// What tells an object from the others of a run.
+fn identity(object: &Value) -> (Option<&str>, Option<&str>) {
+    (object.str_at(&["kind"]), object::name(object))
+}
+
+fn is_twin(wanted: &Value, actual: &Value) -> bool {
+    identity(wanted) == identity(actual)
+        && object::namespace(wanted).is_none_or(|name| Some(name) == object::namespace(actual))
+}
+
+/// `actual` with [`ANY`] wherever `wanted` has it. If `is_partial`, the keys that `wanted` lacks are left out.
+fn seen_as(wanted: &Value, actual: &Value, is_partial: bool) -> Value {
+    match (wanted, actual) {
+        _ if wanted.as_str() == Some(ANY) => wanted.clone(),
+        (Value::Map(wanted), Value::Map(actual)) => {
+            let entries = actual.iter().filter_map(|(key, item)| match wanted.get_by(key) {
+                Some(inner) => Some((key, seen_as(inner, item, is_partial))),
+                None => (!is_partial).then(|| (key, item.clone())),
+            });
+            // In a part of an object, null says that a key is not there.
+            let absent =
+                wanted.iter().filter(|(key, inner)| is_partial && inner.is_none() && actual.get_by(key).is_none());
+            Value::Map(entries.chain(absent.map(|(key, _)| (key, Value::None))).collect())
+        }
+        (Value::List(wanted), Value::List(actual)) => {
+            let item = |(index, item): (usize, &Value)| {
+                let twin = wanted.iter().find(|other| object::name(item).is_some() && is_twin(other, item));
+                twin.or(wanted.get(index)).map_or_else(|| item.clone(), |inner| seen_as(inner, item, is_partial))
+            };
+            actual.iter().enumerate().map(item).collect()
+        }
+        _ => actual.clone(),
+    }
+}
+
+/// `list` in an order that does not depend on that of the tasks.
+fn sorted(list: impl IntoIterator<Item = Value>) -> Value {
+    let mut items: Vec<Value> = list.into_iter().collect();
+    items.sort_by(|a, b| {
+        (identity(a), object::namespace(a), a.as_str()).cmp(&(identity(b), object::namespace(b), b.as_str()))
+    });
+    items.into()
+}
+
+/// What a run did, under the keys of [`SNAPSHOT`].
+fn snapshot(run: &Performance) -> Map {
+    let names = |is_wanted: fn(&Revision) -> bool| {
+        sorted(run.revisions.iter().filter(|each| is_wanted(each)).map(|each| each.target.to_string().into()))
+    };
+    map! {
+        "objects" => sorted(run.revisions.iter().filter_map(|revision| revision.after.as_ref()).map(as_authored)),
+        "deleted" => names(|revision| revision.after.is_none()),
+        "rolled" => names(Revision::rolls),
+        "status" => run.status.clone(),
+    }
+}
+
+fn mismatch(what: &str, wanted: &Value, actual: &Value) -> anyhow::Result<Option<String>> {
+    let text = |value: &Value| if value.is_none() { Ok(String::new()) } else { sorted_yaml(value) };
+    let diff =
+        unified_diff((&format!("{what} (expected)"), &text(wanted)?), (&format!("{what} (actual)"), &text(actual)?));
+    Ok(Some(diff).filter(|diff| !diff.is_empty()))
+}
+
+fn label(object: &Value) -> String {
+    let (kind, name) = identity(object);
+    format!("{} {}", kind.unwrap_or_default(), name.unwrap_or_default())
+}
+
+impl Expected {
+    /// Reads the file of the case in `folder`. It may be missing only if it `will_be_written`.
+    pub(super) fn read(folder: &Path, will_be_written: bool) -> anyhow::Result<Self> {
+        let file = folder.join(FILE);
+        let shown = file.display();
+        let content = match if file.exists() { project::documents(&file)? } else { Vec::new() }.as_slice() {
+            [Value::Map(content)] if !content.is_empty() => content.clone(),
+            [] if will_be_written => Map::new(),
+            [] => bail!("{shown} is missing or empty; --update writes it"),
+            _ => bail!("{shown} must be one mapping, with keys such as `objects` and `status`"),
+        };
+        for (key, value) in &content {
+            let key = key.to_string();
+            let hint = || format!("{shown} has no key '{key}'{}", did_you_mean(&key, KEYS.map(|(name, _)| name)));
+            let (_, kind) = KEYS.iter().find(|(name, _)| *name == key).with_context(hint)?;
+            ensure!(value.type_name() == *kind, "{shown}: `{key}` must be a {kind}, not a {}", value.type_name());
+        }
+        let text = project::read(&file).unwrap_or_default();
+        let heading = text.lines().take_while(|line| line.starts_with('#')).map(|line| format!("{line}\n")).collect();
+        Ok(Self { file, heading, content })
+    }
+
+    pub(super) fn is_idempotent(&self) -> Option<bool> {
+        self.content.get("idempotent")?.as_bool()
+    }
+
+    /// Writes what `run` did, and says whether that changed the file. A failure is never made the expected outcome.
+    pub(super) fn update(&mut self, run: &Performance) -> anyhow::Result<bool> {
+        if self.failure_fault(run).is_some() {
+            return Ok(false);
+        }
+        let (is_new, mut content) = (self.content.is_empty(), self.content.clone());
+        for (key, actual) in &snapshot(run) {
+            match self.content.get_by(key) {
+                Some(wanted) => drop(content.insert(key, seen_as(wanted, actual, false))),
+                None if is_new && (actual.is_truthy() || key.as_str() == Some("objects")) => {
+                    drop(content.insert(key, actual))
+                }
+                None if self.implies_empty(&key.to_text()) && actual.is_truthy() => drop(content.insert(key, actual)),
+                None => {}
+            }
+        }
+        if sorted_yaml(&content.clone().into())? == sorted_yaml(&self.content.clone().into())? {
+            return Ok(false);
+        }
+        let text = self.heading.clone() + &yaml::dump(&content.clone().into())?;
+        std::fs::write(&self.file, text).with_context(|| format!("cannot write {}", self.file.display()))?;
+        self.content = content;
+        Ok(true)
+    }
+
+    /// A list of all objects that says nothing of deletions means that there are none.
+    fn implies_empty(&self, key: &str) -> bool {
+        key == "deleted" && self.content.contains("objects")
+    }
+
+    fn failure_fault(&self, run: &Performance) -> Option<String> {
+        match (self.content.get_str("failure"), run.explained_failure()) {
+            (None, None) => None,
+            (None, Some(failure)) => Some(format!("The run failed: {failure}")),
+            (Some(wanted), None) => Some(format!("The run succeeded, but should have failed with: {wanted}")),
+            (Some(wanted), Some(failure)) => (!failure.contains(wanted))
+                .then(|| format!("The run should have failed with: {wanted}\nIt failed with: {failure}")),
+        }
+    }
+
+    /// How `run` differs from what is expected.
+    pub(super) fn faults(&self, run: &Performance) -> anyhow::Result<Vec<String>> {
+        if let Some(fault) = self.failure_fault(run) {
+            return Ok(vec![fault]);
+        }
+        let (actual, wanted) = (Value::Map(snapshot(run)), Value::Map(self.content.clone()));
+        let (written, mut faults) = (object::items(&actual, &["objects"]), Vec::new());
+        for (key, is_partial) in [("objects", false), ("includes", true)] {
+            for wanted in object::items(&wanted, &[key]) {
+                let twin = written.iter().find(|actual| is_twin(wanted, actual));
+                let seen = twin.map(|actual| seen_as(wanted, actual, is_partial)).unwrap_or_default();
+                faults.extend(mismatch(&label(wanted), wanted, &seen)?);
+            }
+        }
+        if let Some(listed) = wanted.get("objects").and_then(Value::as_list) {
+            for extra in written.iter().filter(|actual| !listed.iter().any(|wanted| is_twin(wanted, actual))) {
+                faults.extend(mismatch(&label(extra), &Value::None, extra)?);
+            }
+        }
+        let nothing = Value::from(Vec::<Value>::new());
+        for key in &SNAPSHOT[1..] {
+            let Some(wanted) = wanted.get(key).or(self.implies_empty(key).then_some(&nothing)) else { continue };
+            let wanted = wanted.as_list().map_or_else(|| wanted.clone(), |names| sorted(names.iter().cloned()));
+            faults.extend(mismatch(key, &wanted, &seen_as(&wanted, actual.get(key).unwrap_or(&Value::None), false))?);
+        }
+        Ok(faults)
+    }
+}

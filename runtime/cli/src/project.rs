@@ -1,0 +1,153 @@
+//! An operator's source folder, as the authors' commands read it: its watches, its CRDs and its manifests.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::{Context, bail};
+use rolecall_engine::{Engine, Registry, RunOptions, Settings, normalize_path};
+use rolecall_operator::watches::{self, SearchPaths, Watch};
+use rolecall_template::{Error, ErrorKind, Map, Origin, Value, yaml};
+
+use crate::dockerfile::{Dockerfile, IMAGE_HOME};
+use crate::run::AnsibleArgs;
+
+/// Where the SDK's layouts, old and new, and Helm charts keep CRDs.
+const CRD_FOLDERS: [&str; 4] = ["config/crd/bases", "deploy/crds", "crds", "crd.yaml"];
+const CRD_KIND: &str = "CustomResourceDefinition";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Project")]
+pub struct Flags {
+    /// The file that says which role serves which kind
+    #[arg(long, value_name = "FILE", default_value = "watches.yaml")]
+    pub watches_file: PathBuf,
+    /// A file or folder with CRDs; may be repeated [default: config/crd/bases, deploy/crds, crds, crd.yaml]
+    #[arg(long, value_name = "PATH")]
+    pub crd: Vec<PathBuf>,
+    /// Options of ansible-playbook, as `run` takes them, such as '--tags deploy'
+    #[arg(long, value_name = "OPTIONS", default_value = "", hide_default_value = true, allow_hyphen_values = true)]
+    ansible_args: String,
+    /// The image's home, where the watches file makes sense only there.
+    #[arg(skip)]
+    image_home: OnceLock<tempfile::TempDir>,
+}
+
+impl Flags {
+    /// The watches, with the image's home taken to mean the working folder, or else what the Dockerfile makes of it.
+    pub fn watches(&self) -> rolecall_template::Result<Vec<Watch>> {
+        let file = normalize_path(&self.watches_file);
+        let unreadable = |cause| Error::new(ErrorKind::File, format!("cannot read {}: {cause}", file.display()));
+        let text = std::fs::read_to_string(&file).map_err(unreadable)?;
+        let parse = |home: &Path| {
+            let text = text.replace(&format!("{IMAGE_HOME}/"), &format!("{}/", home.display()));
+            watches::parse(&text, &file, &SearchPaths::from_environment(home.into()))
+        };
+        parse(&normalize_path(Path::new("."))).or_else(|error| {
+            let Ok(home) = Dockerfile::find().lay_out_home() else { return Err(error) };
+            parse(home.path()).inspect(|_| drop(self.image_home.set(home))).map_err(|_| error)
+        })
+    }
+
+    /// An engine that finds roles where the image's would, and the options that every run starts from.
+    pub fn engine(&self, registry: Registry) -> anyhow::Result<(Engine, RunOptions)> {
+        let (mut settings, ansible_args) = (Settings::discover()?, AnsibleArgs::read(&self.ansible_args)?);
+        let home = self.image_home.get().map_or(Path::new("."), |home| home.path());
+        settings.roles_path.push(normalize_path(&home.join("roles")));
+        Dockerfile::find().add_settings(&mut settings);
+        ansible_args.flags.add_vault_passwords(&mut settings)?;
+        let engine = Engine::new(settings, registry);
+        let mut options = ansible_args.flags.run_options(&engine)?;
+        options.host_vars = ansible_args.host_vars()?;
+        Ok((engine, options))
+    }
+
+    /// The CRDs, each with its file. A file that is found unasked may be anything, such as a template.
+    pub fn crds(&self) -> anyhow::Result<Vec<(PathBuf, Map)>> {
+        let mut found = Vec::new();
+        for path in &self.crd {
+            let count = found.len();
+            for file in manifest_files(path)? {
+                found.extend(crds_in(&file)?);
+            }
+            if found.len() == count {
+                bail!("{} holds no {CRD_KIND}", path.display());
+            }
+        }
+        let usual = CRD_FOLDERS.iter().filter(|_| self.crd.is_empty());
+        for file in usual.flat_map(|path| manifest_files(Path::new(path)).unwrap_or_default()) {
+            match crds_in(&file) {
+                Ok(crds) => found.extend(crds),
+                Err(error) => crate::terminal::warn(&format!("a CRD is passed over: {error:#}")),
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn crds_in(file: &Path) -> anyhow::Result<Vec<(PathBuf, Map)>> {
+    let objects = if read(file)?.contains(CRD_KIND) { manifests_in(file)? } else { Vec::new() };
+    Ok(objects.into_iter().filter(is_crd).map(|crd| (normalize_path(file), crd)).collect())
+}
+
+/// Whether `object` is a CustomResourceDefinition.
+pub fn is_crd(object: &Map) -> bool {
+    object.get_str("kind") == Some(CRD_KIND)
+}
+
+/// The text of a file, or of standard input for `-`.
+pub fn read(file: &Path) -> anyhow::Result<String> {
+    let text =
+        if file == Path::new("-") { std::io::read_to_string(std::io::stdin()) } else { std::fs::read_to_string(file) };
+    text.with_context(|| format!("cannot read {}", file.display()))
+}
+
+/// `path`, or the YAML and JSON files in and below it.
+fn manifest_files(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name() {
+        let entry = entry.with_context(|| format!("cannot read {}", path.display()))?;
+        let is_manifest =
+            entry.path().extension().is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending == *known));
+        if !entry.file_type().is_dir() && (is_manifest || entry.depth() == 0) {
+            files.push(entry.into_path());
+        }
+    }
+    Ok(files)
+}
+
+/// The documents of a YAML file as an API server would hold them: dates are text, and no text is a template.
+pub fn documents(file: &Path) -> anyhow::Result<Vec<Value>> {
+    let parsed =
+        yaml::parse_all(&read(file)?, Origin::Data).with_context(|| format!("{} is not YAML", file.display()))?;
+    let as_json = |document: &Value| Ok(serde_json::from_str(&serde_json::to_string(document)?)?);
+    parsed.iter().filter(|document| !document.is_none()).map(as_json).collect()
+}
+
+/// The objects in a file. A `List`, as kubectl prints one, stands for its items.
+fn manifests_in(file: &Path) -> anyhow::Result<Vec<Map>> {
+    let mut objects = Vec::new();
+    for document in documents(file)? {
+        let items = document.get("items").filter(|_| document.str_at(&["kind"]) == Some("List"));
+        for item in items.and_then(Value::as_list).map_or(std::slice::from_ref(&document), |items| items) {
+            match item.as_map().filter(|object| object.get_str("kind").and(object.get_str("apiVersion")).is_some()) {
+                Some(object) => objects.push(object.clone()),
+                None => bail!("{}: each document must be an object with `apiVersion` and `kind`", file.display()),
+            }
+        }
+    }
+    Ok(objects)
+}
+
+/// The objects in a file, or in the files of a folder.
+pub fn manifests(path: &Path) -> anyhow::Result<Vec<Map>> {
+    let files = if path.is_dir() { manifest_files(path)? } else { vec![path.into()] };
+    Ok(files.iter().map(|file| manifests_in(file)).collect::<anyhow::Result<Vec<_>>>()?.concat())
+}
+
+/// Does `work` on a thread with the stack that the engine needs.
+pub fn on_engine_thread<T: Send>(work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(Engine::STACK_SIZE).spawn_scoped(scope, work)?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}

@@ -1,0 +1,121 @@
+//! What an author supplies in place of the calls that a rehearsal does not make.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context, bail, ensure};
+use rolecall_template::yaml::{self, Node};
+use rolecall_template::{Location, Origin, Text, Value, did_you_mean};
+
+const KEYS: [&str; 6] = ["task", "module", "lookup", "contains", "times", "result"];
+
+/// A call of a module or a lookup.
+pub(super) struct Question<'a> {
+    /// The task's name as written.
+    pub(super) task: &'a str,
+    pub(super) plugin: &'a str,
+    pub(super) is_lookup: bool,
+    /// Its arguments or terms.
+    pub(super) arguments: &'a Value,
+}
+
+struct Answer {
+    location: Location,
+    task: Option<Text>,
+    plugin: Option<Text>,
+    is_lookup: bool,
+    contains: Option<Text>,
+    times: Option<u64>,
+    result: Value,
+    uses: AtomicU64,
+}
+
+/// The entries of an answers file. The first that fits a call answers it.
+#[derive(Default)]
+pub struct Answers {
+    entries: Vec<Answer>,
+    /// Where output must be the same each time: how many passwords have been made.
+    passwords: Option<AtomicU64>,
+}
+
+pub(super) fn short_name(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
+}
+
+fn mentions(value: &Value, part: &str) -> bool {
+    match value {
+        Value::List(items) => items.iter().any(|item| mentions(item, part)),
+        Value::Map(entries) => entries.values().any(|item| mentions(item, part)),
+        other => other.to_text().contains(part),
+    }
+}
+
+impl Answer {
+    fn read(node: &Node) -> anyhow::Result<Self> {
+        for (key, _) in node.entries().context("an answer must be a mapping")? {
+            let key = key.value.to_string();
+            ensure!(KEYS.contains(&key.as_str()), "an answer has no key '{key}'{}", did_you_mean(&key, KEYS));
+        }
+        let text = |key| node.value.get(key).map(Value::to_text);
+        let (task, module, lookup) = (text("task"), text("module"), text("lookup"));
+        ensure!(module.is_none() || lookup.is_none(), "an answer is for a module or for a lookup, not for both");
+        ensure!(task.is_some() || module.is_some() || lookup.is_some(), "an answer needs `task`, `module` or `lookup`");
+        let result = match node.value.get("result") {
+            Some(result) if lookup.is_some() || result.as_map().is_some() => result.marked(Origin::Data),
+            Some(_) => bail!("a module's `result` must be a mapping, such as {{stdout: ok}}"),
+            None if lookup.is_some() => bail!("a lookup's answer needs a `result`"),
+            None => rolecall_template::Map::new().into(),
+        };
+        let count =
+            |times: &Value| times.as_i64().and_then(|times| u64::try_from(times).ok()).filter(|times| *times > 0);
+        let times = node
+            .value
+            .get("times")
+            .map(|times| count(times).context("`times` must be a number above 0"))
+            .transpose()?;
+        let (location, is_lookup, contains) = (node.location.clone(), lookup.is_some(), text("contains"));
+        Ok(Self { location, task, plugin: module.or(lookup), is_lookup, contains, times, result, uses: 0.into() })
+    }
+
+    fn fits(&self, question: &Question<'_>) -> bool {
+        self.is_lookup == question.is_lookup
+            && self.task.as_ref().is_none_or(|task| task.as_str() == question.task)
+            && self.plugin.as_ref().is_none_or(|plugin| short_name(plugin) == short_name(question.plugin))
+            && self.contains.as_ref().is_none_or(|part| mentions(question.arguments, part))
+            && self.times.is_none_or(|times| self.uses.load(Ordering::Relaxed) < times)
+    }
+}
+
+impl Answers {
+    /// The answers in `file`, or none.
+    pub fn read(file: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(file) = file else { return Ok(Self::default()) };
+        let root = yaml::load_file(&crate::project::read(file)?, &file.into())?;
+        let nodes = root.items().or(root.value.is_none().then_some(&[]));
+        let nodes = nodes.with_context(|| format!("{} must be a list of answers", file.display()))?;
+        let entries = nodes.iter().map(|node| Answer::read(node).with_context(|| node.location.to_string()));
+        Ok(Self { entries: entries.collect::<anyhow::Result<_>>()?, passwords: None })
+    }
+
+    /// These answers, and a fixed series of passwords in place of random ones.
+    #[must_use]
+    pub fn with_fixed_passwords(self) -> Self {
+        Self { passwords: Some(0.into()), ..self }
+    }
+
+    pub(super) fn password_seed(&self) -> Option<String> {
+        Some(format!("password {}", self.passwords.as_ref()?.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub(super) fn answer(&self, question: &Question<'_>) -> Option<Value> {
+        let answer = self.entries.iter().find(|answer| answer.fits(question))?;
+        answer.uses.fetch_add(1, Ordering::Relaxed);
+        Some(answer.result.clone())
+    }
+
+    /// A complaint about each answer that no call has taken.
+    pub fn unused(&self) -> Vec<String> {
+        let unused = self.entries.iter().filter(|answer| answer.uses.load(Ordering::Relaxed) == 0);
+        unused.map(|answer| format!("{}: no call took this answer", answer.location)).collect()
+    }
+}

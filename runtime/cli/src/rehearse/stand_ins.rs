@@ -1,0 +1,266 @@
+//! The modules and lookups of a rehearsal. Each takes an answer if there is one, and acts only if that is harmless.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rolecall_engine::builtin::split_lines;
+use rolecall_engine::{
+    ArgSpec, Args, Context, Event, ForeignPlugins, Lookup, Module, ModuleResult, Observer, PluginSearch, Registry,
+    Secrets, TaskInfo, expand_path,
+};
+use rolecall_python::Bridge;
+use rolecall_template::{Map, Plugin, PluginKind, Result, Text, Value, map};
+
+use super::answers::{Answers, Question, short_name};
+use super::scratch::Scratch;
+
+/// Modules that only compute, read files, or use the run's own cluster. What is not listed is not performed.
+const HARMLESS: &str = "add_host assert async_status debug fail find gather_facts group_by include_vars k8s \
+    k8s_cluster_info k8s_event k8s_facts k8s_info k8s_json_patch k8s_scale k8s_status ping requeue_after set_fact \
+    set_stats setup slurp stat validate_argument_spec";
+/// Modules that write one file or folder, and do nothing else.
+const FILE_WRITERS: [&str; 7] = ["assemble", "blockinfile", "copy", "file", "lineinfile", "replace", "template"];
+/// Lookups that start a process or call a server.
+const ACTING_LOOKUPS: [&str; 3] = ["pipe", "lines", "url"];
+/// The arguments that say best what a call would have done.
+const TELLING: [&str; 7] = [ArgSpec::FREE_FORM, "cmd", "command", "argv", "url", "dest", "path"];
+/// How much of them is shown.
+const SHOWN_CHARACTERS: usize = 100;
+
+#[derive(Default)]
+struct Notes {
+    /// Each call's task and plugin, and what it would have done.
+    unanswered: Vec<(String, String)>,
+    waits: Vec<String>,
+    warnings: Vec<String>,
+}
+
+/// What the stand-ins of one run share.
+pub(super) struct Prompter {
+    answers: Arc<Answers>,
+    notes: Mutex<Notes>,
+    scratch: Mutex<Scratch>,
+}
+
+fn add_once(list: &mut Vec<String>, text: String) {
+    if !list.contains(&text) {
+        list.push(text);
+    }
+}
+
+impl Prompter {
+    pub(super) fn new(answers: Arc<Answers>) -> Self {
+        Self { answers, notes: Mutex::default(), scratch: Mutex::default() }
+    }
+
+    fn pass_over_wait(&self, task: &TaskInfo) {
+        add_once(&mut self.notes.lock().waits, format!("{task} did not wait"));
+    }
+
+    fn leave_unanswered(&self, context: &Context<'_>, plugin: &str, detail: Option<&Value>) {
+        let what = format!("{}: {plugin} was not performed", context.task());
+        let detail = detail.filter(|_| !context.no_log()).map(Value::to_string).unwrap_or_default();
+        let unanswered = &mut self.notes.lock().unanswered;
+        if !unanswered.iter().any(|(known, _)| *known == what) {
+            unanswered.push((what, detail));
+        }
+    }
+
+    /// The calls without an answer, the waits and the warnings, with no secret in them.
+    pub(super) fn finish(&self, secrets: &Secrets) -> (Vec<String>, Vec<String>, Vec<String>) {
+        let Notes { unanswered, waits, warnings } = std::mem::take(&mut *self.notes.lock());
+        let describe = |(what, detail): (String, String)| {
+            let words = secrets.mask(&detail).split_whitespace().collect::<Vec<_>>().join(" ");
+            let start: String = words.chars().take(SHOWN_CHARACTERS).collect();
+            let gap = if start.len() < words.len() { "..." } else { "" };
+            if start.is_empty() { what } else { format!("{what}: {start}{gap}") }
+        };
+        let warnings = warnings.iter().map(|warning| secrets.mask(warning).into_owned());
+        (unanswered.into_iter().map(describe).collect(), waits, warnings.collect())
+    }
+}
+
+impl Observer for Prompter {
+    fn observe(&self, event: &Event<'_>) {
+        match event {
+            Event::Warning { message } => add_once(&mut self.notes.lock().warnings, (*message).to_owned()),
+            Event::Retrying { task, .. } => self.pass_over_wait(task),
+            _ => {}
+        }
+    }
+}
+
+fn prompter<'a>(context: &Context<'a>) -> Result<&'a Prompter> {
+    context.extension().ok_or_else(|| rolecall_template::Error::evaluation("this run is no rehearsal"))
+}
+
+struct StandIn<T: ?Sized> {
+    name: String,
+    real: Arc<T>,
+    is_native: bool,
+}
+
+impl<T: ?Sized> StandIn<T> {
+    fn new(name: &str, real: Arc<T>, is_native: bool) -> Self {
+        Self { name: short_name(name).to_owned(), real, is_native }
+    }
+
+    fn question<'a>(&'a self, context: &Context<'a>, is_lookup: bool, arguments: &'a Value) -> Question<'a> {
+        Question { task: &context.task().name, plugin: &self.name, is_lookup, arguments }
+    }
+}
+
+impl StandIn<dyn Module> {
+    /// A result with the fields that roles read of this module, and `given` over them.
+    fn result(&self, given: &Map) -> Map {
+        let mut result = match self.name.as_str() {
+            "command" | "shell" | "raw" | "script" | "k8s_exec" => {
+                let code = given.get("rc").or(given.get("return_code")).cloned().unwrap_or(0.into());
+                map! { "changed" => true, "rc" => &code, "return_code" => code, "stdout" => "", "stderr" => "" }
+            }
+            "k8s_log" => map! { "log" => "" },
+            "k8s_info" | "k8s_facts" => map! { "api_found" => true, "resources" => Vec::<Value>::new() },
+            "uri" => map! { "status" => 200, "content" => "" },
+            _ => Map::new(),
+        };
+        result.update(given);
+        for key in ["stdout", "stderr", "log"].into_iter().filter(|key| !given.contains(&format!("{key}_lines"))) {
+            if let Some(text) = result.get(key).map(Value::to_text) {
+                result.insert(format!("{key}_lines"), split_lines(&text).collect::<Value>());
+                result.insert(key, text);
+            }
+        }
+        result
+    }
+
+    fn writes_only_scratch(&self, args: &Args, context: &Context<'_>, prompter: &Prompter) -> bool {
+        let reaches_further =
+            args.get("validate").is_some() || args.flag("backup") || matches!(args.str("state"), Some("link" | "hard"));
+        let path = args.path("dest").or(args.path("path")).filter(|_| !reaches_further);
+        FILE_WRITERS.contains(&self.name.as_str())
+            && path.is_some_and(|path| prompter.scratch.lock().claim(&context.base_dir().join(path)))
+    }
+}
+
+impl Module for StandIn<dyn Module> {
+    fn spec(&self) -> &ArgSpec {
+        self.real.spec()
+    }
+
+    fn run(&self, args: &Args, context: &Context<'_>) -> ModuleResult {
+        let prompter = prompter(context)?;
+        if let Some(Value::Map(given)) =
+            prompter.answers.answer(&self.question(context, false, &args.all().clone().into()))
+        {
+            return Ok(self.result(&given));
+        }
+        match self.name.as_str() {
+            _ if !self.is_native => {}
+            "osdk_metric" => return Ok(map! { "changed" => true }),
+            "pause" | "wait_for" => {
+                prompter.pass_over_wait(context.task());
+                return Ok(map! { "changed" => false, "elapsed" => 0, "user_input" => "" });
+            }
+            "tempfile" => {
+                let made = self.real.run(args, context)?;
+                made.get_str("path").inspect(|path| prompter.scratch.lock().adopt(Path::new(path)));
+                return Ok(made);
+            }
+            name if HARMLESS.split(' ').any(|harmless| harmless == name) => {
+                if !(name.starts_with("k8s") && args.flag("wait")) {
+                    return self.real.run(args, context);
+                }
+                prompter.pass_over_wait(context.task());
+                return self.real.run(&args.clone().with("wait", false), context);
+            }
+            _ if self.writes_only_scratch(args, context, prompter) => return self.real.run(args, context),
+            _ => {}
+        }
+        prompter.leave_unanswered(context, &self.name, TELLING.iter().find_map(|key| args.get(key)));
+        Ok(self.result(&Map::new()))
+    }
+}
+
+impl Lookup for StandIn<dyn Lookup> {
+    fn run(&self, terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
+        let prompter = prompter(context)?;
+        let arguments = terms.iter().chain(options.values()).collect();
+        if let Some(given) = prompter.answers.answer(&self.question(context, true, &arguments)) {
+            return Ok(given.as_list().map_or_else(|| vec![given.clone()], |items| items.to_vec()));
+        }
+        if !self.is_native || ACTING_LOOKUPS.contains(&self.name.as_str()) {
+            prompter.leave_unanswered(context, &format!("the lookup {}", self.name), terms.first());
+            return Ok(vec![Text::data("").into()]);
+        }
+        if self.name != "password" {
+            return self.real.run(terms, options, context);
+        }
+        // A password is kept in no file, and one that is already there is only read.
+        let mut passwords = Vec::new();
+        for term in terms.iter().map(Value::to_text) {
+            let (file, settings) = term.split_at(term.find(' ').unwrap_or(term.len()));
+            let kept = context.read_text(&context.base_dir().join(expand_path(file))).unwrap_or_default();
+            if let Some(password) = kept.split_whitespace().next() {
+                passwords.push(Text::data(password).into());
+                continue;
+            }
+            let mut options = options.clone();
+            if !options.contains("seed") && !settings.contains("seed=") {
+                options.update(&prompter.answers.password_seed().into_iter().map(|seed| ("seed", seed)).collect());
+            }
+            passwords.extend(self.real.run(&[format!("/dev/null{settings}").into()], &options, context)?);
+        }
+        Ok(passwords)
+    }
+}
+
+/// Python's filters and tests, which only compute, and stand-ins for its modules and lookups, which may do anything.
+struct ForeignStandIns(Bridge);
+
+fn foreign_module(name: &str, real: Option<Arc<dyn Module>>) -> Option<Arc<dyn Module>> {
+    Some(Arc::new(StandIn::new(name, real?, false)))
+}
+
+fn foreign_lookup(name: &str, real: Option<Arc<dyn Lookup>>) -> Option<Arc<dyn Lookup>> {
+    Some(Arc::new(StandIn::new(name, real?, false)))
+}
+
+impl ForeignPlugins for ForeignStandIns {
+    fn own_module(&self, name: &str, search: PluginSearch<'_>) -> Option<Arc<dyn Module>> {
+        foreign_module(name, self.0.own_module(name, search))
+    }
+
+    fn own_lookup(&self, name: &str, search: PluginSearch<'_>) -> Option<Arc<dyn Lookup>> {
+        foreign_lookup(name, self.0.own_lookup(name, search))
+    }
+
+    fn own_plugin(&self, kind: PluginKind, name: &str, search: PluginSearch<'_>) -> Option<Arc<dyn Plugin>> {
+        self.0.own_plugin(kind, name, search)
+    }
+
+    fn module(&self, name: &str, search: PluginSearch<'_>) -> Result<Option<Arc<dyn Module>>> {
+        Ok(foreign_module(name, self.0.module(name, search)?))
+    }
+
+    fn lookup(&self, name: &str, search: PluginSearch<'_>) -> Result<Option<Arc<dyn Lookup>>> {
+        Ok(foreign_lookup(name, self.0.lookup(name, search)?))
+    }
+
+    fn plugin(&self, kind: PluginKind, name: &str, search: PluginSearch<'_>) -> Result<Option<Arc<dyn Plugin>>> {
+        self.0.plugin(kind, name, search)
+    }
+}
+
+/// The registry of `run`, with a stand-in around every module and lookup.
+pub(super) fn registry() -> Registry {
+    let (real, mut registry) = (crate::plugins::registry(), Registry::default());
+    for (name, module) in real.module_names().iter().filter_map(|name| Some((name, real.module(name)?))) {
+        registry.add_module(name, StandIn::new(name, module.clone(), true));
+    }
+    for (name, lookup) in real.lookup_names().iter().filter_map(|name| Some((name, real.lookup(name)?))) {
+        registry.add_lookup(name, StandIn::new(name, lookup.clone(), true));
+    }
+    registry.set_foreign(Arc::new(ForeignStandIns(Bridge::from_environment())));
+    registry
+}

@@ -1,0 +1,173 @@
+//! `check`: each sort of fault, and the working roles that look like one.
+
+use rolecall_tests::{Value, repository};
+
+use super::{Ended, Folder, command};
+
+/// Each finding as `severity code file:line`, with the file's name alone.
+fn findings(folder: &Folder) -> Vec<String> {
+    let report: Value = serde_json::from_str(&folder.run("check --format json").out).unwrap();
+    let describe = |finding: &Value| {
+        let (text, place) = (|value: &Value| value.as_str().unwrap().to_owned(), &finding["location"]);
+        let file = text(&place["file"]).rsplit('/').next().unwrap().to_owned();
+        format!("{} {} {file}:{}", text(&finding["severity"]), text(&finding["code"]), place["line"])
+    };
+    let mut all: Vec<String> = report["findings"].as_array().unwrap().iter().map(describe).collect();
+    all.sort();
+    all
+}
+
+#[test]
+fn every_fault_is_found_in_one_go_each_at_its_line() {
+    let folder = Folder::new(
+        "- k8s_inf: {kind: Pod}
+- k8s:
+    template: a.j2
+    state: presnt
+- import_tasks: broken.yml
+- include_tasks: nowhere.yml
+- debug:
+    mesage: '{{ lazy }}'
+  when: a is nothing
+- k8s: {template: '{{ item }}.j2'}
+  loop: [a, b, c]
+- debug: {msg: \"{{ lookup('envv', 'A') }}\"}
+",
+    );
+    folder.write("roles/app/tasks/broken.yml", "- debug:\n  msg: [\n");
+    folder.write("roles/app/defaults/main.yml", "unused: '{{ 1 | nope }}'\nlazy: '{{ 1 | to_jsn }}'\n");
+    folder.write("roles/app/templates/a.j2", "a: 1\nb: {{ 1 | b64encod }}\n");
+    folder.write("roles/app/templates/b.j2", "a: 1\nb: {{ 1 + }}\n");
+    let expected = [
+        "error missing-file main.yml:10",
+        "error missing-file main.yml:6",
+        "error parameter main.yml:4",
+        "error parameter main.yml:8",
+        "error syntax b.j2:2",
+        "error syntax broken.yml:2",
+        "error unknown-filter a.j2:2",
+        "error unknown-filter main.yml:2",
+        "error unknown-lookup main.yml:12",
+        "error unknown-module main.yml:1",
+        "error unknown-test main.yml:9",
+    ];
+    assert_eq!(findings(&folder), expected);
+    folder.run("check").expect(1, &["b: {{ 1 | b64encod }}", "did you mean 'b64encode'?", "11 errors"]);
+}
+
+#[test]
+fn what_a_run_may_never_reach_or_may_make_itself_is_no_error_and_nothing_is_run() {
+    let folder = Folder::new(
+        "- include_tasks: '{{ flavour }}.yml'
+  when: flavour != 'none'
+- include_tasks: '{{ item }}.yml'
+  loop: [absent]
+  when: item != 'absent'
+- copy: {content: 'a: 1', dest: made.yml}
+- include_vars: made.yml
+- command: openssl req -keyout tls.key
+- debug: {msg: \"{{ lookup('file', 'tls.key') }}\"}
+- debug: {msg: \"{{ lookup('file', 'optional', errors='ignore') }}\"}
+- k8s: {template: \"{{ lookup('pipe', 'touch ran') }}\"}
+- set_fact: {all: '{{ all | default([]) + [1] }}'}
+- set_fact: {token: new}
+  when: token is undefined
+",
+    );
+    folder.write("roles/app/defaults/main.yml", "flavour: none\n");
+    folder.run("check --strict").expect(0, &["no problems", "the slim image will do"]);
+    assert!(!folder.0.path().join("ran").exists());
+    folder.write("roles/app/tasks/other.yml", "- no_such_module:\n");
+    assert_eq!(findings(&folder), ["warning unknown-module other.yml:1"]);
+    folder.run("check --strict").expect(1, &["may be unused"]);
+}
+
+#[test]
+fn an_early_read_names_both_lines_and_whether_it_is_computed() {
+    let folder = Folder::new(
+        "- k8s: {definition: \"{{ lookup('template', item + '.j2') }}\"}
+  loop: [a]
+- k8s_info: {kind: Route}
+  register: route
+- set_fact:
+    image: custom
+    host: '{{ route.resources[0].spec.host }}'
+",
+    );
+    folder.write("roles/app/templates/a.j2", "image: {{ image | default('stock') }}\nhost: {{ host | default('') }}\n");
+    let text = folder.run("check").expect(0, &["2 warnings"]).out;
+    let about = |name: &str| text.split("\n\n").find(|part| part.contains(&format!("'{name}' is read"))).unwrap();
+    assert!(["a.j2:1", "main.yml:6", "computes it early"].iter().all(|part| about("image").contains(part)), "{text}");
+    assert!(["a.j2:2", "main.yml:7", "cannot be computed"].iter().all(|part| about("host").contains(part)), "{text}");
+    folder.crd("host: {type: string}");
+    assert_eq!(findings(&folder), ["warning early-read a.j2:1"]);
+}
+
+#[test]
+fn spec_keys_are_held_against_what_the_role_reads() {
+    let folder = Folder::new(
+        "- debug: {msg: '{{ enable_https | default(false) }}'}
+- debug: {msg: '{{ security_context }}'}
+- debug: {msg: '{{ replica_cont }} {{ store.size_limit }}'}
+",
+    );
+    folder.crd(
+        "enableHTTPS: {type: boolean},
+      replicaCount: {type: integer},
+      store: {properties: {sizeLimit: {}}},
+      securityContext: {properties: {runAsUser: {}}}",
+    );
+    let expected = ["warning snake-case main.yml:1", "warning snake-case main.yml:2", "warning undefined main.yml:3"];
+    assert_eq!(findings(&folder), expected);
+    folder.run("check").expect(0, &["read 'enable_http_s'", "'runAsUser'", "did you mean 'replica_count'?"]);
+}
+
+#[test]
+fn the_verdict_names_each_plugin_that_needs_python() {
+    let folder =
+        Folder::new("- acme.tools.widget: {size: '{{ 1 | twice }}'}\n- include_role: {name: acme.tools.setup}\n");
+    folder
+        .write("roles/app/filter_plugins/own.py", "class FilterModule:\n  def filters(self): return {'twice': int}\n");
+    let parts = ["the full image", "filter twice", "module acme.tools.widget", "acme.tools is not installed"];
+    folder.run("check").expect(0, &parts);
+}
+
+#[test]
+fn the_watches_file_is_checked_and_may_name_the_images_home() {
+    let folder = Folder::new("");
+    folder.write("watches.yaml", "- {version: v1, kind: App, role: /opt/ansible/roles/app}\n");
+    folder.run("check").expect(0, &["no problems"]);
+    folder.write("watches.yaml", "- version: v1\n  kind: App\n  rol: app\n");
+    assert_eq!(findings(&folder), ["error watches watches.yaml:3"]);
+}
+
+#[test]
+fn the_dockerfile_says_where_files_end_up_and_which_extensions_are_on() {
+    let folder = Folder::new("- debug: {msg: '{% do [].append(1) %}'}\n- debug: {mgs: x}\n");
+    folder.write("watches.yaml", "- {version: v1, kind: App, playbook: /opt/ansible/site.yml}\n");
+    folder.write("playbooks/site.yml", "- {hosts: localhost, roles: [app]}\n");
+    folder.write(
+        "build/Dockerfile",
+        "RUN echo 'jinja2_extensions = jinja2.ext.do' >> /etc/ansible/ansible.cfg
+COPY roles/ ${HOME}/roles/
+COPY playbooks/ ${HOME}/
+",
+    );
+    folder.run("check").expect(1, &["--> roles/app/tasks/main.yml:2", "1 error."]);
+}
+
+#[test]
+fn roles_are_found_in_a_collections_subfolders_and_see_their_real_folder_through_a_link() {
+    let folder = Folder::new("- include_role: {name: acme.tools.v1.inner}\n- include_vars: ../../../shared.yml\n");
+    folder.write("watches.yaml", "- {version: v1, kind: App, playbook: playbooks/site.yml}\n");
+    folder.write("playbooks/site.yml", "- {hosts: localhost, roles: [app]}\n");
+    folder.write("playbooks/collections/ansible_collections/acme/tools/roles/v1/inner/tasks/main.yml", "- ping:\n");
+    folder.write("shared.yml", "a: 1\n");
+    std::os::unix::fs::symlink("../roles", folder.0.path().join("playbooks/roles")).unwrap();
+    folder.run("check --strict").expect(0, &["3 tasks"]);
+}
+
+#[test]
+fn our_own_operator_is_clean() {
+    Ended::of(&mut command(repository(), "check --strict --crd examples/operator/crds")).expect(0, &["slim image"]);
+}

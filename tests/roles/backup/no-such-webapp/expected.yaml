@@ -1,0 +1,1 @@
+failure: The WebApp shop does not exist

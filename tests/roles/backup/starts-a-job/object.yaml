@@ -1,0 +1,6 @@
+apiVersion: apps.example.com/v1alpha1
+kind: WebAppBackup
+metadata:
+  name: nightly
+spec:
+  webApp: shop

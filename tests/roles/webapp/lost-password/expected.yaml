@@ -1,0 +1,1 @@
+failure: a new password would not open the database

@@ -1,0 +1,1 @@
+failure: The Secret warehouse must exist

@@ -1,0 +1,7 @@
+apiVersion: apps.example.com/v1alpha1
+kind: WebApp
+metadata:
+  name: shop
+spec:
+  image: example.com/shop
+  databaseSecret: warehouse
