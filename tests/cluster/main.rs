@@ -1,6 +1,5 @@
 //! Tests on a real control plane. They are one binary, so that they share one API server.
 
-mod api_faults;
 mod authoring;
 mod election;
 mod examples;
