@@ -78,7 +78,8 @@ fn what_a_run_may_never_reach_or_may_make_itself_is_no_error_and_nothing_is_run(
     folder.run("check --strict").expect(0, &["no problems", "the slim image will do"]);
     assert!(!folder.0.path().join("ran").exists());
     folder.write("roles/app/tasks/other.yml", "- no_such_module:\n");
-    assert_eq!(findings(&folder), ["warning unknown-module other.yml:1"]);
+    folder.write("roles/app/templates/part.yml", "{{ 1 | nope }}\n");
+    assert_eq!(findings(&folder), ["warning unknown-filter part.yml:1", "warning unknown-module other.yml:1"]);
     folder.run("check --strict").expect(1, &["may be unused"]);
 }
 

@@ -52,7 +52,7 @@ impl<'a> Surveyor<'a> {
     pub(super) fn inspect_possible_templates(&mut self) {
         self.is_guess = true;
         while let Some((path, index)) = self.possible_templates.pop_first() {
-            if !self.survey.templates.contains(&path) {
+            if !self.survey.files.contains(&path) {
                 self.inspecting(index, |inspection| inspection.template_file(&path));
             }
         }
@@ -157,13 +157,15 @@ impl Inspection<'_, '_> {
             let folder = place.join("templates");
             let mut paths = if name.trim_end().ends_with('}') { Vec::new() } else { matching(&folder, name) };
             if paths.is_empty() {
-                // Anywhere in a role, but a playbook's folder may hold the whole project.
-                let folder = if *place == frame.play.base_dir { &*folder } else { &**place };
-                paths.extend(
-                    names_below(folder).iter().filter(|name| name.ends_with(".j2")).map(|name| folder.join(name)),
-                );
+                // A `.j2` file may lie anywhere in a role, but a playbook's folder may hold the whole project.
+                let around = if *place == frame.play.base_dir { &*folder } else { &**place };
+                let is_template = |path: &PathBuf| match path.extension().and_then(|ending| ending.to_str()) {
+                    Some("yml" | "yaml") => path.starts_with(&folder),
+                    ending => ending == Some("j2"),
+                };
+                paths.extend(names_below(around).iter().map(|name| around.join(name)).filter(is_template));
             }
-            for path in paths.into_iter().filter(|path| path.is_file() && !self.surveyor.survey.files.contains(path)) {
+            for path in paths.into_iter().filter(|path| path.is_file()) {
                 self.surveyor.possible_templates.entry(path).or_insert(self.index);
             }
         }
