@@ -18,7 +18,8 @@ pub const CONFIG_MAP: &str = "\
 ";
 
 /// Holds the run, without blocking it, until [`open_gate`].
-pub const GATE: &str = "- shell: until test -e \"$RUN_LOG.gate\"; do sleep 0.02; done\n";
+/// It also ends once its operator has gone, so that no test leaves it behind.
+pub const GATE: &str = "- shell: until test -e \"$RUN_LOG.gate\" || ! kill -0 $PPID; do sleep 0.02; done\n";
 
 pub fn open_gate(project: &Project) {
     project.write("runs.log.gate", "");
