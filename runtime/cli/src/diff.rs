@@ -118,7 +118,10 @@ fn summary(performance: &Performance) -> String {
     }
     let created = revisions.iter().filter(|revision| revision.before.is_none()).count();
     let deleted = revisions.iter().filter(|revision| revision.after.is_none()).count();
-    let changed = count(revisions.len() - created - deleted, "object");
+    // A workload that only rolls has no diff, and gets a line of its own.
+    let differs =
+        |revision: &&Revision| revision.before.as_ref().map(as_authored) != revision.after.as_ref().map(as_authored);
+    let changed = count(revisions.iter().filter(differs).count() - created - deleted, "object");
     let mut text = format!("\n{changed} to change, {created} to create, {deleted} to delete.\n");
     for workload in revisions.iter().filter(|revision| revision.rolls()).map(|revision| revision.target.to_string()) {
         let is_for_configuration = performance.rollouts.iter().any(|rolled| rolled.to_string() == workload);

@@ -49,7 +49,7 @@ objects:
           app.kubernetes.io/component: app
         annotations:
           apps.example.com/admin-digest: c80ccadf3d894492cf25f1ffaf3c6dcfc358d7013725e4bdc9a875dec71c5d7c
-          apps.example.com/database-digest: c9f3814bba2f10109549c1dbb8ae15ab4469e67015127fb41989c1102ada6fe8
+          apps.example.com/database-digest: c1665a73a5ca686403a3dbb9661fa2d936e7d3a005572e93ec988a21ef713d4c
       spec:
         automountServiceAccountToken: false
         securityContext:
@@ -249,8 +249,8 @@ objects:
   data:
     host: c2hvcC1wb3N0Z3Jlcw==
     port: NTQzMg==
-    database: d2ViYXBw
-    username: d2ViYXBw
+    database: YXBwZGF0YQ==
+    username: YXBwb3duZXI=
     password: aVZucWgxb25ZVFVINEZhZnVnTFo4ZWRUUkdVa2ExWGM=
 - apiVersion: v1
   kind: Service
@@ -364,9 +364,9 @@ objects:
           readinessProbe:
             exec:
               command:
-              - pg_isready
-              - --host=127.0.0.1
-              - --username=webapp
+              - sh
+              - -c
+              - pg_isready --host=127.0.0.1 --username="$POSTGRES_USER" --dbname="$POSTGRES_DB"
           resources: {}
           securityContext:
             allowPrivilegeEscalation: false
