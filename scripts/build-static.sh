@@ -1,6 +1,7 @@
 #!/bin/sh
 # Builds dist/ansible-operator-linux-ARCH for this machine's architecture, with no shared library.
-# The C library is the machine's glibc, which from 2.34 on finds users and hosts without loading anything.
+# The C library is the machine's glibc, which must be 2.36 or newer to load packed relocations and to find users
+# and hosts without shared libraries.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -12,5 +13,6 @@ case $target in
 esac
 
 # Naming the target keeps the flag away from procedural macros, which cannot be static.
-RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target "$target" --workspace --bin ansible-operator
+RUSTFLAGS="-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs" \
+    cargo build --locked --release --target "$target" --workspace --bin ansible-operator
 install -D --strip "${CARGO_TARGET_DIR:-target}/$target/release/ansible-operator" "dist/ansible-operator-linux-$arch"
