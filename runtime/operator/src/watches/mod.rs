@@ -17,7 +17,7 @@ use rolecall_template::{Location, Map, Origin, Value};
 pub use selector::Selector;
 
 /// The JSON Schema of the watches file.
-pub const SCHEMA: &str = include_str!("../../../../schemas/watches.schema.json");
+pub const SCHEMA: &str = include_str!("../../watches.schema.json");
 
 /// A kind in one version of its API group.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
