@@ -22,7 +22,7 @@ fn owner_uids(project: &Project, name: &str) -> Vec<Value> {
 fn what_kubectl_creates_is_owned_in_json_and_in_protobuf() {
     let project = Project::new();
     let other = project.namespace("other");
-    project.write("map.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: json}}");
+    project.write("map.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: json}");
     let script = format!(
         "k create -f map.yaml; k create configmap protobuf --from-literal=a=b; k create configmap far -n {other}"
     );
