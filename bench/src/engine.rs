@@ -45,7 +45,9 @@ fn time_of_items(subject: Subject, playbook: &str, count: usize) -> f64 {
 }
 
 fn time_of_one_item(subject: Subject, playbook: &str, items: usize) -> f64 {
-    let count = if subject == Subject::Baseline { items / SLOW_WORK_SHARE } else { items }.max(FEWEST_ITEMS);
+    // A bare loop item is so quick that a share of them would vanish in the noise of ansible-playbook's start-up.
+    let is_slow = subject == Subject::Baseline && playbook != "loop.yml";
+    let count = if is_slow { items / SLOW_WORK_SHARE } else { items }.max(FEWEST_ITEMS);
     time_of_items(subject, playbook, count) / count as f64
 }
 
