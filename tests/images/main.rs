@@ -22,8 +22,10 @@ const PUBLISH: &str = "
 /// Mounts `$1` as a pod would see it, with the credentials in `$2`, and runs the rest there under a UID with no name.
 const ENTER: &str = r#"
     root=$1 credentials=$2 && shift 2
-    mkdir -p "$root/var/run/secrets/kubernetes.io/serviceaccount" "$root/proc" "$root/dev"
-    cp "$credentials"/* "$root/var/run/secrets/kubernetes.io/serviceaccount"
+    # An image's /var/run may be an absolute link, which from out here would lead to the machine's own /run.
+    mkdir -p "$root/run/secrets/kubernetes.io/serviceaccount" "$root/var" "$root/proc" "$root/dev"
+    [ -L "$root/var/run" ] || ln -s ../run "$root/var/run"
+    cp "$credentials"/* "$root/run/secrets/kubernetes.io/serviceaccount"
     mount --bind "$root" "$root" && mount -o remount,bind,ro "$root"
     mount -t proc proc "$root/proc" && mount --rbind /dev "$root/dev"
     exec unshare --root="$root" --wd=/opt/ansible --setuid=1000670000 --setgid=0 "$@"
@@ -149,6 +151,6 @@ fn the_full_image_takes_pip_and_galaxy_steps_and_runs_python_plugins() {
         ",
     );
     project.write("requirements.yml", "collections: [{name: /tmp/acme, type: dir}]");
-    let steps = "    FROM rolecall:full\n    USER root\n    RUN pip3 install jmespath\n    USER ansible\n    COPY acme /tmp/acme";
+    let steps = "    FROM rolecall:full\n    USER root\n    RUN pip3 install jmespath\n    USER ${USER_UID}\n    COPY acme /tmp/acme";
     assert_eq!(Container::start(&project, &format!("{steps}{SCAFFOLD}")).reconcile(&project), "42!");
 }
