@@ -13,7 +13,7 @@ build: ## Build target/release/ansible-operator
 	$(CARGO) build --locked --release --package rolecall
 
 test: servers ## Run all tests, or with ONLY=text those whose name has it
-	$(CARGO) build --locked --workspace
+	$(CARGO) build --locked --workspace --all-targets
 	python=$$(scripts/python-env.sh test) && PATH="$$python:$$PATH" $(CARGO) test --locked --workspace --no-fail-fast $(ONLY)
 
 demo: servers ## Watch our operator at work on a throwaway control plane
@@ -27,9 +27,11 @@ lint: ## Check formatting, lints and types, in Rust and Python
 	python=$$(scripts/python-env.sh lint) && "$$python/ruff" check && "$$python/ruff" format --check && "$$python/mypy"
 
 bench: servers ## Measure speed and memory; AGAINST=path adds another ansible-operator, ARGS=--help lists options
-	$(CARGO) build --locked --release --workspace
+	test -n "$$OPERATOR_BIN" || $(MAKE) build
+	$(CARGO) build --locked --profile harness --package rolecall-bench
 	python=$$(scripts/python-env.sh bench) && PATH="$$python:$$PATH" \
-		$(TARGET_DIR)/release/rolecall-bench $(if $(AGAINST),--against "$(AGAINST)") $(ARGS)
+		OPERATOR_BIN="$${OPERATOR_BIN:-$(TARGET_DIR)/release/ansible-operator}" \
+		$(TARGET_DIR)/harness/rolecall-bench $(if $(AGAINST),--against "$(AGAINST)") $(ARGS)
 
 differential: ## Compare generated templates and YAML with ansible-core; SEED and CASES choose which
 	$(CARGO) build --locked --workspace

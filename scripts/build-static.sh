@@ -14,5 +14,5 @@ esac
 
 # Naming the target keeps the flag away from procedural macros, which cannot be static.
 RUSTFLAGS="-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs" \
-    cargo build --locked --release --target "$target" --workspace --bin ansible-operator
+    cargo build --locked --release --target "$target" --package rolecall
 install -D --strip "${CARGO_TARGET_DIR:-target}/$target/release/ansible-operator" "dist/ansible-operator-linux-$arch"
