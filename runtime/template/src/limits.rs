@@ -32,6 +32,8 @@ pub const INTEGER_BITS: u64 = 1 << 16;
 /// The stack that nested calls may use: half of a run's 64 MiB, which leaves room for the deepest single template.
 const STACK_BYTES: usize = 32 << 20;
 
+/// What any value counts for, beside its text. It is fixed, so that the limits do not move with the layout.
+pub(crate) const ITEM_BYTES: usize = 24;
 /// Copying this many bytes takes about as long as a step.
 const BYTES_A_STEP: usize = 512;
 /// Bytes that are kept, or come in large pieces, cost more, so that the budget bounds memory as well as time.
@@ -80,8 +82,8 @@ impl Budget {
 fn own_bytes(value: &Value) -> usize {
     match value {
         Value::Text(text) => text.len(),
-        Value::List(items) | Value::Tuple(items) => items.len() * size_of::<Value>(),
-        Value::Map(map) => map.len() * 3 * size_of::<Value>(),
+        Value::List(items) | Value::Tuple(items) => items.len() * ITEM_BYTES,
+        Value::Map(map) => map.len() * 3 * ITEM_BYTES,
         // Arithmetic takes far longer than copying.
         Value::BigInt(number) => number.bits() as usize * 8,
         _ => 0,
@@ -99,7 +101,7 @@ pub(crate) fn cost_of(value: &Value) -> u64 {
 
 /// The steps that copying or scanning this many items stands for.
 pub(crate) fn cost_of_items(count: usize) -> u64 {
-    cost_of_bytes(count * size_of::<Value>())
+    cost_of_bytes(count * ITEM_BYTES)
 }
 
 /// The steps that keeping `value` until the end of a render stands for.
@@ -110,7 +112,7 @@ pub(crate) fn cost_of_keeping(value: &Value) -> u64 {
 /// The steps that the costliest use of `value` stands for: one that visits all that is in it.
 pub(crate) fn cost_of_visiting(value: &Value) -> u64 {
     let items = value.downcast::<Range>().map_or(0, |range| range.len().min(RANGE_ITEMS));
-    ((Summary::of(value).bytes() + items * size_of::<Value>()) / KEPT_BYTES_A_STEP) as u64
+    ((Summary::of(value).bytes() + items * ITEM_BYTES) / KEPT_BYTES_A_STEP) as u64
 }
 
 pub(crate) fn check_definitions(count: usize) -> Result<()> {
@@ -140,7 +142,7 @@ pub fn check_value_bytes(bytes: usize) -> Result<()> {
 
 /// Fails if a list of this many items may not be built.
 pub fn check_items(count: usize) -> Result<()> {
-    check_value_bytes(count.saturating_mul(size_of::<Value>()))
+    check_value_bytes(count.saturating_mul(ITEM_BYTES))
 }
 
 pub(crate) fn check_nesting(depth: usize) -> Result<()> {

@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use indexmap::{Equivalent, IndexMap};
 
+use super::deferred::Deferred;
 use super::{Origin, Summary, Value};
 
-type Entries = IndexMap<Value, Value, foldhash::fast::RandomState>;
+pub(super) type Entries = IndexMap<Value, Value, foldhash::fast::RandomState>;
 
 #[derive(Default)]
 struct Shared<T> {
@@ -122,7 +123,19 @@ impl fmt::Debug for List {
 
 /// A mapping that keeps insertion order. Keys are values, and nearly always text.
 #[derive(Clone, Default)]
-pub struct Map(Arc<Shared<Entries>>);
+pub struct Map(Arc<Shared<Contents>>);
+
+#[derive(Clone)]
+enum Contents {
+    Read(Entries),
+    Deferred(Box<Deferred>),
+}
+
+impl Default for Contents {
+    fn default() -> Self {
+        Self::Read(Entries::default())
+    }
+}
 
 /// Finds a text key without building a [`Value`].
 struct TextKey<'a>(&'a str);
@@ -145,24 +158,35 @@ impl Map {
         Self::default()
     }
 
+    pub(super) fn deferred(deferred: Deferred) -> Self {
+        Self(Shared::new(Contents::Deferred(Box::new(deferred))))
+    }
+
+    fn entries(&self) -> &Entries {
+        match &self.0.contents {
+            Contents::Read(entries) => entries,
+            Contents::Deferred(deferred) => deferred.entries(),
+        }
+    }
+
     /// The number of entries.
     pub fn len(&self) -> usize {
-        self.0.contents.len()
+        self.entries().len()
     }
 
     /// Whether there are no entries.
     pub fn is_empty(&self) -> bool {
-        self.0.contents.is_empty()
+        self.entries().is_empty()
     }
 
     /// The entry under a text key.
     pub fn get(&self, key: &str) -> Option<&Value> {
-        self.0.contents.get(&TextKey(key))
+        self.entries().get(&TextKey(key))
     }
 
     /// The entry under any key.
     pub fn get_by(&self, key: &Value) -> Option<&Value> {
-        self.0.contents.get(key)
+        self.entries().get(key)
     }
 
     /// The text under a text key.
@@ -172,7 +196,7 @@ impl Map {
 
     /// The entry under a text key, to change it.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
-        let index = self.0.contents.get_index_of(&TextKey(key))?;
+        let index = self.entries().get_index_of(&TextKey(key))?;
         Some(&mut self.edit()[index])
     }
 
@@ -195,7 +219,7 @@ impl Map {
 
     /// Takes out the entry under a text key, keeping the order of the rest.
     pub fn remove(&mut self, key: &str) -> Option<Value> {
-        let index = self.0.contents.get_index_of(&TextKey(key))?;
+        let index = self.entries().get_index_of(&TextKey(key))?;
         self.edit().shift_remove_index(index).map(|(_, value)| value)
     }
 
@@ -230,22 +254,28 @@ impl Map {
 
     /// The entries, to change them. They are copied first if shared.
     pub fn edit(&mut self) -> &mut Entries {
-        Shared::edit(&mut self.0)
+        let contents = Shared::edit(&mut self.0);
+        loop {
+            match contents {
+                Contents::Read(entries) => return entries,
+                Contents::Deferred(deferred) => *contents = Contents::Read(deferred.take_entries()),
+            }
+        }
     }
 
     /// The entries in order.
     pub fn iter(&self) -> indexmap::map::Iter<'_, Value, Value> {
-        self.0.contents.iter()
+        self.entries().iter()
     }
 
     /// The keys in order.
     pub fn keys(&self) -> indexmap::map::Keys<'_, Value, Value> {
-        self.0.contents.keys()
+        self.entries().keys()
     }
 
     /// The values in order.
     pub fn values(&self) -> indexmap::map::Values<'_, Value, Value> {
-        self.0.contents.values()
+        self.entries().values()
     }
 
     /// Whether both share one allocation, and so are equal.
@@ -259,13 +289,16 @@ impl Map {
     }
 
     pub(super) fn summary(&self) -> Summary {
-        self.0.summary(self.iter().flat_map(|(key, item)| [key, item]))
+        match &self.0.contents {
+            Contents::Read(entries) => self.0.summary(entries.iter().flat_map(|(key, item)| [key, item])),
+            Contents::Deferred(deferred) => deferred.summary(),
+        }
     }
 }
 
 impl<K: Into<Value>, V: Into<Value>> FromIterator<(K, V)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        Self(Shared::new(entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect()))
+        Self(Shared::new(Contents::Read(entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect())))
     }
 }
 
@@ -280,7 +313,7 @@ impl<'a> IntoIterator for &'a Map {
 
 impl PartialEq for Map {
     fn eq(&self, other: &Self) -> bool {
-        self.is_same(other) || self.0.contents == other.0.contents
+        self.is_same(other) || self.entries() == other.entries()
     }
 }
 

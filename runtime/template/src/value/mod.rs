@@ -5,6 +5,8 @@
 mod compare;
 mod containers;
 mod convert;
+mod deferred;
+mod deserialize;
 mod object;
 mod print;
 mod summary;

@@ -15,7 +15,9 @@ impl Summary {
     const NEEDS_TEMPLATING: u8 = 1 << 3;
     const OPAQUE: u8 = 1 << 4;
     const NOT_LITERAL: u8 = 1 << 5;
-    const ITEM_BYTES: u32 = size_of::<Value>() as u32;
+    const ITEM_BYTES: u32 = crate::limits::ITEM_BYTES as u32;
+    /// An entry of Kubernetes' JSON has about 16 bytes, and two items.
+    const BYTES_FOR_A_JSON_BYTE: u32 = 4;
 
     pub(crate) fn of(value: &Value) -> Self {
         let leaf = Self { flags: 0, depth: 0, bytes: Self::ITEM_BYTES };
@@ -49,6 +51,12 @@ impl Summary {
             depth: all.depth.max(child.depth.saturating_add(1)),
             bytes: all.bytes.saturating_add(child.bytes),
         })
+    }
+
+    /// An estimate for a mapping of data that is still `length` bytes of JSON.
+    pub(super) fn of_unread_data(length: usize) -> Self {
+        let bytes = u32::try_from(length).unwrap_or(u32::MAX).saturating_mul(Self::BYTES_FOR_A_JSON_BYTE);
+        Self { flags: Self::bit(Origin::Data), depth: 1, bytes }
     }
 
     /// One word, which is never zero.

@@ -6,6 +6,8 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
+use smol_str::SmolStr;
+
 /// Where text came from, from most to least trusted.
 ///
 /// Whatever a template renders takes the least trusted origin of all that it read.
@@ -34,10 +36,10 @@ pub enum Flavor {
     Vaulted,
 }
 
-/// Shared, immutable text. Comparisons ignore its origin and flavor.
+/// Immutable text, which is shared if it is long and takes no allocation if it is short. Comparisons ignore its origin and flavor.
 #[derive(Clone, Default)]
 pub struct Text {
-    content: Arc<str>,
+    content: SmolStr,
     origin: Origin,
     flavor: Flavor,
     has_template_syntax: bool,
@@ -49,10 +51,19 @@ impl Text {
 
     /// Text of the given origin.
     pub fn new(content: impl Into<Arc<str>>, origin: Origin) -> Self {
-        let content: Arc<str> = content.into();
+        Self::holding(SmolStr::from(content.into()), origin)
+    }
+
+    /// Like [`Self::new`], and quicker for short text.
+    pub fn copy_of(content: &str, origin: Origin) -> Self {
+        Self::holding(content.into(), origin)
+    }
+
+    fn holding(content: SmolStr, origin: Origin) -> Self {
         let bytes = content.as_bytes();
         let opens_tag = |(at, _)| matches!(bytes.get(at + 1), Some(b'{' | b'%' | b'#'));
-        let has_template_syntax = content.match_indices('{').any(opens_tag) || content.starts_with(Self::HEADER);
+        let has_tag = bytes.contains(&b'{') && content.match_indices('{').any(opens_tag);
+        let has_template_syntax = has_tag || content.starts_with(Self::HEADER);
         Self { content, origin, flavor: Flavor::Plain, has_template_syntax }
     }
 
@@ -121,13 +132,13 @@ impl Borrow<str> for Text {
 
 impl From<&str> for Text {
     fn from(content: &str) -> Self {
-        Self::new(content, Origin::Role)
+        Self::copy_of(content, Origin::Role)
     }
 }
 
 impl From<String> for Text {
     fn from(content: String) -> Self {
-        Self::new(content, Origin::Role)
+        Self::copy_of(&content, Origin::Role)
     }
 }
 

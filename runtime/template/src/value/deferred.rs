@@ -1,0 +1,78 @@
+//! A mapping that stays JSON text until someone looks inside.
+
+use std::sync::OnceLock;
+
+use super::containers::Entries;
+use super::{Summary, Value};
+
+#[derive(Clone)]
+pub(super) struct Deferred {
+    json: Box<str>,
+    entries: OnceLock<Entries>,
+}
+
+impl Deferred {
+    /// Shorter text is read sooner than it is put aside, and may be an empty mapping, which holds no data.
+    const SHORTEST_BYTES: usize = 32;
+
+    /// `None` unless `json`, which must be well formed, is a mapping that is worth putting aside.
+    pub(super) fn new(json: &str) -> Option<Self> {
+        (json.len() >= Self::SHORTEST_BYTES && json.starts_with("{\""))
+            .then(|| Self { json: json.into(), entries: OnceLock::new() })
+    }
+
+    pub(super) fn summary(&self) -> Summary {
+        Summary::of_unread_data(self.json.len())
+    }
+
+    pub(super) fn entries(&self) -> &Entries {
+        self.entries.get_or_init(|| self.read())
+    }
+
+    pub(super) fn take_entries(&mut self) -> Entries {
+        self.entries.take().unwrap_or_else(|| self.read())
+    }
+
+    /// Well-formed text fails only by nesting deeper than serde_json allows, and there is nobody left to tell.
+    fn read(&self) -> Entries {
+        match serde_json::from_str(&self.json) {
+            Ok(Value::Map(mut map)) => std::mem::take(map.edit()),
+            _ => Entries::default(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Origin, Value};
+
+    const JSON: &str =
+        r#"{"a": [{"later": {"first": "{{ not a template }}", "second": {"later": [1.5]}}}, {"later": 1}]}"#;
+
+    fn both() -> (Value, Value) {
+        (Value::from_json_deferring(JSON.as_bytes(), "later").unwrap(), serde_json::from_str(JSON).unwrap())
+    }
+
+    #[test]
+    fn it_reads_prints_and_compares_like_any_mapping() {
+        let (deferred, plain) = both();
+        assert_eq!((deferred.origin(), deferred.needs_templating()), (Origin::Data, false));
+        assert_eq!((deferred.to_string(), &deferred), (plain.to_string(), &plain));
+    }
+
+    #[test]
+    fn an_edit_keeps_its_entries_and_leaves_other_holders_alone() {
+        let (deferred, plain) = both();
+        let inner = deferred.get("a").unwrap().as_list().unwrap()[0].get("later").unwrap().as_map().unwrap();
+        let edited = Value::Map(inner.clone().with("third", "{{ x }}"));
+        assert_eq!((edited.as_map().unwrap().len(), edited.needs_templating()), (3, true));
+        assert_eq!(deferred, plain);
+    }
+
+    #[test]
+    fn a_fault_inside_it_is_found_at_once() {
+        for json in [JSON.replace("1.5", "1.").into_bytes(), [JSON.as_bytes(), b"]"].concat(), b"\"\xff\"".to_vec()] {
+            assert!(Value::from_json_deferring(&json, "later").is_err());
+        }
+    }
+}
