@@ -68,7 +68,10 @@ fn a_failure_is_written_once_and_events_report_it_and_the_recovery() {
     let message = project.failure(&app)["message"].to_string();
     assert!(["Check the size", "tasks/main.yml:2", "too big"].iter().all(|part| message.contains(part)), "{message}");
     eventually("two retries", || project.runs().len() >= 3);
-    assert_eq!(requests(&project, mark), ["patch apps/status 200", "patch apps/status 200", "create events/ 201"]);
+    // The Event is sent beside the last status write, so either may arrive first.
+    let mut made = requests(&project, mark);
+    made.sort();
+    assert_eq!(made, ["create events/ 201", "patch apps/status 200", "patch apps/status 200"]);
 
     project.reconciled(&project.cluster.patch(&app, json!({"spec": {"size": 1}})));
     let reasons = || project.list("Event").iter().map(|event| event["reason"].clone()).collect::<Vec<_>>();

@@ -25,7 +25,8 @@ mod tracking;
 
 pub use access::{Access, connection_params};
 pub use api::{
-    Cluster, Error, Kind, PatchType, Refusal, Reply, Request, Result, Target, WatchEvent, WriteGate, split_api_version,
+    Cluster, Error, HasWork, Kind, PatchType, Refusal, Reply, Request, Result, Target, WatchEvent, WriteGate,
+    split_api_version,
 };
 pub use modules::{failure, register};
 pub use object::Packed;

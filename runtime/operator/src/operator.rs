@@ -53,6 +53,8 @@ pub enum Error {
 /// A runtime whose blocking threads can hold runs. An [`Operator`] needs one like it.
 pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
+    // No role runs here. One thread keeps up with an API server, and more would spend their time waking each other.
+    builder.worker_threads(1);
     builder.enable_all().thread_stack_size(Engine::STACK_SIZE).max_blocking_threads(MOST_THREADS).build()
 }
 

@@ -80,8 +80,9 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         self.timers.insert((due, self.tickets), key.clone());
     }
 
-    /// The next key and how long it stood in line. It counts as running until [`Self::finish`].
-    pub(crate) fn pop(&mut self) -> Option<(K, Duration)> {
+    /// The next key of at least the priority `lowest`, with its priority and how long it stood in line. It counts as
+    /// running until [`Self::finish`].
+    pub(crate) fn pop(&mut self, lowest: Priority) -> Option<(K, Priority, Duration)> {
         let now = Instant::now();
         while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
             let key = timer.remove();
@@ -89,17 +90,19 @@ impl<K: Clone + Eq + Hash> Queue<K> {
                 self.push(&key, priority);
             }
         }
-        let mut place = *self.line.first_key_value()?.0;
+        let eligible =
+            |lane| self.line.range((lane, 0)..).next().map(|(place, _)| *place).filter(|place| place.0 <= lowest);
+        let mut place = eligible(Priority::Urgent)?;
         self.turns += 1;
         if self.turns.is_multiple_of(FAIR_TURN) {
-            let heads = [Priority::Normal, Priority::Resync].map(|lane| self.line.range((lane, 0)..).next());
-            place = heads.into_iter().flatten().map(|(head, _)| *head).chain([place]).min_by_key(|head| head.1)?;
+            let heads = [Priority::Normal, Priority::Resync].map(eligible);
+            place = heads.into_iter().flatten().chain([place]).min_by_key(|head| head.1)?;
         }
         let key = self.line.remove(&place)?;
         let slot = self.slots.get_mut(&key)?;
         slot.running = true;
         let (_, since) = slot.wanted.take()?;
-        Some((key, now - since))
+        Some((key, place.0, now - since))
     }
 
     /// Notes that the run of `key` has ended.
@@ -145,7 +148,7 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     fn drain(queue: &mut Queue<u32>) -> Vec<u32> {
-        std::iter::from_fn(|| queue.pop()).map(|(key, _)| key).collect()
+        std::iter::from_fn(|| queue.pop(Priority::Resync)).map(|(key, ..)| key).collect()
     }
 
     #[test]
@@ -167,7 +170,7 @@ mod tests {
         assert_eq!(drain(&mut queue), [1]);
         queue.cancel(&1);
         queue.push(&1, Priority::Urgent);
-        assert!(queue.pop().is_none());
+        assert!(queue.pop(Priority::Resync).is_none());
         queue.finish(&1);
         assert_eq!(drain(&mut queue), [1]);
         queue.finish(&1);
@@ -181,7 +184,7 @@ mod tests {
             queue.push_at(&1, Priority::Resync, Instant::now() + seconds * SECOND);
         }
         tokio::time::advance(SECOND).await;
-        assert!(queue.pop().is_none());
+        assert!(queue.pop(Priority::Resync).is_none());
         tokio::time::advance(SECOND).await;
         assert_eq!((drain(&mut queue), queue.next_due()), (vec![1], None));
     }

@@ -48,7 +48,7 @@ impl Watch {
 
     fn extra_vars(&self, object: &Value, identity: &Map) -> Map {
         let spec = object.get("spec").filter(|spec| spec.as_map().is_some()).cloned().unwrap_or_else(|| map! {}.into());
-        let from_spec = |text: &str| Text::new(text, self.spec_origin);
+        let from_spec = |text: &str| Text::copy_of(text, self.spec_origin);
         let as_written = rebuild(&spec, &from_spec, &from_spec);
         let parameters = if self.snake_case_parameters {
             rebuild(&spec, &|key| from_spec(&snake_case(key)), &from_spec)
@@ -77,7 +77,7 @@ impl Watch {
 /// Text that is never evaluated. Only text with braces is marked as data, because Ansible refuses a condition
 /// that has data pasted into it, and roles paste the object's name.
 fn plain(text: &str) -> Text {
-    let text = Text::new(text, Origin::Spec);
+    let text = Text::copy_of(text, Origin::Spec);
     if text.has_template_syntax() { text.marked(Origin::Data) } else { text }
 }
 

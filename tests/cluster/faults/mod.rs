@@ -4,6 +4,7 @@ mod api_server;
 mod isolation;
 mod kills;
 mod kinds;
+mod long_lists;
 mod replicas;
 mod requests;
 mod watches;

@@ -78,9 +78,9 @@ fn a_deletion_while_a_watch_is_expired_is_found_by_the_next_list() {
     project.app(CONFIG_MAP, "");
     let relay = Relay::new(&project);
     project.operator().identity(&relay.identity).start();
-    relay.spoil("GET", "/configmaps?&watch", Fault::Answer(410));
-    relay.spoil("GET", "/configmaps?&watch", Fault::Answer(410));
-    relay.spoil("GET", "/configmaps?&watch", Fault::Answer(410));
+    relay.spoil("GET", "/configmaps?watch", Fault::Answer(410));
+    relay.spoil("GET", "/configmaps?watch", Fault::Answer(410));
+    relay.spoil("GET", "/configmaps?watch", Fault::Answer(410));
     project.reconciled(&project.create("one", json!({"note": "a"})));
     project.cluster.delete(&project.wait("ConfigMap", "one"));
     await_note(&project, "a");

@@ -7,7 +7,7 @@ use rolecall_tests::{Fault, Operator, Project, Relay, eventually, json};
 use super::behind_relay;
 use crate::snippets::{CONFIG_MAP, LOG_RUN, await_note};
 
-const WATCH: &str = "/apps?&watch=true";
+const WATCH: &str = "/apps?watch=true";
 
 /// An operator whose watch on its kind has delivered an event.
 fn watching(project: &Project) -> (Relay, Operator) {
@@ -47,14 +47,14 @@ fn the_list_after_an_expired_watch_runs_what_changed_and_nothing_else() {
 fn a_broken_watch_resumes_where_it_was_without_a_list() {
     let project = Project::new();
     let (relay, _) = watching(&project);
-    let lists = relay.arrivals("GET", "/apps?&limit").len();
+    let lists = relay.arrivals("GET", "/apps?limit").len();
     relay.stall_watches("/apps");
     project.cluster.patch(&project.manifest("v1", "App", "one", json!({})), json!({"spec": {"note": "b"}}));
     relay.break_watches("/apps");
     relay.release();
     await_note(&project, "b");
     assert!(lists > 0);
-    assert_eq!(relay.arrivals("GET", "/apps?&limit").len(), lists);
+    assert_eq!(relay.arrivals("GET", "/apps?limit").len(), lists);
 }
 
 #[test]

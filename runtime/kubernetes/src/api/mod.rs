@@ -7,6 +7,7 @@ pub(crate) mod kind;
 pub(crate) mod path;
 mod request;
 pub(crate) mod schema;
+mod transport;
 mod wake;
 mod watch;
 
@@ -17,6 +18,7 @@ use http::StatusCode;
 use http::header::RETRY_AFTER;
 use rolecall_template::Value;
 use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 pub(crate) use error::found;
@@ -24,7 +26,7 @@ pub use error::{Error, Refusal, Result};
 pub use gate::WriteGate;
 pub use kind::{Kind, Target, split_api_version};
 pub use request::{PatchType, Reply, Request};
-pub use watch::WatchEvent;
+pub use watch::{HasWork, WatchEvent};
 
 /// A read that has had no answer for this long is tried again on another connection.
 const READ_ATTEMPT_LIMIT: Duration = Duration::from_secs(20);
@@ -48,6 +50,8 @@ struct Shared {
     gate: WriteGate,
     discovery: discovery::Discovery,
     refused_watches: watch::RefusedWatches,
+    /// Held while a later page of a watch's list is fetched.
+    list_turn: tokio::sync::Mutex<()>,
     schemas: schema::Documents,
     alarms: wake::Alarms,
 }
@@ -64,10 +68,8 @@ impl Cluster {
     }
 
     /// Connects as `config` says. It must be called inside a tokio runtime.
-    pub fn from_config(mut config: kube::Config, gate: WriteGate) -> Result<Self> {
-        // kube would repeat any verb, creates included.
-        config.default_retry = false;
-        let client = config.clone().try_into().map_err(|error: kube::Error| Error::Configuration(error.to_string()))?;
+    pub fn from_config(config: kube::Config, gate: WriteGate) -> Result<Self> {
+        let client = transport::client(config.clone()).map_err(|error| Error::Configuration(error.to_string()))?;
         Ok(Self::assemble(client, Some(config), gate))
     }
 
@@ -84,6 +86,7 @@ impl Cluster {
             gate,
             discovery: Default::default(),
             refused_watches: Default::default(),
+            list_turn: Default::default(),
             schemas: Default::default(),
             alarms: Default::default(),
         }))
@@ -131,11 +134,12 @@ impl Cluster {
         loop {
             let left = request.deadline.saturating_sub(started.elapsed());
             let (error, asked_delay) = match self.attempt(request, left).await {
-                Ok(reply) if !reply.status.is_client_error() && !reply.status.is_server_error() => return Ok(reply),
                 Ok(reply) => {
                     let seconds = reply.headers.get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
-                    let refusal = Refusal::new(reply.status, &reply.body);
-                    (Error::Refused(Box::new(refusal)), seconds.map(Duration::from_secs))
+                    match reply.successful() {
+                        Ok(reply) => return Ok(reply),
+                        Err(error) => (error, seconds.map(Duration::from_secs)),
+                    }
                 }
                 Err(error) => (error, None),
             };
@@ -154,11 +158,22 @@ impl Cluster {
             self.0.gate.check()?;
         }
         let limit = if request.method.is_safe() { left.min(READ_ATTEMPT_LIMIT) } else { left };
-        let exchange = async {
-            let (head, body) = self.0.client.send(request.to_http()?).await?.into_parts();
+        self.exchange(request, limit).await
+    }
+
+    /// Sends a request once, and takes the whole answer within `limit`.
+    async fn exchange(&self, request: &Request, limit: Duration) -> Result<Reply> {
+        let (cluster, message) = (self.clone(), request.to_http()?);
+        let exchange = async move {
+            let (head, body) = cluster.0.client.send(message).await?.into_parts();
             Ok(Reply { status: head.status, headers: head.headers, body: body.collect_bytes().await? })
         };
-        tokio::time::timeout(limit, exchange).await.map_err(|_| Error::Timeout(request.deadline))?
+        // Beside its connection, it wakes a run's thread once instead of for each piece of the answer.
+        let task = self.0.runtime.spawn(async move { tokio::time::timeout(limit, exchange).await });
+        match AbortOnDropHandle::new(task).await {
+            Ok(outcome) => outcome.map_err(|_| Error::Timeout(request.deadline))?,
+            Err(error) => Err(Error::Transport { cause: error.to_string(), sent: true }),
+        }
     }
 
     /// Makes a call and reads its answer as a value.

@@ -9,7 +9,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_e
 use rolecall_template::Value;
 use serde::Serialize;
 
-use super::{Error, Result};
+use super::{Error, Refusal, Result};
+use crate::{Packed, object};
 
 /// The API server itself gives up on a request after a minute.
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
@@ -104,8 +105,8 @@ impl Request {
     #[must_use]
     pub fn query(mut self, name: &str, value: &str) -> Self {
         if !value.is_empty() {
-            let separator = if self.path.contains('?') { '&' } else { '?' };
-            self.path = format!("{}{separator}{name}={}", self.path, escape(value));
+            let separator = if self.path.contains('?') { "&" } else { "?" };
+            self.path.extend([separator, name, "="].into_iter().chain(escape(value)));
         }
         self
     }
@@ -162,8 +163,21 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// Turns an answer with an error status into its error.
+    pub(super) fn successful(self) -> Result<Self> {
+        if self.status.is_client_error() || self.status.is_server_error() {
+            return Err(Error::Refused(Box::new(Refusal::new(self.status, &self.body))));
+        }
+        Ok(self)
+    }
+
     /// The body as a value, with all its text marked as data.
     pub fn value(&self) -> Result<Value> {
-        serde_json::from_slice(&self.body).map_err(Error::Unreadable)
+        object::parse(&self.body).map_err(Error::Unreadable)
+    }
+
+    /// The body, which must be one object, unread.
+    pub fn packed(&self) -> Packed {
+        Packed::from_json(&self.body)
     }
 }

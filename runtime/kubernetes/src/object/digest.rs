@@ -57,12 +57,3 @@ pub(crate) fn of_entries(map: Option<&Value>, keep: impl Fn(&str) -> bool) -> u6
 pub(crate) fn body(object: &Value) -> u64 {
     of_entries(Some(object), |key| !matches!(key, "apiVersion" | "kind" | "metadata" | "status"))
 }
-
-/// What makes an update of a dependent worth a run: all but its status, version and the times in `managedFields`.
-/// A status field that appears or goes changes `managedFields`, and so counts.
-pub(crate) fn essence(object: &Value) -> u64 {
-    let metadata = of_entries(object.get("metadata"), |key| !matches!(key, "resourceVersion" | "managedFields"));
-    let managers = super::items(object, &["metadata", "managedFields"]).iter();
-    let managers = managers.map(|entry| of(of_entries(Some(entry), |key| key != "time"))).fold(0, u64::wrapping_add);
-    of((body(object), metadata, managers))
-}

@@ -3,6 +3,7 @@
 pub(crate) mod apply;
 pub(crate) mod diff;
 pub(crate) mod digest;
+mod essence;
 pub(crate) mod merge;
 mod packed;
 pub(crate) mod read_back;
@@ -11,8 +12,8 @@ pub(crate) mod selector;
 use rolecall_template::Value;
 
 pub(crate) use digest::ObjectKey;
-pub(crate) use packed::Header;
 pub use packed::Packed;
+pub(crate) use packed::{Header, Unread};
 
 /// What every annotation of this runtime starts with.
 pub const ANNOTATION_PREFIX: &str = "ansible.sdk.operatorframework.io/";
@@ -21,6 +22,11 @@ pub const ANNOTATION_PREFIX: &str = "ansible.sdk.operatorframework.io/";
 pub(crate) const REVISION_ANNOTATION: &str = "deployment.kubernetes.io/revision";
 /// Metadata that follows from other changes.
 pub(crate) const DERIVED_METADATA: [&str; 3] = ["resourceVersion", "generation", "managedFields"];
+
+/// Reads what the API server has sent. The fields of `managedFields` are half of most objects, and are seldom looked at.
+pub(crate) fn parse(json: &[u8]) -> serde_json::Result<Value> {
+    Value::from_json_deferring(json, "fieldsV1")
+}
 
 /// `metadata.name`.
 pub fn name(object: &Value) -> Option<&str> {

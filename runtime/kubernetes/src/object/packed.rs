@@ -5,13 +5,24 @@ use std::fmt;
 use std::sync::Arc;
 
 use rolecall_template::Value;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use crate::Kind;
 
 /// An object as JSON text. Clones share it.
 #[derive(Clone)]
 pub struct Packed(Arc<[u8]>);
+
+/// An object inside a list or an event, which is copied without being read.
+#[derive(Clone)]
+pub(crate) struct Unread(pub(crate) Packed);
+
+impl<'de> Deserialize<'de> for Unread {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Packed::from_json(<&RawValue>::deserialize(deserializer)?.get().as_bytes())))
+    }
+}
 
 /// The metadata that says which object this is and whose, read without building the rest.
 #[derive(Default, Deserialize)]
@@ -62,7 +73,12 @@ impl Packed {
 
     /// The object, with the `apiVersion` and `kind` that lists leave out.
     pub fn unpack(&self, kind: &Kind) -> Value {
-        kind.complete(serde_json::from_slice(&self.0).unwrap_or_default())
+        kind.complete(super::parse(&self.0).unwrap_or_default())
+    }
+
+    /// The digest of its [`super::essence`].
+    pub(crate) fn essence(&self) -> u64 {
+        super::essence::of(&self.0)
     }
 
     pub(crate) fn header(&self) -> Header<'_> {

@@ -70,17 +70,18 @@ impl Session {
     pub(crate) fn note_read(&self, target: &Target, object: &Value, asked_at: Instant) {
         self.note_owner(target, object);
         if self.policy.watch_reads || owner::may_be_owned_by(object, &self.id) {
-            self.note_answer(target, &Packed::new(object), object, asked_at);
+            self.note_answer(target, &Packed::new(object), asked_at);
         }
     }
 
-    pub(super) fn note_answer(&self, target: &Target, packed: &Packed, object: &Value, asked_at: Instant) {
+    pub(super) fn note_answer(&self, target: &Target, packed: &Packed, asked_at: Instant) {
+        let header = packed.header();
         // This is how the watches come back after a restart, when nothing is created.
-        if self.id.owner_kind().owners_of(&packed.header()).next().is_some() {
+        if self.id.owner_kind().owners_of(&header).next().is_some() {
             self.watch_dependents(target);
         }
         for store in self.tracker.stores(target) {
-            store.answered(target, packed, object, asked_at);
+            store.answered(target, packed, &header, asked_at);
         }
     }
 

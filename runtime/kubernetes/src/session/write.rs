@@ -9,7 +9,7 @@ use rolecall_template::{Map, Value};
 use super::{Change, Session};
 use crate::object::{self, diff};
 use crate::rollout::Marks;
-use crate::{Cluster, Packed, PatchType, Reply, Request, Result, Target};
+use crate::{Cluster, PatchType, Reply, Request, Result, Target};
 
 /// The field manager of roles' writes. It is the name that they have under upstream, so that rules which name it,
 /// such as Argo CD's `managedFieldsManagers`, go on working.
@@ -87,7 +87,7 @@ impl Session {
             return Ok((reply, answer));
         }
         self.note_owner(target, object);
-        self.note_answer(target, &Packed::from_json(&reply.body), object, asked_at);
+        self.note_answer(target, &reply.packed(), asked_at);
         self.note_result(target, before, object, creates);
         let field = match before {
             Some(before) => moved.then(|| diff::changed_field(before, object)).flatten(),

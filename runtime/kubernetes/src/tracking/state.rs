@@ -3,12 +3,11 @@
 use std::time::Instant;
 
 use foldhash::HashMap;
-use rolecall_template::Value;
 
 use super::owner::OwnerKind;
 use super::{OwnerId, Trigger};
 use crate::object::selector::Selector;
-use crate::object::{Header, ObjectKey, digest};
+use crate::object::{Header, ObjectKey};
 use crate::{Packed, Target};
 
 /// A change that concerns an owner, unless the owner's own run made it.
@@ -28,16 +27,37 @@ impl Notice {
     }
 }
 
+/// The essence of a version. Most objects never change, so it is not worked out before it is needed.
+enum Essence {
+    Of(Packed),
+    Digest(u64),
+}
+
+impl Essence {
+    fn digest(&self) -> u64 {
+        match self {
+            Self::Of(object) => object.essence(),
+            Self::Digest(digest) => *digest,
+        }
+    }
+}
+
 /// An object that is owned or read.
 struct Entry {
     /// The latest version, from the watch or from an answer.
     object: Packed,
     revision: u64,
-    /// The version that the next event is compared with, and its essence. Answers do not move it, so a change that
-    /// came just before one of our writes is still noticed.
-    baseline: (u64, u64),
+    /// The version that the next event is compared with. Answers do not move it, so a change that came just before one
+    /// of our writes is still noticed.
+    baseline: (u64, Essence),
     /// Whether this process knows of a write that `object` may not show.
     doubted: bool,
+}
+
+impl Entry {
+    fn new(object: &Packed, revision: u64) -> Self {
+        Self { object: object.clone(), revision, baseline: (revision, Essence::Of(object.clone())), doubted: false }
+    }
 }
 
 /// An owner's read of a collection.
@@ -163,15 +183,16 @@ impl State {
         let owners = self.owners(&header);
         let wanted = !owners.is_empty() || self.readers.contains_key(&key);
         let mut concerned = if in_first_list { Vec::new() } else { self.readers_of(&target, object) };
-        let essence = || digest::essence(&object.unpack(&target.kind));
         // A watch goes back only when etcd is restored, and then the newer version that we hold is void.
         let known = self.entries.remove(&key).filter(|_| earlier.is_none_or(|earlier| earlier < revision));
         let existed = earlier.is_some() || known.as_ref().is_some_and(|entry| entry.baseline.0 < revision);
         match known {
             Some(mut entry) => {
                 if revision > entry.baseline.0 {
-                    let essence = essence();
-                    if std::mem::replace(&mut entry.baseline, (revision, essence)).1 != essence {
+                    let essence = object.essence();
+                    if std::mem::replace(&mut entry.baseline, (revision, Essence::Digest(essence))).1.digest()
+                        != essence
+                    {
                         concerned.extend(owners.into_iter().chain(self.owners(&entry.object.header())));
                     }
                 }
@@ -185,8 +206,7 @@ impl State {
             None if wanted => {
                 // With nothing to compare it to, an update has to count. A creation never does.
                 concerned.extend(owners.into_iter().filter(|_| existed));
-                let baseline = (revision, essence());
-                self.entries.insert(key, Entry { object: object.clone(), revision, baseline, doubted: false });
+                self.entries.insert(key, Entry::new(object, revision));
             }
             None => {}
         }
@@ -202,7 +222,7 @@ impl State {
         self.newest_revision = self.newest_revision.max(revision);
         // A run may have made it again already.
         if let Some(mut entry) = self.entries.remove(&key).filter(|entry| entry.revision > revision) {
-            entry.baseline = (entry.revision, digest::essence(&entry.object.unpack(&target.kind)));
+            entry.baseline = (entry.revision, Essence::Of(entry.object.clone()));
             self.entries.insert(key, entry);
         }
         let concerned = [self.owners(&header), self.readers_of(&target, object)].concat();
@@ -210,17 +230,20 @@ impl State {
     }
 
     /// The server has given this version in answer to a request made at `asked_at`.
-    pub(super) fn answered(&mut self, object: &Packed, value: &Value, asked_at: Instant) {
-        let header = object.header();
-        let (target, revision) = (self.target(&header), revision(&header));
+    pub(super) fn answered(&mut self, object: &Packed, header: &Header<'_>, asked_at: Instant) {
+        let (target, revision) = (self.target(header), revision(header));
         let key = target.key();
         if let Some(entry) = self.entries.get_mut(&key) {
             if revision >= entry.revision {
-                *entry = Entry { object: object.clone(), revision, baseline: entry.baseline, doubted: false };
+                (entry.object, entry.revision, entry.doubted) = (object.clone(), revision, false);
+            }
+            // The event came first. One copy serves as both.
+            if revision == entry.baseline.0 {
+                entry.baseline.1 = Essence::Of(object.clone());
             }
             return;
         }
-        let owners = self.owners(&header);
+        let owners = self.owners(header);
         if revision == 0 || (owners.is_empty() && !self.readers.contains_key(&key)) {
             return;
         }
@@ -228,8 +251,7 @@ impl State {
         if watched.is_some_and(|watched| watched > revision) {
             return self.notify(owners, &target, "changed", None);
         }
-        let baseline = (revision, digest::essence(value));
-        self.entries.insert(key, Entry { object: object.clone(), revision, baseline, doubted: false });
+        self.entries.insert(key, Entry::new(object, revision));
         // If the watch is past this version and has not got the object, no event would ever remove the entry.
         let passed = self.synced_at.is_some_and(|synced_at| synced_at >= asked_at || self.newest_revision >= revision);
         if watched.is_none() && passed {
@@ -269,7 +291,7 @@ fn revision(header: &Header<'_>) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use rolecall_template::map;
+    use rolecall_template::{Value, map};
 
     use super::*;
     use crate::api::kind::tests::config_maps;
@@ -309,7 +331,7 @@ mod tests {
     }
 
     fn answer(state: &mut State, object: &Packed) {
-        state.answered(object, &object.unpack(&config_maps()), Instant::now());
+        state.answered(object, &object.header(), Instant::now());
     }
 
     fn told(state: &mut State) -> Vec<String> {

@@ -10,8 +10,8 @@ use tokio::sync::watch;
 
 use super::state::{ListReader, State};
 use super::{OwnerId, Tracker};
-use crate::object::ObjectKey;
 use crate::object::selector::Selector;
+use crate::object::{Header, ObjectKey};
 use crate::{Packed, Target, WatchEvent};
 
 /// How long a read waits for the first list of its kind, which it needs in order to miss no change.
@@ -161,9 +161,9 @@ impl Store {
     }
 
     /// Takes in an object that the server gave in answer to a request made at `asked_at`.
-    pub(crate) fn answered(self: &Arc<Self>, target: &Target, packed: &Packed, object: &Value, asked_at: Instant) {
+    pub(crate) fn answered(self: &Arc<Self>, target: &Target, packed: &Packed, header: &Header<'_>, asked_at: Instant) {
         if self.holds_version_of(target) {
-            self.update(|state| state.answered(packed, object, asked_at));
+            self.update(|state| state.answered(packed, header, asked_at));
         } else {
             self.doubt(target);
         }

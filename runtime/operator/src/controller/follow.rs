@@ -8,7 +8,7 @@ use futures::StreamExt;
 use rolecall_kubernetes::{Kind, OwnerId, Packed, Target, WatchEvent};
 
 use super::Controller;
-use super::roster::{Snapshot, Source};
+use super::roster::{Snapshot, Source, has_work};
 use super::trigger::Sighting;
 use crate::object::Metadata;
 use crate::version;
@@ -84,9 +84,12 @@ impl Controller {
         let selector = &self.watches[0].selector;
         let is_shared = self.watches.iter().all(|watch| watch.selector == *selector);
         let labels = if is_shared { selector.to_string() } else { String::new() };
+        // Of an object that is known already, the state that a list leaves out could be someone else's change.
+        let (cluster, is_eager) = (self.shared.cluster(), self.roster.lock().is_empty());
         let watch = |(index, scope): (usize, &Option<&str>)| {
             let target = Target::new(kind, *scope, None).selecting(&labels, "");
-            self.shared.cluster().watch(&target).map(move |event| (index, event))
+            let events = if is_eager { cluster.watch_eagerly(&target, has_work) } else { cluster.watch(&target) };
+            events.map(move |event| (index, event))
         };
         let mut events = futures::stream::select_all(scopes.iter().enumerate().map(watch));
         let mut lists = vec![Source::FirstList; scopes.len()];

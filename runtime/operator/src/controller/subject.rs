@@ -149,22 +149,24 @@ impl<'a> Subject<'a> {
                 answer = other;
             }
         }
-        self.object = answer.map_err(|error| match error {
+        let (object, packed) = answer.map_err(|error| match error {
             error if error.is_conflict() => Halt::Stale,
             error if error.is_not_found() => Halt::of_not_found(&error),
             error if section == STATUS => Halt::Api("write the status", error),
             error => Halt::Finalizers(error),
         })?;
-        self.packed = None;
+        (self.object, self.packed) = (object, Some(packed));
         Ok(())
     }
 
-    async fn send(&self, by_update: bool, section: &str, field: &str, value: &Value) -> Result<Value, Error> {
+    async fn send(&self, by_update: bool, section: &str, field: &str, value: &Value) -> Result<(Value, Packed), Error> {
         let mut body = self.object.as_map().filter(|_| by_update).cloned().unwrap_or_default();
         body.child_mut("metadata").insert("resourceVersion", self.object.text("resourceVersion"));
         body.child_mut(section).insert(field, value);
         let path = Target::of(&self.kind, &self.object).path() + if section == STATUS { "/status" } else { "" };
         let request = if by_update { Request::put(path, &body) } else { Request::patch(path, PatchType::Merge, &body) };
-        self.cluster.call(&request?.query("fieldManager", FIELD_MANAGER).query("fieldValidation", "Ignore")).await
+        let request = request?.query("fieldManager", FIELD_MANAGER).query("fieldValidation", "Ignore");
+        let reply = self.cluster.send(&request).await?;
+        Ok((reply.value()?, reply.packed()))
     }
 }

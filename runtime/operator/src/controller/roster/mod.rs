@@ -23,6 +23,11 @@ pub(super) type Key = Arc<OwnerId>;
 
 /// More triggers than this for one run say nothing new.
 const MOST_CAUSES: usize = 16;
+/// Quick resyncs on every worker would keep the API server so busy that a new object has to wait at each request. So
+/// they get one worker in this many, or this many workers if that is more.
+const RESYNC_SHARE: usize = 4;
+/// A resync that has run for this long is waiting for something, and no longer counts against that share.
+const QUICK_RUN: Duration = Duration::from_secs(1);
 
 /// An object as last seen, in one version of its kind.
 #[derive(Clone)]
@@ -82,6 +87,7 @@ struct Tracked {
 struct Active {
     uid: u64,
     started: Instant,
+    priority: Priority,
     control: Arc<Control>,
     may_give_way: bool,
 }
@@ -134,8 +140,10 @@ pub(super) struct Roster {
     objects: HashMap<Key, Tracked>,
     active: HashMap<Key, Active>,
     queue: Queue<Key>,
-    /// Objects from a first list that is not yet whole. Their runs would slow the list, and so hide new objects.
+    /// Settled objects from a first list that is not yet whole. Their runs would slow it, and so hide those with work.
     found: Vec<Key>,
+    /// Set while resyncs have used up their share.
+    resyncs_resume_at: Option<Instant>,
     pub(super) triggers: u64,
 }
 
@@ -152,7 +160,7 @@ impl Roster {
     ) -> Option<Arc<Control>> {
         let uid = digest(object.uid());
         let Some((key, _)) = self.objects.get_key_value(&id).filter(|(_, tracked)| tracked.uid == uid) else {
-            let is_settled = conditions::show_success(object) && !object.is_deleting();
+            let is_settled = !has_work(object);
             let trigger = if source == Source::FirstList { Trigger::Found { is_settled } } else { Trigger::Created };
             self.insert(id.into(), uid, copy, seen, trigger);
             return None;
@@ -183,7 +191,7 @@ impl Roster {
 
     fn insert(&mut self, key: Key, uid: u64, copy: Snapshot, seen: Sighting, trigger: Trigger) {
         self.remove(&key);
-        let is_found = matches!(trigger, Trigger::Found { .. });
+        let can_wait = trigger == Trigger::Found { is_settled: true };
         let tracked = Tracked {
             uid,
             copy,
@@ -199,7 +207,11 @@ impl Roster {
         };
         self.objects.insert(key.clone(), tracked);
         self.triggers += 1;
-        if is_found { self.found.push(key) } else { self.schedule(&key) }
+        if can_wait { self.found.push(key) } else { self.schedule(&key) }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.objects.is_empty()
     }
 
     /// Whether `id` is known as another object than the one with `uid`.
@@ -277,14 +289,23 @@ impl Roster {
         if self.active.len() >= limit {
             return None;
         }
-        let (key, waited) = self.queue.pop()?;
+        let is_share_used = self.quick_resyncs().count() >= RESYNC_SHARE.max(limit / RESYNC_SHARE);
+        self.resyncs_resume_at = is_share_used.then(|| self.quick_resyncs().min().unwrap_or_else(Instant::now));
+        let (key, priority, waited) =
+            self.queue.pop(if is_share_used { Priority::Normal } else { Priority::Resync })?;
         let tracked = self.objects.get_mut(&key)?;
         tracked.is_running = true;
         let causes = std::mem::take(&mut tracked.causes);
         let all = |test: fn(&Cause) -> bool| !causes.is_empty() && causes.iter().all(test);
         let first = causes.iter().map(|cause| &cause.trigger).min_by_key(|trigger| trigger.priority());
         let control = Arc::<Control>::default();
-        let run = Active { uid: tracked.uid, started: Instant::now(), control: control.clone(), may_give_way: false };
+        let run = Active {
+            uid: tracked.uid,
+            started: Instant::now(),
+            priority,
+            control: control.clone(),
+            may_give_way: false,
+        };
         self.active.insert(key.clone(), run);
         Some(Job {
             copy: tracked.copy.clone(),
@@ -339,8 +360,15 @@ impl Roster {
         hold
     }
 
+    /// When each resync that counts against their share will stop counting.
+    fn quick_resyncs(&self) -> impl Iterator<Item = Instant> {
+        let (resyncs, now) = (self.active.values().filter(|run| run.priority == Priority::Resync), Instant::now());
+        resyncs.map(|run| run.started + QUICK_RUN).filter(move |end| *end > now)
+    }
+
+    /// When [`Self::next_job`] may have a run to give, if nothing else happens.
     pub(super) fn next_due(&self) -> Option<Instant> {
-        self.queue.next_due()
+        self.resyncs_resume_at.into_iter().chain(self.queue.next_due()).min()
     }
 
     pub(super) fn depth(&self) -> usize {
@@ -360,6 +388,11 @@ impl Roster {
         let stands = |tracked: &Tracked| if tracked.is_running { Standing::Running } else { tracked.standing };
         self.objects.values().filter(|tracked| tracked.seen.watch == watch && stands(tracked) == standing).count()
     }
+}
+
+/// Whether an object that is found at start-up shows that it needs a run.
+pub(super) fn has_work(object: &Value) -> bool {
+    object.is_deleting() || !conditions::show_success(object)
 }
 
 fn is_within(key: &OwnerId, namespace: Option<&str>) -> bool {

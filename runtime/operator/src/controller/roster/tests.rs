@@ -109,13 +109,44 @@ fn a_namesake_waits_for_the_old_run_and_inherits_nothing() {
     assert_eq!((next_trigger(&mut roster), roster.next_due()), (Some(Trigger::Created), None));
 }
 
+/// Has the first list show a settled object of each of these numbers.
+fn find_settled(roster: &mut Roster, numbers: std::ops::Range<usize>) {
+    let object = from_json(json!({"status": {"conditions": [{"type": "Successful", "status": "True"}]}}));
+    for number in numbers {
+        let copy = Snapshot { packed: Packed::new(&object), kind: Arc::default(), revision: 1 };
+        let seen = Sighting::of(&object, &[sample("v1", "")], 0);
+        roster.observe(OwnerId { name: number.to_string(), ..id() }, &object, copy, seen, Source::FirstList, FOREIGN);
+    }
+}
+
 #[test]
-fn found_objects_wait_for_the_end_of_the_list_and_missing_ones_are_dropped() {
+fn only_settled_objects_wait_for_the_end_of_the_list_and_missing_ones_are_dropped() {
     let mut roster = Roster::default();
     show(&mut roster, "a", 1, 10, Source::FirstList);
-    assert_eq!((roster.depth(), roster.end_list(None).len(), roster.depth()), (0, 0, 1));
+    find_settled(&mut roster, 0..1);
+    assert_eq!((roster.depth(), roster.end_list(None).len(), roster.depth()), (1, 0, 2));
     roster.begin_list(None);
-    assert_eq!((roster.end_list(None).len(), roster.depth()), (1, 0));
+    assert_eq!((roster.end_list(None).len(), roster.depth()), (2, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn quick_resyncs_leave_workers_free_but_slow_ones_fill_the_limit() {
+    const LIMIT: usize = 10;
+    let start_all = |roster: &mut Roster| std::iter::from_fn(|| roster.next_job(LIMIT)).collect::<Vec<_>>();
+    let mut roster = Roster::default();
+    find_settled(&mut roster, 0..100);
+    roster.end_list(None);
+    let first = start_all(&mut roster);
+    assert_eq!((first.len(), roster.next_due()), (RESYNC_SHARE, Some(Instant::now() + QUICK_RUN)));
+
+    show(&mut roster, "a", 1, 10, Source::Event);
+    assert_eq!(roster.next_job(LIMIT).unwrap().trigger, Trigger::Created);
+    roster.finish(&first[0], ending(Next::Nothing), FOREIGN);
+    assert_eq!(start_all(&mut roster).len(), 1);
+    for started in [RESYNC_SHARE, 1, 0] {
+        tokio::time::advance(QUICK_RUN).await;
+        assert_eq!(start_all(&mut roster).len(), started);
+    }
 }
 
 #[test]
