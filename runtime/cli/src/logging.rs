@@ -7,7 +7,8 @@ use std::time::Duration;
 use clap::ValueEnum;
 use clap::builder::styling::{AnsiColor, Style};
 use jiff::Timestamp;
-use serde_json::{Map, Value};
+use serde::Serializer as _;
+use serde_json::Value;
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id};
@@ -23,6 +24,7 @@ use crate::traces::{self, Exporter};
 
 /// Libraries that are never heard: we report their errors with more context, and they may quote a Secret.
 const LIBRARIES: [&str; 7] = ["kube", "hyper", "tower", "rustls", "tungstenite", "tokio", "ureq"];
+const USUAL_LINE_BYTES: usize = 512;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Logging")]
@@ -113,17 +115,34 @@ impl LogFlags {
     }
 }
 
+/// The fields of a line, in order. They are too few to be worth hashing.
 #[derive(Clone, Default)]
-struct Fields(Map<String, Value>);
+struct Fields(Vec<(&'static str, Value)>);
 
 impl Fields {
     fn set(&mut self, field: &Field, value: impl Into<Value>) {
-        self.0.insert(field.name().into(), value.into());
+        match self.0.iter_mut().find(|(name, _)| *name == field.name()) {
+            Some((_, earlier)) => *earlier = value.into(),
+            None => self.0.push((field.name(), value.into())),
+        }
+    }
+
+    fn take(&mut self, name: &str) -> Option<Value> {
+        let position = self.0.iter().position(|(other, _)| *other == name)?;
+        Some(self.0.remove(position).1)
     }
 
     fn take_text(&mut self, name: &str) -> Option<String> {
-        self.0.shift_remove(name).map(text_of)
+        self.take(name).map(text_of)
     }
+}
+
+fn json_object<'a>(fields: impl IntoIterator<Item = &'a (&'static str, Value)>) -> String {
+    let mut json = Vec::with_capacity(USUAL_LINE_BYTES);
+    let entries = fields.into_iter().map(|(name, value)| (name, value));
+    // Writing JSON values to memory cannot fail.
+    let _ = serde_json::Serializer::new(&mut json).collect_map(entries);
+    String::from_utf8(json).unwrap_or_default()
 }
 
 fn text_of(value: Value) -> String {
@@ -196,14 +215,10 @@ impl Log {
                     ("logger", logger.into()),
                     ("msg", message.into()),
                 ];
-                head.into_iter()
-                    .map(|(key, value): (&str, Value)| (key.to_owned(), value))
-                    .chain(fields.0)
-                    .collect::<Value>()
-                    .to_string()
+                json_object(head.iter().chain(&fields.0))
             }
             Encoder::Console => {
-                let rest = if fields.0.is_empty() { String::new() } else { format!("\t{}", Value::Object(fields.0)) };
+                let rest = if fields.0.is_empty() { String::new() } else { format!("\t{}", json_object(&fields.0)) };
                 format!("{}\t{level}\t{logger}\t{message}{rest}", text_of(self.time(now)))
             }
             Encoder::Readable => self.readable_line(level, &message, fields, now),
@@ -255,7 +270,7 @@ impl Log {
             _ => message.to_owned(),
         };
         if let Some(took) =
-            fields.0.shift_remove("seconds").and_then(|seconds| Duration::try_from_secs_f64(seconds.as_f64()?).ok())
+            fields.take("seconds").and_then(|seconds| Duration::try_from_secs_f64(seconds.as_f64()?).ok())
         {
             line += &paint(faint, &format!(" ({took:.1?})"));
         }
@@ -273,7 +288,8 @@ mod tests {
     use super::*;
 
     fn line(encoder: Encoder, time: TimeEncoding, fields: Value) -> String {
-        let fields = Fields(fields.as_object().unwrap().clone());
+        let fields = fields.as_object().unwrap().clone().into_iter();
+        let fields = Fields(fields.map(|(name, value)| (&*name.leak(), value)).collect());
         Log { encoder, time, has_colour: false }.line(
             Level::INFO,
             "reconciler",

@@ -14,6 +14,7 @@ mod rehearse;
 mod render;
 mod run;
 mod terminal;
+mod tls;
 mod traces;
 mod version;
 
@@ -58,6 +59,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    tls::install_provider();
     let outcome = if galaxy::is_invoked() { galaxy::run() } else { execute(Cli::parse().command) };
     outcome.unwrap_or_else(|error| {
         terminal::error(&format!("{error:#}"));
