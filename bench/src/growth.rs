@@ -1,8 +1,9 @@
 //! How Rolecall's time and memory grow with the cluster.
 
-use std::time::Instant;
+use std::thread;
+use std::time::Duration;
 
-use rolecall_tests::{Cluster, json};
+use rolecall_tests::{Cluster, Signal, json};
 
 use crate::meter::Meter;
 use crate::operators::Fleet;
@@ -13,28 +14,60 @@ use crate::{Options, progress};
 
 /// About the size of a token or a private key.
 const SECRET_BYTES: usize = 1024;
+const RESTARTS: usize = 5;
+/// By this time the settled objects have been listed, and are being run again.
+const INTO_RESYNC: Duration = Duration::from_secs(5);
 
 pub fn scale(options: &Options, report: &mut Report) {
     let (few, many) = (options.fleet, options.large_fleet);
-    let small = Fleet::run(options, Subject::Rolecall, few).0;
-    let (large, trial) = Fleet::run(options, Subject::Rolecall, many);
-    let linear = format!("at most {:.0}", many as f64 / few as f64);
-    for (what, growth) in [
-        ("Time", large.time.div_duration_f64(small.time)),
-        ("CPU", large.usage.cpu.div_duration_f64(small.usage.cpu)),
-        ("Memory", large.usage.peak_mib / small.usage.peak_mib),
-    ] {
-        report.growth(&format!("{what} from {few} to {many} objects (times)"), growth, &linear);
+    // The API server slows down as it fills, which the hand-written controller shows too.
+    for subject in [Subject::Rolecall, Subject::Limit] {
+        let before = Fleet::run(options, subject, few).0;
+        let (large, trial) = Fleet::run(options, subject, many);
+        if subject == Subject::Rolecall {
+            restarts(&trial, many, report);
+        }
+        drop(trial);
+        // A small fleet on each side of the large one evens out a machine whose speed drifts.
+        let after = Fleet::run(options, subject, few).0;
+        let growth = |figure: fn(&Fleet) -> f64| 2.0 * figure(&large) / (figure(&before) + figure(&after));
+        for (what, growth) in [
+            ("Time", growth(|fleet| fleet.time.as_secs_f64())),
+            ("CPU", growth(|fleet| fleet.usage.cpu.as_secs_f64())),
+            ("Memory", growth(|fleet| fleet.usage.peak_mib)),
+        ] {
+            report.cost(&format!("{what} from {few} to {many} objects (times)"), subject, growth);
+        }
+        report.cost(&format!("Peak memory, fleet of {many} (MiB)"), subject, large.usage.peak_mib);
     }
-    report.growth(&format!("Peak memory at {many} objects (MiB)"), large.usage.peak_mib, "at most 150 at 10000");
+}
 
-    progress("scale: restart");
+/// How long a new object takes around a restart with `count` settled ones, at worst.
+fn restarts(trial: &Trial<'_>, count: usize, report: &mut Report) {
+    progress("scale: restarts");
     let observer = trial.observe();
-    let start = Instant::now();
-    let operator = trial.launch().start();
-    report.growth(&format!("Restart with {many} settled objects, to ready (ms)"), milliseconds(start.elapsed()), "");
-    let wait = observer.time(&operator, || trial.project.cluster.create(&trial.manifest(many)));
-    report.growth("A new object just after that, to Successful (ms)", milliseconds(wait), "at most 1000");
+    let mut numbers = 0..;
+    // Lists come in the order of names, so these come last.
+    let mut create = || {
+        let mut manifest = trial.manifest(0);
+        manifest["metadata"]["name"] = json!(format!("new-{}", numbers.next().unwrap_or(0)));
+        trial.project.cluster.create(&manifest)
+    };
+    for (when, delay) in [("just before", None), ("just after", Some(Duration::ZERO)), ("5 s after", Some(INTO_RESYNC))]
+    {
+        let restart = |_| {
+            let waiting = delay.is_none().then(&mut create);
+            let launch = trial.launch();
+            let operator = if waiting.is_some() { launch.spawn() } else { launch.start() };
+            thread::sleep(delay.unwrap_or_default());
+            let wait = observer.time(&operator, || waiting.unwrap_or_else(&mut create));
+            operator.stop(Signal::SIGTERM);
+            wait
+        };
+        let slowest = (0..RESTARTS).map(restart).max().unwrap_or_default();
+        let measure = format!("A new object {when} a restart with {count}, slowest of {RESTARTS} (ms)");
+        report.growth(&measure, milliseconds(slowest), "at most 1000");
+    }
 }
 
 pub fn foreign_secrets(options: &Options, report: &mut Report) {

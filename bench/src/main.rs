@@ -35,7 +35,7 @@ enum Measurement {
     Webapp,
     /// Start-up, tasks, loops and templates, with no cluster
     Engine,
-    /// Time and memory from --fleet to --large-fleet objects, then a restart
+    /// Time and memory from --fleet to --large-fleet objects, and new objects around a restart
     Scale,
     /// Memory with --secrets Secrets that are not the operator's
     Secrets,

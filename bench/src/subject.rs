@@ -3,7 +3,7 @@
 /// One way of getting a role's work done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
-    /// The binary that was built beside this one, or `OPERATOR_BIN`.
+    /// The binary in `OPERATOR_BIN`, or else the one that was built beside this one.
     Rolecall,
     /// A controller that makes the same writes by hand.
     Limit,
