@@ -11,29 +11,54 @@ use crate::subject::Subject;
 use crate::trial::{Trial, Workload};
 use crate::{Options, progress};
 
+/// These differ by less than a shared machine's speed drifts, so they take turns.
+const CLOSE_RIVALS: [Subject; 2] = [Subject::Rolecall, Subject::Limit];
+const SLOW_SUBJECTS: [Subject; 2] = [Subject::Baseline, Subject::Other];
+const FLEET_TURNS: usize = 5;
 /// Runs that a request count is averaged over.
 const REPEAT_RUNS: f64 = 3.0;
 /// The smallest fleet keeps every core busy for this many runs.
 const RUNS_FOR_EACH_CORE: usize = 2;
 
-/// The median, in milliseconds, of `--rounds` rounds numbered from 1, or of as many as start within the budget.
-fn median(options: &Options, round: impl FnMut(usize) -> Duration) -> f64 {
+fn middle(figures: impl Iterator<Item = f64>) -> f64 {
+    let mut figures: Vec<_> = figures.collect();
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+/// The numbers from 1 to `--rounds`, or as many as start within the budget.
+fn rounds(options: &Options) -> impl Iterator<Item = usize> {
     let start = Instant::now();
-    let in_budget = |&number: &usize| number == 1 || start.elapsed() < options.budget;
-    let mut times: Vec<_> = (1..=options.rounds).take_while(in_budget).map(round).collect();
-    times.sort();
-    milliseconds(times[times.len() / 2])
+    (1..=options.rounds).take_while(move |&number| number == 1 || start.elapsed() < options.budget)
+}
+
+/// The median of the [`rounds`], in milliseconds.
+fn median(options: &Options, round: impl FnMut(usize) -> Duration) -> f64 {
+    middle(rounds(options).map(round).map(milliseconds))
 }
 
 pub fn latency(options: &Options, report: &mut Report) {
-    for subject in options.among(&Subject::ALL) {
-        progress(format_args!("latency: {}", subject.name()));
-        let trial = Trial::new(options, Cluster::private(), subject, Workload::Cache);
+    latency_in_turns(options, &CLOSE_RIVALS, report);
+    for subject in options.among(&SLOW_SUBJECTS) {
+        latency_in_turns(options, &[subject], report);
+    }
+}
+
+fn latency_in_turns(options: &Options, subjects: &[Subject], report: &mut Report) {
+    progress(format_args!("latency: {}", subjects.iter().map(|subject| subject.name()).collect::<Vec<_>>().join(", ")));
+    let cluster = Cluster::private();
+    let start = |&subject: &Subject| {
+        let trial = Trial::new(options, cluster.clone(), subject, Workload::Cache);
         let (observer, operator) = (trial.observe(), trial.launch().spawn());
-        let round = |number| observer.time(&operator, || trial.project.cluster.create(&trial.manifest(number)));
-        // Start-up and discovery are no part of it.
-        round(0);
-        report.cost("New object to Successful (ms)", subject, median(options, round));
+        move |number| observer.time(&operator, || trial.project.cluster.create(&trial.manifest(number)))
+    };
+    let timers: Vec<_> = subjects.iter().map(start).collect();
+    let round = |number| timers.iter().map(|timer| milliseconds(timer(number))).collect::<Vec<_>>();
+    // Start-up and discovery are no part of it.
+    round(0);
+    let times: Vec<_> = rounds(options).map(round).collect();
+    for (index, &subject) in subjects.iter().enumerate() {
+        report.cost("New object to Successful (ms)", subject, middle(times.iter().map(|round| round[index])));
     }
 }
 
@@ -76,21 +101,27 @@ impl Fleet {
 }
 
 pub fn fleet(options: &Options, report: &mut Report) {
-    for subject in options.among(&Subject::ALL) {
-        let Fleet { count, time, usage } = match subject {
-            Subject::Rolecall | Subject::Limit => Fleet::run(options, subject, options.fleet).0,
-            Subject::Baseline | Subject::Other => Fleet::within_budget(options, subject),
-        };
+    let mut fleets = CLOSE_RIVALS.map(|subject| (subject, Vec::new()));
+    for _ in 0..FLEET_TURNS {
+        fleets.iter_mut().for_each(|(subject, runs)| runs.push(Fleet::run(options, *subject, options.fleet).0));
+    }
+    let slow = options
+        .among(&SLOW_SUBJECTS)
+        .into_iter()
+        .map(|subject| (subject, vec![Fleet::within_budget(options, subject)]));
+    for (subject, runs) in fleets.into_iter().chain(slow) {
+        let (count, typical) = (runs[0].count, |figure: fn(&Fleet) -> f64| middle(runs.iter().map(figure)));
         if count < options.fleet {
             report.note(format!("To save time, the fleet of {} had only {count} objects.", subject.name()));
         }
-        report.rate(
-            &format!("Objects a second, fleet of {}", options.fleet),
+        let rate = count as f64 / typical(|fleet| fleet.time.as_secs_f64());
+        report.rate(&format!("Objects a second, fleet of {}", options.fleet), subject, rate);
+        report.cost("CPU for each object (ms)", subject, typical(|fleet| milliseconds(fleet.usage.cpu)) / count as f64);
+        report.cost(
+            &format!("Peak memory, fleet of {} (MiB)", options.fleet),
             subject,
-            count as f64 / time.as_secs_f64(),
+            typical(|fleet| fleet.usage.peak_mib),
         );
-        report.cost("CPU for each object (ms)", subject, milliseconds(usage.cpu) / count as f64);
-        report.cost(&format!("Peak memory, fleet of {} (MiB)", options.fleet), subject, usage.peak_mib);
     }
 }
 

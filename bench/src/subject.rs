@@ -14,8 +14,6 @@ pub enum Subject {
 }
 
 impl Subject {
-    pub const ALL: [Self; 4] = [Self::Rolecall, Self::Limit, Self::Baseline, Self::Other];
-
     pub fn name(self) -> &'static str {
         match self {
             Self::Rolecall => "Rolecall",

@@ -88,7 +88,12 @@ impl<'a> Trial<'a> {
             Subject::Rolecall => self.project.operator(),
             Subject::Limit => reference(),
             Subject::Baseline => reference().env("BENCH_ROLE", if is_webapp { "webapp" } else { "app" }),
-            Subject::Other => self.project.operator_from(self.options.against.as_ref().expect("--against was given")),
+            Subject::Other => {
+                // Upstream sends its runs to this port, wherever the flag has put its proxy.
+                self.project
+                    .operator_from(self.options.against.as_ref().expect("--against was given"))
+                    .arg("--proxy-port=8888")
+            }
         };
         if is_webapp { launch.folder(rolecall_tests::repository()) } else { launch }
     }
