@@ -20,7 +20,7 @@ const INTO_RESYNC: Duration = Duration::from_secs(5);
 
 pub fn scale(options: &Options, report: &mut Report) {
     let (few, many) = (options.fleet, options.large_fleet);
-    // The API server slows down as it fills, which the hand-written controller shows too.
+    // The hand-written controller shows how much of the growth is the API server's own.
     for subject in [Subject::Rolecall, Subject::Limit] {
         let before = Fleet::run(options, subject, few).0;
         let (large, trial) = Fleet::run(options, subject, many);

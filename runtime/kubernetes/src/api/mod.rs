@@ -188,8 +188,7 @@ impl Cluster {
 
     /// The objects that `target` selects, from all pages.
     pub async fn list(&self, target: &Target) -> Result<Vec<Value>> {
-        let whole = Request::get(target.path()).query("labelSelector", &target.labels);
-        let whole = whole.query("fieldSelector", &target.fields);
+        let whole = Request::get(target.path()).selecting(target);
         let mut request = whole.clone().query("limit", PAGE_SIZE);
         let mut objects = Vec::new();
         loop {

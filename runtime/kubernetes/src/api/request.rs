@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_e
 use rolecall_template::Value;
 use serde::Serialize;
 
-use super::{Error, Refusal, Result};
+use super::{Error, Refusal, Result, Target};
 use crate::{Packed, object};
 
 /// The API server itself gives up on a request after a minute.
@@ -109,6 +109,12 @@ impl Request {
             self.path.extend([separator, name, "="].into_iter().chain(escape(value)));
         }
         self
+    }
+
+    /// Narrows a request for a collection to what `target` selects.
+    pub(super) fn selecting(self, target: &Target) -> Self {
+        let fields = target.name.as_ref().map_or_else(|| target.fields.clone(), |name| format!("metadata.name={name}"));
+        self.query("labelSelector", &target.labels).query("fieldSelector", &fields)
     }
 
     /// Asks for another media type.

@@ -238,7 +238,7 @@ impl State {
                 (entry.object, entry.revision, entry.doubted) = (object.clone(), revision, false);
             }
             // The event came first. One copy serves as both.
-            if revision == entry.baseline.0 {
+            if matches!(entry.baseline, (seen, Essence::Of(_)) if seen == revision) {
                 entry.baseline.1 = Essence::Of(object.clone());
             }
             return;

@@ -36,7 +36,8 @@ pub enum Flavor {
     Vaulted,
 }
 
-/// Immutable text, which is shared if it is long and takes no allocation if it is short. Comparisons ignore its origin and flavor.
+/// Immutable text, which is shared if it is long and takes no allocation if it is short. Comparisons ignore its origin
+/// and flavor.
 #[derive(Clone, Default)]
 pub struct Text {
     content: SmolStr,

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use kube::api::WatchEvent;
 use tokio::time::{Instant, sleep_until};
 
-use super::{collection, selecting};
+use super::collection;
 use crate::object::Unread;
 use crate::{Cluster, Error, Packed, Request, Result, Target};
 
@@ -29,7 +29,9 @@ pub(super) type Changes = BoxStream<'static, Result<Change>>;
 
 /// The changes to `target` after `version`, asked for at `start`, until the request ends.
 pub(super) fn changes(cluster: &Cluster, target: &Target, version: &str, start: Instant) -> Changes {
-    let request = selecting(Request::get(collection(target)).query("watch", "true"), target)
+    let request = Request::get(collection(target))
+        .query("watch", "true")
+        .selecting(target)
         .query("timeoutSeconds", &WATCH_TIME.as_secs().to_string())
         .query("allowWatchBookmarks", "true")
         .query("resourceVersion", version);

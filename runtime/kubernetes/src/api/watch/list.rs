@@ -8,7 +8,7 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use serde::Deserialize;
 
-use super::{collection, selecting};
+use super::collection;
 use crate::object::{Unread, digest};
 use crate::{Cluster, Error, Packed, Request, Result, Target};
 
@@ -67,7 +67,7 @@ pub(super) struct List {
 
 impl List {
     pub(super) fn start(cluster: &Cluster, target: &Target) -> Self {
-        let request = selecting(Request::get(collection(target)), target).query("limit", PAGE_SIZE);
+        let request = Request::get(collection(target)).selecting(target).query("limit", PAGE_SIZE);
         let (asker, first) = (cluster.clone(), request.clone());
         Self {
             cluster: cluster.clone(),
@@ -118,7 +118,7 @@ impl List {
     }
 
     /// Shows `members` as they come. They must be of the list's own version.
-    pub(super) fn advance(&mut self, members: BoxStream<'static, Packed>) {
+    pub(super) fn bring_forward(&mut self, members: BoxStream<'static, Packed>) {
         self.advanced = Some(members);
     }
 

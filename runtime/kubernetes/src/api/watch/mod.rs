@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rolecall_template::Value;
 use tokio::time::Instant;
 
-use super::{Cluster, Error, Request, Result, Target, retry_delay};
+use super::{Cluster, Error, Result, Target, retry_delay};
 use crate::Packed;
 use changes::{Change, Changes, changes};
 use list::{List, Step};
@@ -103,12 +103,6 @@ fn collection(target: &Target) -> String {
     target.kind.path(target.namespace.as_deref(), None)
 }
 
-/// A `request` to a collection, narrowed to what `target` selects.
-fn selecting(request: Request, target: &Target) -> Request {
-    let fields = target.name.as_ref().map_or_else(|| target.fields.clone(), |name| format!("metadata.name={name}"));
-    request.query("labelSelector", &target.labels).query("fieldSelector", &fields)
-}
-
 impl Watch {
     fn stream(cluster: &Cluster, target: &Target, has_work: Option<HasWork>) -> BoxStream<'static, WatchEvent> {
         let watch = Self {
@@ -194,7 +188,7 @@ impl Watch {
                 if let Some(has_work) = self.has_work.take().filter(|_| !is_last) {
                     self.open()?;
                     if let Some((list, revision)) = self.list.as_mut().zip(revision) {
-                        list.advance(recent::members(&self.cluster, &self.target, revision, has_work));
+                        list.bring_forward(recent::members(&self.cluster, &self.target, revision, has_work));
                     }
                 }
                 Ok(None)

@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 
 use super::changes::{Change, Changes, changes};
 use super::list::{Page, identity};
-use super::{HasWork, collection, selecting};
+use super::{HasWork, collection};
 use crate::{Cluster, Packed, Request, Target};
 
 /// How many of the cluster's writes to look back over. The server may keep as few as a hundred for a kind.
@@ -97,7 +97,8 @@ async fn as_listed(cluster: &Cluster, target: &Target, version: u64, object: &Pa
     let header = object.header();
     let mut member = Target::new(&target.kind, Some(&header.namespace), Some(&header.name));
     member.labels.clone_from(&target.labels);
-    let request = selecting(Request::get(collection(&member)), &member)
+    let request = Request::get(collection(&member))
+        .selecting(&member)
         .query("resourceVersion", &version.to_string())
         .query("resourceVersionMatch", "Exact");
     Page::fetch(cluster, &request).await.ok()?.into_objects().pop()
