@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rolecall_engine::Secrets;
 use rolecall_kubernetes::Cluster;
-use rolecall_kubernetes::rehearsal::{Rehearsal, Revision, as_authored};
+use rolecall_kubernetes::fake::{FakeCluster, Revision, as_authored};
 use rolecall_template::{Map, Value};
 
 use crate::project::Flags;
@@ -53,7 +53,7 @@ fn rehearse(arguments: &Arguments) -> anyhow::Result<Performance> {
     let (rehearsal, target) = stage.runtime.block_on(async {
         let live = Cluster::connect().await?;
         let namespace = arguments.namespace.clone().unwrap_or_else(|| live.client().default_namespace().to_owned());
-        let rehearsal = Rehearsal::over(live);
+        let rehearsal = FakeCluster::over(live);
         for other in &beside {
             rehearsal.apply(other, &namespace).await?;
         }

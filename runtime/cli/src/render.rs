@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use rolecall_kubernetes::rehearsal::as_authored;
+use rolecall_kubernetes::fake::as_authored;
 use rolecall_template::{map, yaml};
 
 use crate::project::{self, Flags};

@@ -2,7 +2,7 @@
 //!
 //! From the bottom up:
 //!
-//! - A [`Cluster`] makes async requests with deadlines and retries, finds a [`Kind`], and lists and watches a
+//! - A [`Cluster`] makes async requests with deadlines and retries, finds a [`ApiResource`], and lists and watches a
 //!   [`Target`]. Leader election closes its [`WriteGate`].
 //! - A [`Tracker`] lives as long as the operator. It watches what runs own and read, caches only that, and reports a
 //!   [`Trigger`] when someone else changes it.
@@ -14,22 +14,21 @@
 //! The methods of `Session` and `Access` block, so they belong on a run's thread and never in an async task.
 
 mod access;
-mod api;
+mod cache;
+mod client;
+pub mod fake;
 mod modules;
 pub mod object;
 mod proxy;
-pub mod rehearsal;
-mod rollout;
-mod session;
-mod tracking;
+mod run;
 
 pub use access::{Access, connection_params};
-pub use api::{
-    Cluster, Error, HasWork, Kind, PatchType, Refusal, Reply, Request, Result, Target, WatchEvent, WriteGate,
+pub use cache::{OwnerId, Tracker, Trigger, Triggers};
+pub use client::{
+    ApiResource, Cluster, Error, HasWork, PatchType, Reply, Request, Result, Status, Target, WatchEvent, WriteGate,
     split_api_version,
 };
 pub use modules::{failure, register};
-pub use object::Packed;
+pub use object::RawObject;
 pub use proxy::{Proxy, ProxyError};
-pub use session::{Change, KindName, Policy, ROLE_FIELD_MANAGER, RolloutPolicy, RunSummary, Session, Write};
-pub use tracking::{OwnerId, Tracker, Trigger, Triggers};
+pub use run::{Change, KindName, Policy, ROLE_FIELD_MANAGER, RolloutPolicy, RunSummary, Session, Write};

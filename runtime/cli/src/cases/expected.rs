@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use rolecall_kubernetes::fake::{Revision, as_authored};
 use rolecall_kubernetes::object;
-use rolecall_kubernetes::rehearsal::{Revision, as_authored};
 use rolecall_template::{Map, Value, did_you_mean, map, yaml};
 
 use crate::project;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use rolecall_kubernetes::rehearsal::as_authored;
+use rolecall_kubernetes::fake::as_authored;
 use rolecall_template::{Map, Value};
 
 use crate::project::{self, Flags};

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use rolecall_engine::{Finding, Severity, Survey};
-use rolecall_kubernetes::rehearsal::crd_schema;
+use rolecall_kubernetes::fake::crd_schema;
 use rolecall_operator::snake_case;
 use rolecall_operator::watches::Watch;
 use rolecall_template::{Location, Map, Text, Value, nearest};

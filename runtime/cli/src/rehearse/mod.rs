@@ -1,6 +1,6 @@
 //! Runs a role for one object without changing anything: what `render`, `test` and `diff` share.
 //!
-//! The engine and the Kubernetes modules are those of `run`, but their cluster is a [`Rehearsal`]. Whatever would act
+//! The engine and the Kubernetes modules are those of `run`, but their cluster is a [`FakeCluster`]. Whatever would act
 //! on anything else has one of the [`stand_ins`], which takes the author's [`answers`].
 
 mod answers;
@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use rolecall_engine::{Engine, Outcome, RunOptions, Secrets};
-use rolecall_kubernetes::rehearsal::{Rehearsal, Revision, as_authored};
+use rolecall_kubernetes::fake::{FakeCluster, Revision, as_authored};
 use rolecall_kubernetes::{Policy, Target, Tracker};
 use rolecall_operator::watches::Watch;
 use rolecall_operator::{annotation, version};
@@ -38,7 +38,7 @@ pub struct Stage {
 pub struct Scene<'a> {
     stage: &'a Stage,
     watch: &'a Watch,
-    rehearsal: Rehearsal,
+    rehearsal: FakeCluster,
     /// The object.
     pub target: Target,
 }
@@ -97,7 +97,7 @@ impl Stage {
 
     /// A scene with no cluster, in which `existing` exist. They go in the object's namespace unless they name one.
     pub fn offline(&self, object: &Map, namespace: &str, mut existing: Vec<Map>) -> anyhow::Result<Scene<'_>> {
-        let rehearsal = Rehearsal::offline();
+        let rehearsal = FakeCluster::offline();
         let namespace =
             object.get("metadata").and_then(|metadata| metadata.str_at(&["namespace"])).unwrap_or(namespace);
         existing.sort_by_key(|object| !project::is_crd(object));
@@ -111,7 +111,7 @@ impl Stage {
     }
 
     /// The scene of `object`, which `rehearsal` has at `target`.
-    pub fn scene(&self, rehearsal: Rehearsal, object: &Map, target: Target) -> anyhow::Result<Scene<'_>> {
+    pub fn scene(&self, rehearsal: FakeCluster, object: &Map, target: Target) -> anyhow::Result<Scene<'_>> {
         let watch = self.watch_for(object).with_context(|| format!("no watch serves {target}"))?;
         Ok(Scene { stage: self, watch, rehearsal, target })
     }

@@ -9,11 +9,11 @@ use rolecall_template::{Map, Value};
 
 use super::Access;
 use super::update::{Base, Change, Failure, Updated};
+use crate::cache::owner::keep_owners;
 use crate::object::digest::{self, Exact};
 use crate::object::merge::merge_patch;
 use crate::object::{self, DERIVED_METADATA, REVISION_ANNOTATION, apply, read_back};
-use crate::rollout::{self, Marks};
-use crate::tracking::owner::keep_owners;
+use crate::run::rollout::{self, Marks};
 use crate::{Error, PatchType, Request, Result, Target};
 
 /// How an existing object is brought in line.

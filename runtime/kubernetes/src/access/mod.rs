@@ -17,8 +17,8 @@ pub(crate) use ensure::Strategy;
 pub(crate) use update::{Base, Change, Failure, RETRIEVING};
 pub(crate) use wait::{Wait, wait_params};
 
-use crate::api::found;
-use crate::{Cluster, Error, Kind, ROLE_FIELD_MANAGER, Request, Result, Session, Target, Write};
+use crate::client::found;
+use crate::{ApiResource, Cluster, Error, ROLE_FIELD_MANAGER, Request, Result, Session, Target, Write};
 
 /// About the time from one Kubernetes task to the next under Ansible.
 const DELETION_PATIENCE: Duration = Duration::from_secs(2);
@@ -52,12 +52,12 @@ impl<'a> Access<'a> {
     }
 
     /// Finds a kind loosely, as [`Cluster::find_kind`] does.
-    pub fn find_kind(&self, api_version: &str, name: &str) -> Result<Option<Arc<Kind>>> {
+    pub fn find_kind(&self, api_version: &str, name: &str) -> Result<Option<Arc<ApiResource>>> {
         self.cluster.block_on(self.cluster.find_kind(api_version, name))
     }
 
     /// Like [`Self::find_kind`], but a kind that is not there fails the task.
-    pub fn kind(&self, api_version: &str, name: &str) -> Result<Arc<Kind>, ModuleError> {
+    pub fn kind(&self, api_version: &str, name: &str) -> Result<Arc<ApiResource>, ModuleError> {
         self.find_kind(api_version, name)?.ok_or_else(|| {
             ModuleError::new(format!(
                 "Failed to find exact match for {api_version}.{name} by [kind, name, singularName, shortNames]"
@@ -97,7 +97,7 @@ impl<'a> Access<'a> {
                 session.note_read(&Target::of(&target.kind, object), object, asked_at);
             }
             if objects.is_empty() && target.name.is_some() {
-                session.doubt(target);
+                session.invalidate(target);
             }
         }
         Ok(objects)

@@ -7,8 +7,8 @@ use rolecall_engine::ModuleError;
 use rolecall_template::{Map, Value};
 
 use super::Access;
-use crate::api::retry_delay;
-use crate::api::schema::has_numeric_text;
+use crate::client::retry_delay;
+use crate::client::schema::has_numeric_text;
 use crate::object::{self, diff};
 use crate::{Error, Target, failure};
 

@@ -29,7 +29,7 @@ impl From<Error> for ModuleError {
 pub(super) fn missing(target: &crate::Target) -> ModuleError {
     let message = format!("{} \"{}\" not found", target.kind.plural, target.name.as_deref().unwrap_or_default());
     let status = serde_json::json!({"kind": "Status", "message": message, "reason": "NotFound", "code": 404});
-    let refusal = crate::Refusal::new(http::StatusCode::NOT_FOUND, status.to_string().as_bytes());
+    let refusal = crate::Status::new(http::StatusCode::NOT_FOUND, status.to_string().as_bytes());
     failure(crate::access::RETRIEVING, &Error::Refused(Box::new(refusal)))
 }
 

@@ -1,19 +1,19 @@
 //! Objects as values: reading their metadata, packing, comparing and merging them. Nothing here makes a request.
 
 pub(crate) mod apply;
+mod content_hash;
 pub(crate) mod diff;
 pub(crate) mod digest;
-mod essence;
 pub(crate) mod merge;
-mod packed;
+mod raw;
 pub(crate) mod read_back;
 pub(crate) mod selector;
 
 use rolecall_template::Value;
 
 pub(crate) use digest::ObjectKey;
-pub use packed::Packed;
-pub(crate) use packed::{Header, Unread};
+pub use raw::RawObject;
+pub(crate) use raw::{PartialMeta, Unread};
 
 /// What every annotation of this runtime starts with.
 pub const ANNOTATION_PREFIX: &str = "ansible.sdk.operatorframework.io/";

@@ -8,11 +8,11 @@ use rolecall_template::{Map, Value};
 
 use super::digest::{self, Exact};
 use super::{DERIVED_METADATA, REVISION_ANNOTATION, annotation};
-use crate::Kind;
-use crate::rollout::without_marks;
+use crate::ApiResource;
+use crate::run::rollout::without_marks;
 
 /// The digest of `version` together with all of `object` that is not its controller's to update.
-pub(crate) fn sighting(kind: &Kind, object: &Value, version: &str) -> u64 {
+pub(crate) fn sighting(kind: &ApiResource, object: &Value, version: &str) -> u64 {
     let object = without_marks(object);
     let metadata =
         digest::of_entries(object.get("metadata"), |key| key != "annotations" && !DERIVED_METADATA.contains(&key));

@@ -12,8 +12,8 @@ use rolecall_template::{Map, Origin, Value, yaml};
 
 use super::protobuf;
 use super::relay::{self, Rejection};
-use crate::api::path::ResourcePath;
-use crate::tracking::owner::add_owner;
+use crate::cache::owner::add_owner;
+use crate::client::path::ResourcePath;
 use crate::{Cluster, Request, Session, Target, Tracker, Write};
 
 const JSON: &str = "application/json";
@@ -87,7 +87,7 @@ pub(super) async fn for_others(
     }
     let answer = relay::pass(tracker.cluster(), head, body).await;
     // The caller may be a task that knows only the port, and the next task must see its write.
-    tracker.stores(target).iter().for_each(|store| store.doubt(target));
+    tracker.stores(target).iter().for_each(|store| store.invalidate(target));
     answer
 }
 

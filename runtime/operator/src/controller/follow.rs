@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use rolecall_kubernetes::{Kind, OwnerId, Packed, Target, WatchEvent};
+use rolecall_kubernetes::{ApiResource, OwnerId, RawObject, Target, WatchEvent};
 
 use super::Controller;
 use super::roster::{Snapshot, Source, has_work};
@@ -34,7 +34,7 @@ impl Controller {
     }
 
     /// The highest watched version that is served, once there is one.
-    async fn await_kind(&self) -> Arc<Kind> {
+    async fn await_kind(&self) -> Arc<ApiResource> {
         let (mut pause, mut last_complaint) = (FIRST_PAUSE, String::new());
         loop {
             let complaint = match self.served_kind().await {
@@ -55,7 +55,7 @@ impl Controller {
         }
     }
 
-    pub(super) async fn served_kind(&self) -> rolecall_kubernetes::Result<Option<Arc<Kind>>> {
+    pub(super) async fn served_kind(&self) -> rolecall_kubernetes::Result<Option<Arc<ApiResource>>> {
         let mut versions: Vec<usize> = (0..self.watches.len()).collect();
         versions.sort_by_key(|index| Reverse(version::rank(&self.watches[*index].gvk.version)));
         for index in versions {
@@ -67,14 +67,14 @@ impl Controller {
     }
 
     /// The kind of a watch, if it is served.
-    pub(super) async fn kind_of(&self, watch: usize) -> rolecall_kubernetes::Result<Option<Arc<Kind>>> {
+    pub(super) async fn kind_of(&self, watch: usize) -> rolecall_kubernetes::Result<Option<Arc<ApiResource>>> {
         let gvk = &self.watches[watch].gvk;
         let found = self.shared.cluster().find_kind(&gvk.api_version(), &gvk.kind).await?;
         Ok(found.filter(|kind| kind.group == gvk.group && kind.kind == gvk.kind))
     }
 
     /// Returns when `kind` is no longer served as it was.
-    async fn follow_version(&self, kind: &Arc<Kind>) {
+    async fn follow_version(&self, kind: &Arc<ApiResource>) {
         let listed = self.shared.config.namespaces.iter().filter(|_| kind.namespaced);
         let mut scopes: Vec<Option<&str>> = listed.map(|namespace| Some(namespace.as_str())).collect();
         if scopes.is_empty() {
@@ -122,7 +122,7 @@ impl Controller {
     }
 
     /// `false` means that the object does not fit `kind`, whose CRD must have been replaced.
-    fn observe(&self, packed: Packed, kind: &Arc<Kind>, source: Source) -> bool {
+    fn observe(&self, packed: RawObject, kind: &Arc<ApiResource>, source: Source) -> bool {
         let object = packed.unpack(kind);
         let id = OwnerId::of(&object);
         if id.name.is_empty() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
-use rolecall_kubernetes::{Cluster, Error, Kind, Packed, PatchType, Request, Target};
+use rolecall_kubernetes::{ApiResource, Cluster, Error, PatchType, RawObject, Request, Target};
 use rolecall_template::Value;
 
 use super::roster::Snapshot;
@@ -69,10 +69,10 @@ pub(super) struct Subject<'a> {
     /// Whether RBAC allows only `update`, the verb that upstream uses, and not the cheaper `patch`.
     by_update: &'a AtomicBool,
     /// The version of its kind that `object` is in.
-    pub(super) kind: Arc<Kind>,
+    pub(super) kind: Arc<ApiResource>,
     pub(super) object: Value,
     /// `object` as text, unless it has been replaced since.
-    packed: Option<Packed>,
+    packed: Option<RawObject>,
     pub(super) reported: Reported,
 }
 
@@ -89,7 +89,7 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn snapshot(&self) -> Snapshot {
-        let packed = self.packed.clone().unwrap_or_else(|| Packed::new(&self.object));
+        let packed = self.packed.clone().unwrap_or_else(|| RawObject::new(&self.object));
         Snapshot { packed, kind: self.kind.clone(), revision: self.object.revision() }
     }
 
@@ -102,7 +102,7 @@ impl<'a> Subject<'a> {
     }
 
     /// Reads the object again, as `kind`.
-    pub(super) async fn reload_as(&mut self, kind: Arc<Kind>) -> Result<(), Halt> {
+    pub(super) async fn reload_as(&mut self, kind: Arc<ApiResource>) -> Result<(), Halt> {
         let target = Target::of(&kind, &self.object);
         self.object = match self.cluster.call(&Request::get(target.path())).await {
             Ok(found) if found.uid() == self.object.uid() => found,
@@ -159,7 +159,13 @@ impl<'a> Subject<'a> {
         Ok(())
     }
 
-    async fn send(&self, by_update: bool, section: &str, field: &str, value: &Value) -> Result<(Value, Packed), Error> {
+    async fn send(
+        &self,
+        by_update: bool,
+        section: &str,
+        field: &str,
+        value: &Value,
+    ) -> Result<(Value, RawObject), Error> {
         let mut body = self.object.as_map().filter(|_| by_update).cloned().unwrap_or_default();
         body.child_mut("metadata").insert("resourceVersion", self.object.text("resourceVersion"));
         body.child_mut(section).insert(field, value);

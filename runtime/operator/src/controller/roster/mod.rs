@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rolecall_engine::Control;
-use rolecall_kubernetes::{Kind, OwnerId, Packed};
+use rolecall_kubernetes::{ApiResource, OwnerId, RawObject};
 use rolecall_template::Value;
 use tokio::time::Instant;
 
@@ -32,8 +32,8 @@ const QUICK_RUN: Duration = Duration::from_secs(1);
 /// An object as last seen, in one version of its kind.
 #[derive(Clone)]
 pub(super) struct Snapshot {
-    pub(super) packed: Packed,
-    pub(super) kind: Arc<Kind>,
+    pub(super) packed: RawObject,
+    pub(super) kind: Arc<ApiResource>,
     pub(super) revision: u64,
 }
 

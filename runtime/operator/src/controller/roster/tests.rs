@@ -16,7 +16,7 @@ fn id() -> OwnerId {
 fn show(roster: &mut Roster, uid: &str, generation: i64, revision: u64, source: Source) -> bool {
     let metadata = json!({"uid": uid, "generation": generation, "resourceVersion": revision.to_string()});
     let object = from_json(json!({"metadata": metadata}));
-    let copy = Snapshot { packed: Packed::new(&object), kind: Arc::default(), revision };
+    let copy = Snapshot { packed: RawObject::new(&object), kind: Arc::default(), revision };
     roster.observe(id(), &object, copy, Sighting::of(&object, &[sample("v1", "")], 0), source, FOREIGN).is_some()
 }
 
@@ -113,7 +113,7 @@ fn a_namesake_waits_for_the_old_run_and_inherits_nothing() {
 fn find_settled(roster: &mut Roster, numbers: std::ops::Range<usize>) {
     let object = from_json(json!({"status": {"conditions": [{"type": "Successful", "status": "True"}]}}));
     for number in numbers {
-        let copy = Snapshot { packed: Packed::new(&object), kind: Arc::default(), revision: 1 };
+        let copy = Snapshot { packed: RawObject::new(&object), kind: Arc::default(), revision: 1 };
         let seen = Sighting::of(&object, &[sample("v1", "")], 0);
         roster.observe(OwnerId { name: number.to_string(), ..id() }, &object, copy, seen, Source::FirstList, FOREIGN);
     }

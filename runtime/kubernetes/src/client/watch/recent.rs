@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout};
 use super::changes::{Change, Changes, changes};
 use super::list::{Page, identity};
 use super::{HasWork, collection};
-use crate::{Cluster, Packed, Request, Target};
+use crate::{Cluster, RawObject, Request, Target};
 
 /// How many of the cluster's writes to look back over. The server may keep as few as a hundred for a kind.
 const DISTANCES: [u64; 3] = [1000, 100, 10];
@@ -31,7 +31,7 @@ pub(super) fn members(
     target: &Target,
     version: u64,
     has_work: HasWork,
-) -> BoxStream<'static, Packed> {
+) -> BoxStream<'static, RawObject> {
     let replay =
         Replay { cluster: cluster.clone(), target: target.clone(), version, has_work, attempts: 0, changes: None };
     let bursts = stream::unfold(replay, |mut replay| async {
@@ -54,7 +54,7 @@ struct Replay {
 
 impl Replay {
     /// The objects that the next burst leaves with work.
-    async fn next_burst(&mut self) -> Option<Vec<Packed>> {
+    async fn next_burst(&mut self) -> Option<Vec<RawObject>> {
         let mut latest = HashMap::default();
         let mut next = Some(self.next_object().await?);
         while let Some((revision, object)) = next {
@@ -63,12 +63,12 @@ impl Replay {
         }
         let mut latest: Vec<_> = latest.into_values().collect();
         latest.sort_by_key(|(revision, _)| Reverse(*revision));
-        let has_work = |object: &Packed| (self.has_work)(&object.unpack(&self.target.kind));
+        let has_work = |object: &RawObject| (self.has_work)(&object.unpack(&self.target.kind));
         Some(latest.into_iter().map(|(_, object)| object).filter(has_work).take(MOST_MEMBERS).collect())
     }
 
     /// The next version of any object, up to the list's own.
-    async fn next_object(&mut self) -> Option<(u64, Packed)> {
+    async fn next_object(&mut self) -> Option<(u64, RawObject)> {
         loop {
             let Some(replay) = &mut self.changes else {
                 // Version 0 would have the server send every object.
@@ -93,7 +93,7 @@ impl Replay {
 }
 
 /// `object` as the list of `target` at `version` has it, if it has.
-async fn as_listed(cluster: &Cluster, target: &Target, version: u64, object: &Packed) -> Option<Packed> {
+async fn as_listed(cluster: &Cluster, target: &Target, version: u64, object: &RawObject) -> Option<RawObject> {
     let header = object.header();
     let mut member = Target::new(&target.kind, Some(&header.namespace), Some(&header.name));
     member.labels.clone_from(&target.labels);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use rolecall_template::{Map, Value, map};
 
-use crate::object::{self, Header, ObjectKey};
+use crate::object::{self, ObjectKey, PartialMeta};
 use crate::{Target, split_api_version};
 
 const OWNER_ANNOTATION: &str = "operator-sdk/primary-resource";
@@ -42,7 +42,7 @@ impl OwnerId {
         OwnerKind { group: self.group.clone(), kind: self.kind.clone(), namespaced: self.namespace.is_some() }
     }
 
-    pub(crate) fn owns(&self, dependent: &Header<'_>) -> bool {
+    pub(crate) fn owns(&self, dependent: &PartialMeta<'_>) -> bool {
         self.owner_kind().owners_of(dependent).any(|owner| owner == *self)
     }
 
@@ -76,7 +76,7 @@ impl OwnerKind {
     }
 
     /// The owners of this kind that `dependent` names.
-    pub(crate) fn owners_of<'a>(&'a self, dependent: &'a Header<'_>) -> impl Iterator<Item = OwnerId> + 'a {
+    pub(crate) fn owners_of<'a>(&'a self, dependent: &'a PartialMeta<'_>) -> impl Iterator<Item = OwnerId> + 'a {
         let referred = dependent.owner_references.iter().filter_map(|reference| {
             let matches = reference.kind == self.kind && split_api_version(&reference.api_version).0 == self.group;
             matches.then_some((&*dependent.namespace, &*reference.name))

@@ -1,6 +1,6 @@
 //! What a watch's settings ask of the runs of its objects.
 
-use crate::Kind;
+use crate::ApiResource;
 
 /// When a workload rolls after a change to a ConfigMap or Secret that it uses: `rolloutOnConfigChange`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,7 +43,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub(super) fn allows_watching(&self, kind: &Kind) -> bool {
+    pub(super) fn allows_watching(&self, kind: &ApiResource) -> bool {
         let barred = |name: &KindName| kind.is(&name.group, &name.kind) && kind.version == name.version;
         kind.is_stored() && !self.blacklist.iter().any(barred)
     }

@@ -17,7 +17,7 @@ pub use owner::OwnerId;
 pub(crate) use store::{Interest, Store};
 
 use crate::object::ObjectKey;
-use crate::{Cluster, Kind, Policy, Session, Target};
+use crate::{ApiResource, Cluster, Policy, Session, Target};
 
 /// A reason to run an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,7 +103,7 @@ impl Tracker {
         self.watches_all_namespaces() || self.0.namespaces.iter().any(|watched| watched == namespace)
     }
 
-    fn scope(&self, kind: &Kind, namespace: Option<&String>) -> Scope {
+    fn scope(&self, kind: &ApiResource, namespace: Option<&String>) -> Scope {
         (kind.group.clone(), kind.kind.clone(), namespace.filter(|_| !self.watches_all_namespaces()).cloned())
     }
 

@@ -9,8 +9,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_e
 use rolecall_template::Value;
 use serde::Serialize;
 
-use super::{Error, Refusal, Result, Target};
-use crate::{Packed, object};
+use super::{Error, Result, Status, Target};
+use crate::{RawObject, object};
 
 /// The API server itself gives up on a request after a minute.
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
@@ -172,7 +172,7 @@ impl Reply {
     /// Turns an answer with an error status into its error.
     pub(super) fn successful(self) -> Result<Self> {
         if self.status.is_client_error() || self.status.is_server_error() {
-            return Err(Error::Refused(Box::new(Refusal::new(self.status, &self.body))));
+            return Err(Error::Refused(Box::new(Status::new(self.status, &self.body))));
         }
         Ok(self)
     }
@@ -183,7 +183,7 @@ impl Reply {
     }
 
     /// The body, which must be one object, unread.
-    pub fn packed(&self) -> Packed {
-        Packed::from_json(&self.body)
+    pub fn packed(&self) -> RawObject {
+        RawObject::from_json(&self.body)
     }
 }

@@ -1,6 +1,6 @@
 //! An API server in memory, for runs that must change nothing.
 //!
-//! On its own, a [`Rehearsal`] has the [`kinds`] of a plain cluster and the objects that it is given. Over a live
+//! On its own, a [`FakeCluster`] has the [`kinds`] of a plain cluster and the objects that it is given. Over a live
 //! cluster it reads from there, has that server judge each write as a dry run, and keeps the outcome, so that later
 //! reads see earlier writes. [`serve`] answers the requests, [`write`] and [`patch`] work out what a write comes to,
 //! and [`schema`] does to an object what its CRD would.
@@ -20,7 +20,7 @@ use rolecall_template::{Map, Value};
 pub use kinds::crd_schema;
 
 use crate::object::{self, ObjectKey, apply};
-use crate::{Cluster, Error, Kind, PatchType, Request, Result, Target};
+use crate::{ApiResource, Cluster, Error, PatchType, Request, Result, Target};
 use kinds::Kinds;
 
 /// Above any version that a live cluster has reached, so that what is written here always counts as newer.
@@ -43,14 +43,14 @@ impl Revision {
     /// Whether this replaces the pods of a workload.
     pub fn rolls(&self) -> bool {
         let templates = self.before.as_ref().zip(self.after.as_ref());
-        crate::rollout::is_workload(&self.target)
+        crate::run::rollout::is_workload(&self.target)
             && templates.is_some_and(|(old, new)| old.at(&["spec", "template"]) != new.at(&["spec", "template"]))
     }
 }
 
 /// `object` without its status, and without what the server, `apply` and rollouts keep in its metadata.
 pub fn as_authored(object: &Value) -> Value {
-    let mut bare = crate::rollout::without_marks(object).as_map().cloned().unwrap_or_default();
+    let mut bare = crate::run::rollout::without_marks(object).as_map().cloned().unwrap_or_default();
     bare.remove("status");
     let metadata = bare.child_mut("metadata");
     SERVER_METADATA.iter().for_each(|key| drop(metadata.remove(key)));
@@ -84,9 +84,9 @@ struct Shared {
 
 /// A cluster that exists only in memory, or the changes that a live one is spared. Clones share everything.
 #[derive(Clone)]
-pub struct Rehearsal(Arc<Shared>);
+pub struct FakeCluster(Arc<Shared>);
 
-impl Rehearsal {
+impl FakeCluster {
     /// A cluster with the usual kinds and no objects.
     pub fn offline() -> Self {
         Self::new(None, Kinds::built_in())
@@ -169,7 +169,7 @@ impl Rehearsal {
     }
 }
 
-fn placed(kind: &Arc<Kind>, object: &Value, namespace: &str) -> Result<Target> {
+fn placed(kind: &Arc<ApiResource>, object: &Value, namespace: &str) -> Result<Target> {
     let name = object::name(object).ok_or_else(|| Error::Invalid(format!("this {} has no name", kind.kind)))?;
     Ok(Target::new(kind, object::namespace(object).or(Some(namespace)), Some(name)))
 }

@@ -18,12 +18,12 @@ const HEAD_START: Duration = Duration::from_millis(25);
 
 /// The alarms in use, by run and target, so that each attempt of a task finds that of the one before.
 #[derive(Default)]
-pub(super) struct Alarms(Mutex<HashMap<(usize, String), Weak<Alarm>>>);
+pub(super) struct Alarms(Mutex<HashMap<(usize, String), Weak<WakeGuard>>>);
 
 /// Wakes a run until it is dropped.
-pub(crate) struct Alarm(AbortHandle);
+pub(crate) struct WakeGuard(AbortHandle);
 
-impl Drop for Alarm {
+impl Drop for WakeGuard {
     fn drop(&mut self) {
         self.0.abort();
     }
@@ -31,7 +31,7 @@ impl Drop for Alarm {
 
 impl Cluster {
     /// Wakes `control` whenever `target` changes, starting from `seen`. There is no alarm where watching is forbidden.
-    pub(crate) fn alarm(&self, target: &Target, seen: &[Value], control: &Arc<Control>) -> Option<Arc<Alarm>> {
+    pub(crate) fn alarm(&self, target: &Target, seen: &[Value], control: &Arc<Control>) -> Option<Arc<WakeGuard>> {
         if !target.kind.is_stored() || self.is_watch_refused(target) {
             return None;
         }
@@ -43,7 +43,7 @@ impl Cluster {
         }
         let seen = seen.iter().filter_map(object::resource_version).map(str::to_owned).collect();
         let task = self.runtime().spawn(ring(self.clone(), target.clone(), seen, control.clone()));
-        let alarm = Arc::new(Alarm(task.abort_handle()));
+        let alarm = Arc::new(WakeGuard(task.abort_handle()));
         alarms.insert(key, Arc::downgrade(&alarm));
         Some(alarm)
     }

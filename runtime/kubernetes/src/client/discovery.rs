@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use rolecall_template::Value;
 
 use super::kind::api_path;
-use super::{Cluster, Kind, Request, Result, found, split_api_version};
+use super::{ApiResource, Cluster, Request, Result, found, split_api_version};
 use crate::object::{items, texts};
 
 /// One answer with every kind, or from servers before 1.30 only the groups.
@@ -19,7 +19,7 @@ const NEW_KIND_PATIENCE: Duration = Duration::from_secs(10);
 const NEW_KIND_POLL: Duration = Duration::from_millis(50);
 const CORE: &str = "v1";
 
-type Kinds = Arc<[Arc<Kind>]>;
+type Kinds = Arc<[Arc<ApiResource>]>;
 
 #[derive(Default)]
 pub(super) struct Discovery {
@@ -48,7 +48,7 @@ impl Discovery {
 impl Cluster {
     /// Finds a kind as the modules do: by its name, plural, singular or short name, and in any group if `api_version`
     /// names none. `None` means that the server has no such kind now, or more than one.
-    pub async fn find_kind(&self, api_version: &str, name: &str) -> Result<Option<Arc<Kind>>> {
+    pub async fn find_kind(&self, api_version: &str, name: &str) -> Result<Option<Arc<ApiResource>>> {
         let (group, version) = split_api_version(api_version);
         let mut known = self.0.discovery.known(api_version);
         let mut turn = None;
@@ -82,7 +82,7 @@ impl Cluster {
     }
 
     /// Every version of every kind that the server has now.
-    pub async fn all_kinds(&self) -> Result<Arc<[Arc<Kind>]>> {
+    pub async fn all_kinds(&self) -> Result<Arc<[Arc<ApiResource>]>> {
         let mut kinds = match self.0.discovery.known(CORE) {
             Some(kinds) => kinds.to_vec(),
             None => self.discover(CORE).await?.to_vec(),
@@ -142,7 +142,7 @@ impl Cluster {
         Ok(kinds)
     }
 
-    async fn fetch_kinds(&self, api_version: &str, preferred: bool) -> Result<Vec<Arc<Kind>>> {
+    async fn fetch_kinds(&self, api_version: &str, preferred: bool) -> Result<Vec<Arc<ApiResource>>> {
         let answer = match found(self.call(&Request::get(api_path(api_version))).await) {
             // An extension server that is down has no kinds, and must not hide those of the others.
             Err(error)
@@ -160,7 +160,7 @@ impl Cluster {
                 .iter()
                 .filter_map(|other| other.str_at(&["name"])?.strip_prefix(&plural)?.strip_prefix('/'))
                 .map(str::to_owned);
-            Arc::new(Kind {
+            Arc::new(ApiResource {
                 kind: text(resource, "kind"),
                 singular: text(resource, "singularName"),
                 namespaced: resource.get("namespaced").is_some_and(Value::is_truthy),
@@ -182,10 +182,10 @@ fn text(value: &Value, key: &str) -> String {
 }
 
 /// The fields that both forms of discovery spell alike.
-fn common_fields(api_version: &str, preferred: bool, resource: &Value) -> Kind {
+fn common_fields(api_version: &str, preferred: bool, resource: &Value) -> ApiResource {
     let (group, version) = split_api_version(api_version);
     let list = |key| texts(resource, &[key]).map(str::to_owned).collect();
-    Kind {
+    ApiResource {
         group: group.to_owned(),
         version: version.to_owned(),
         api_version: api_version.to_owned(),
@@ -193,18 +193,18 @@ fn common_fields(api_version: &str, preferred: bool, resource: &Value) -> Kind {
         categories: list("categories"),
         verbs: list("verbs"),
         preferred,
-        ..Kind::default()
+        ..ApiResource::default()
     }
 }
 
-fn aggregated_kinds(group: &Value) -> Vec<Kind> {
+fn aggregated_kinds(group: &Value) -> Vec<ApiResource> {
     let name = crate::object::name(group).unwrap_or_default();
     let mut kinds = Vec::new();
     // Versions come in order of preference.
     for (rank, version) in items(group, &["versions"]).iter().enumerate() {
         let api_version = format!("{name}/{}", text(version, "version"));
         kinds.extend(items(version, &["resources"]).iter().filter_map(|resource| {
-            Some(Kind {
+            Some(ApiResource {
                 kind: resource.str_at(&["responseKind", "kind"]).filter(|kind| !kind.is_empty())?.to_owned(),
                 plural: text(resource, "resource"),
                 singular: text(resource, "singularResource"),
@@ -218,8 +218,8 @@ fn aggregated_kinds(group: &Value) -> Vec<Kind> {
 }
 
 /// The one kind of `version` that answers to `name`, trying each sort of name in turn.
-fn choose(kinds: &[Arc<Kind>], version: &str, name: &str) -> Option<Arc<Kind>> {
-    let sorts: [fn(&Kind, &str) -> bool; 4] = [
+fn choose(kinds: &[Arc<ApiResource>], version: &str, name: &str) -> Option<Arc<ApiResource>> {
+    let sorts: [fn(&ApiResource, &str) -> bool; 4] = [
         |kind, name| kind.kind == name,
         |kind, name| kind.plural == name,
         |kind, name| kind.singular == name,
@@ -237,9 +237,9 @@ fn choose(kinds: &[Arc<Kind>], version: &str, name: &str) -> Option<Arc<Kind>> {
 mod tests {
     use super::*;
 
-    fn kind(group: &str, name: &str, plural: &str) -> Arc<Kind> {
+    fn kind(group: &str, name: &str, plural: &str) -> Arc<ApiResource> {
         let (group, kind, plural) = (group.into(), name.into(), plural.into());
-        Arc::new(Kind { group, version: "v1".into(), kind, plural, ..Kind::default() })
+        Arc::new(ApiResource { group, version: "v1".into(), kind, plural, ..ApiResource::default() })
     }
 
     #[test]

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::collection;
 use crate::object::{Unread, digest};
-use crate::{Cluster, Error, Packed, Request, Result, Target};
+use crate::{Cluster, Error, RawObject, Request, Result, Target};
 
 /// A page is held twice while it is read, and other people's Secrets can be large.
 const PAGE_SIZE: &str = "200";
@@ -38,7 +38,7 @@ impl Page {
         serde_json::from_slice(&reply.body).map_err(Error::Unreadable)
     }
 
-    pub(super) fn into_objects(self) -> Vec<Packed> {
+    pub(super) fn into_objects(self) -> Vec<RawObject> {
         self.items.into_iter().flatten().map(|unread| unread.0).collect()
     }
 }
@@ -50,17 +50,17 @@ pub(super) enum Step {
         version: String,
         is_last: bool,
     },
-    Object(Packed),
+    Object(RawObject),
     End,
 }
 
 pub(super) struct List {
     cluster: Cluster,
     request: Request,
-    objects: std::vec::IntoIter<Packed>,
+    objects: std::vec::IntoIter<RawObject>,
     next_page: Option<BoxFuture<'static, Result<Page>>>,
     /// Members that come ahead of their pages.
-    advanced: Option<BoxStream<'static, Packed>>,
+    advanced: Option<BoxStream<'static, RawObject>>,
     /// The objects that have been shown already, as the list has them or in a later state.
     shown: HashSet<u64>,
 }
@@ -92,7 +92,7 @@ impl List {
     /// Dropping this future loses nothing.
     pub(super) async fn next(&mut self) -> Result<Step> {
         loop {
-            let is_new = |object: &Packed| self.shown.is_empty() || !self.shown.contains(&identity(object));
+            let is_new = |object: &RawObject| self.shown.is_empty() || !self.shown.contains(&identity(object));
             if let Some(object) = self.objects.find(is_new) {
                 return Ok(Step::Object(object));
             }
@@ -118,17 +118,17 @@ impl List {
     }
 
     /// Shows `members` as they come. They must be of the list's own version.
-    pub(super) fn bring_forward(&mut self, members: BoxStream<'static, Packed>) {
+    pub(super) fn bring_forward(&mut self, members: BoxStream<'static, RawObject>) {
         self.advanced = Some(members);
     }
 
     /// Leaves `object` out of the rest of the list.
-    pub(super) fn pass_over(&mut self, object: &Packed) {
+    pub(super) fn pass_over(&mut self, object: &RawObject) {
         self.shown.insert(identity(object));
     }
 }
 
-pub(super) fn identity(object: &Packed) -> u64 {
+pub(super) fn identity(object: &RawObject) -> u64 {
     let header = object.header();
     digest::of((header.namespace, header.name))
 }

@@ -12,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An answer with an error status.
 #[derive(Clone, Debug)]
-pub struct Refusal {
+pub struct Status {
     /// The HTTP status.
     pub status: StatusCode,
     /// The `reason` of the `Status` object, such as `AlreadyExists`, or empty.
@@ -23,7 +23,7 @@ pub struct Refusal {
     pub body: String,
 }
 
-impl Refusal {
+impl Status {
     pub(crate) fn new(status: StatusCode, body: &[u8]) -> Self {
         let body = String::from_utf8_lossy(body).trim_end().to_owned();
         let parsed: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
@@ -41,7 +41,7 @@ pub enum Error {
     Configuration(String),
     /// The server said no.
     #[error("the API server answered {}: {}", .0.status, .0.message)]
-    Refused(Box<Refusal>),
+    Refused(Box<Status>),
     /// The connection failed.
     #[error("could not reach the API server: {cause}")]
     Transport {
@@ -71,7 +71,7 @@ impl Error {
     }
 
     /// The answer, if the server gave one.
-    pub fn refusal(&self) -> Option<&Refusal> {
+    pub fn refusal(&self) -> Option<&Status> {
         match self {
             Self::Refused(refusal) => Some(refusal),
             _ => None,
@@ -119,7 +119,7 @@ impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         if let kube::Error::Api(status) = &error {
             let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-            return Self::Refused(Box::new(Refusal::new(code, &serde_json::to_vec(status).unwrap_or_default())));
+            return Self::Refused(Box::new(Status::new(code, &serde_json::to_vec(status).unwrap_or_default())));
         }
         let causes = || std::iter::successors(Some(&error as &(dyn std::error::Error + 'static)), |at| at.source());
         let never_connected =

@@ -11,8 +11,8 @@ use tokio::sync::watch;
 use super::state::{ListReader, State};
 use super::{OwnerId, Tracker};
 use crate::object::selector::Selector;
-use crate::object::{Header, ObjectKey};
-use crate::{Packed, Target, WatchEvent};
+use crate::object::{ObjectKey, PartialMeta};
+use crate::{RawObject, Target, WatchEvent};
 
 /// How long a read waits for the first list of its kind, which it needs in order to miss no change.
 const FIRST_LIST_PATIENCE: Duration = Duration::from_secs(30);
@@ -161,16 +161,22 @@ impl Store {
     }
 
     /// Takes in an object that the server gave in answer to a request made at `asked_at`.
-    pub(crate) fn answered(self: &Arc<Self>, target: &Target, packed: &Packed, header: &Header<'_>, asked_at: Instant) {
+    pub(crate) fn answered(
+        self: &Arc<Self>,
+        target: &Target,
+        packed: &RawObject,
+        header: &PartialMeta<'_>,
+        asked_at: Instant,
+    ) {
         if self.holds_version_of(target) {
             self.update(|state| state.answered(packed, header, asked_at));
         } else {
-            self.doubt(target);
+            self.invalidate(target);
         }
     }
 
     /// Stops answering for `target` until the server has been asked.
-    pub(crate) fn doubt(&self, target: &Target) {
-        self.state.lock().doubt(target.name.as_ref().map(|_| target.key()));
+    pub(crate) fn invalidate(&self, target: &Target) {
+        self.state.lock().invalidate(target.name.as_ref().map(|_| target.key()));
     }
 }

@@ -2,6 +2,7 @@
 
 mod policy;
 mod read;
+pub(crate) mod rollout;
 mod write;
 
 use std::sync::Arc;
@@ -15,9 +16,9 @@ use rolecall_template::{Map, Value};
 pub use policy::{KindName, Policy, RolloutPolicy};
 pub use write::{ROLE_FIELD_MANAGER, Write};
 
+use crate::cache::{Interest, Ledger, owner};
 use crate::object::ObjectKey;
-use crate::rollout::Rollouts;
-use crate::tracking::{Interest, Ledger, owner};
+use crate::run::rollout::Rollouts;
 use crate::{Cluster, Error, OwnerId, Target, Tracker};
 
 /// Something that a run changed.

@@ -6,9 +6,9 @@ use std::time::Instant;
 use rolecall_template::Value;
 
 use super::Session;
+use crate::cache::{Store, owner};
 use crate::object;
-use crate::tracking::{Store, owner};
-use crate::{Packed, Target};
+use crate::{RawObject, Target};
 
 impl Session {
     /// The store that reports changes to a dependent at `target`, if the policy wants one. Its watch starts now.
@@ -70,11 +70,11 @@ impl Session {
     pub(crate) fn note_read(&self, target: &Target, object: &Value, asked_at: Instant) {
         self.note_owner(target, object);
         if self.policy.watch_reads || owner::may_be_owned_by(object, &self.id) {
-            self.note_answer(target, &Packed::new(object), asked_at);
+            self.note_answer(target, &RawObject::new(object), asked_at);
         }
     }
 
-    pub(super) fn note_answer(&self, target: &Target, packed: &Packed, asked_at: Instant) {
+    pub(super) fn note_answer(&self, target: &Target, packed: &RawObject, asked_at: Instant) {
         let header = packed.header();
         // This is how the watches come back after a restart, when nothing is created.
         if self.id.owner_kind().owners_of(&header).next().is_some() {
@@ -117,10 +117,10 @@ impl Session {
     }
 
     /// Notes that what is cached of `target` may be out of date.
-    pub(crate) fn doubt(&self, target: &Target) {
+    pub(crate) fn invalidate(&self, target: &Target) {
         if self.is_owner(target) {
             self.state.lock().owner_doubted = true;
         }
-        self.tracker.stores(target).iter().for_each(|store| store.doubt(target));
+        self.tracker.stores(target).iter().for_each(|store| store.invalidate(target));
     }
 }

@@ -15,7 +15,7 @@ use rolecall_template::Value;
 use tokio::time::Instant;
 
 use super::{Cluster, Error, Result, Target, retry_delay};
-use crate::Packed;
+use crate::RawObject;
 use changes::{Change, Changes, changes};
 use list::{List, Step};
 
@@ -38,13 +38,13 @@ pub enum WatchEvent {
     /// A list begins, at the start or because the watch has expired.
     Listing,
     /// One object of that list.
-    Listed(Packed),
+    Listed(RawObject),
     /// The list is whole. What was known before and is not in it has been deleted.
     Synced,
     /// An object was created or changed.
-    Applied(Packed),
+    Applied(RawObject),
     /// An object was deleted, or no longer matches the selectors.
-    Deleted(Packed),
+    Deleted(RawObject),
     /// The kind is forbidden or not served. This is logged already, and a new list is tried after a pause.
     Unavailable(Error),
 }
@@ -60,7 +60,7 @@ pub type HasWork = fn(&Value) -> bool;
 enum Position {
     Version(String),
     /// At the version of this object, which is read only if it is needed.
-    After(Packed),
+    After(RawObject),
 }
 
 struct Watch {
@@ -214,7 +214,7 @@ impl Watch {
     }
 
     /// Moves past the change that `object` shows.
-    fn pass(&mut self, object: Packed) -> Packed {
+    fn pass(&mut self, object: RawObject) -> RawObject {
         if let Some(list) = &mut self.list {
             list.pass_over(&object);
         }

@@ -22,9 +22,9 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 pub(crate) use error::found;
-pub use error::{Error, Refusal, Result};
+pub use error::{Error, Result, Status};
 pub use gate::WriteGate;
-pub use kind::{Kind, Target, split_api_version};
+pub use kind::{ApiResource, Target, split_api_version};
 pub use request::{PatchType, Reply, Request};
 pub use watch::{HasWork, WatchEvent};
 

@@ -9,7 +9,7 @@ use super::kinds::is_built_in;
 use super::patch::strategic;
 use super::schema::Review;
 use super::serve::{Answer, Call, not_found, refusal, relayed};
-use super::{Entry, Rehearsal, Revision, SERVER_METADATA, State};
+use super::{Entry, FakeCluster, Revision, SERVER_METADATA, State};
 use crate::object::merge::merge_patch;
 use crate::object::{self, diff};
 use crate::{Cluster, Request, Target};
@@ -17,7 +17,7 @@ use crate::{Cluster, Request, Target};
 /// When every object was made, so that output is the same each time.
 const CREATION_TIME: &str = "2000-01-01T00:00:00Z";
 
-fn invalid(message: impl ToString) -> Box<crate::Refusal> {
+fn invalid(message: impl ToString) -> Box<crate::Status> {
     refusal(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", message.to_string())
 }
 
@@ -27,7 +27,7 @@ async fn dry_run(live: &Cluster, request: Request) -> Answer {
     live.call(&request).await.map_err(relayed)
 }
 
-impl Rehearsal {
+impl FakeCluster {
     pub(super) async fn write(&self, mut call: Call<'_>) -> Answer {
         let body: Value =
             if call.body.is_empty() { Value::None } else { serde_json::from_slice(&call.body).map_err(invalid)? };

@@ -11,7 +11,7 @@ use crate::object::{self, ObjectKey};
 
 /// One version of one kind, as discovery describes it.
 #[derive(Debug, Default)]
-pub struct Kind {
+pub struct ApiResource {
     /// The group, which is empty for the core kinds.
     pub group: String,
     /// The version.
@@ -52,7 +52,7 @@ pub(super) fn api_path(api_version: &str) -> String {
     }
 }
 
-impl Kind {
+impl ApiResource {
     /// The path of a collection or, with a name, of an object. A namespace counts only where the kind has them.
     pub fn path(&self, namespace: Option<&str>, name: Option<&str>) -> String {
         let mut path = api_path(&self.api_version);
@@ -96,7 +96,7 @@ impl Kind {
 #[derive(Clone, Debug)]
 pub struct Target {
     /// The kind.
-    pub kind: Arc<Kind>,
+    pub kind: Arc<ApiResource>,
     /// The namespace, if the kind has them and one is meant.
     pub namespace: Option<String>,
     /// The name of the one object.
@@ -109,7 +109,7 @@ pub struct Target {
 
 impl Target {
     /// A target without selectors. An empty namespace or name counts as none.
-    pub fn new(kind: &Arc<Kind>, namespace: Option<&str>, name: Option<&str>) -> Self {
+    pub fn new(kind: &Arc<ApiResource>, namespace: Option<&str>, name: Option<&str>) -> Self {
         let given = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(str::to_owned);
         Self {
             kind: kind.clone(),
@@ -121,7 +121,7 @@ impl Target {
     }
 
     /// The target that an object's own metadata names.
-    pub fn of(kind: &Arc<Kind>, object: &Value) -> Self {
+    pub fn of(kind: &Arc<ApiResource>, object: &Value) -> Self {
         Self::new(kind, object::namespace(object), object::name(object))
     }
 
@@ -163,14 +163,14 @@ impl fmt::Display for Target {
 pub(crate) mod tests {
     use super::*;
 
-    pub(crate) fn config_maps() -> Arc<Kind> {
-        Arc::new(Kind {
+    pub(crate) fn config_maps() -> Arc<ApiResource> {
+        Arc::new(ApiResource {
             version: "v1".into(),
             api_version: "v1".into(),
             kind: "ConfigMap".into(),
             plural: "configmaps".into(),
             namespaced: true,
-            ..Kind::default()
+            ..ApiResource::default()
         })
     }
 

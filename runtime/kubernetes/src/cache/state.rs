@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use super::owner::OwnerKind;
 use super::{OwnerId, Trigger};
 use crate::object::selector::Selector;
-use crate::object::{Header, ObjectKey};
-use crate::{Packed, Target};
+use crate::object::{ObjectKey, PartialMeta};
+use crate::{RawObject, Target};
 
 /// A change that concerns an owner, unless the owner's own run made it.
 #[derive(Debug)]
@@ -29,14 +29,14 @@ impl Notice {
 
 /// The essence of a version. Most objects never change, so it is not worked out before it is needed.
 enum Essence {
-    Of(Packed),
+    Of(RawObject),
     Digest(u64),
 }
 
 impl Essence {
     fn digest(&self) -> u64 {
         match self {
-            Self::Of(object) => object.essence(),
+            Self::Of(object) => object.content_hash(),
             Self::Digest(digest) => *digest,
         }
     }
@@ -45,7 +45,7 @@ impl Essence {
 /// An object that is owned or read.
 struct Entry {
     /// The latest version, from the watch or from an answer.
-    object: Packed,
+    object: RawObject,
     revision: u64,
     /// The version that the next event is compared with. Answers do not move it, so a change that came just before one
     /// of our writes is still noticed.
@@ -55,7 +55,7 @@ struct Entry {
 }
 
 impl Entry {
-    fn new(object: &Packed, revision: u64) -> Self {
+    fn new(object: &RawObject, revision: u64) -> Self {
         Self { object: object.clone(), revision, baseline: (revision, Essence::Of(object.clone())), doubted: false }
     }
 }
@@ -103,16 +103,16 @@ impl State {
         }
     }
 
-    fn target(&self, header: &Header<'_>) -> Target {
+    fn target(&self, header: &PartialMeta<'_>) -> Target {
         Target::new(&self.collection.kind, Some(&header.namespace), Some(&header.name))
     }
 
-    fn owners(&self, header: &Header<'_>) -> Vec<OwnerId> {
+    fn owners(&self, header: &PartialMeta<'_>) -> Vec<OwnerId> {
         self.owner_kinds.iter().flat_map(|kind| kind.owners_of(header)).collect()
     }
 
     /// The owners that have read this object, or a collection that it belongs to.
-    fn readers_of(&self, target: &Target, object: &Packed) -> Vec<OwnerId> {
+    fn readers_of(&self, target: &Target, object: &RawObject) -> Vec<OwnerId> {
         let mut readers = self.readers.get(&target.key()).cloned().unwrap_or_default();
         if !self.list_readers.is_empty() {
             let object = object.unpack(&target.kind);
@@ -123,7 +123,7 @@ impl State {
         readers
     }
 
-    fn notify(&mut self, owners: Vec<OwnerId>, target: &Target, verb: &str, version: Option<&Header<'_>>) {
+    fn notify(&mut self, owners: Vec<OwnerId>, target: &Target, verb: &str, version: Option<&PartialMeta<'_>>) {
         let first = self.notices.len();
         for owner in owners {
             if !self.notices.iter().skip(first).any(|notice| notice.owner == owner) {
@@ -153,10 +153,10 @@ impl State {
             self.notify(readers.cloned().unwrap_or_default(), &self.collection.clone(), "deleted", None);
         }
         let unseen: Vec<_> = self.entries.keys().filter(|key| !self.revisions.contains_key(key)).copied().collect();
-        unseen.into_iter().for_each(|key| self.suspect(key));
+        unseen.into_iter().for_each(|key| self.verify(key));
     }
 
-    fn suspect(&mut self, key: ObjectKey) {
+    fn verify(&mut self, key: ObjectKey) {
         if let Some(entry) = self.entries.get(&key) {
             self.suspects.push((self.target(&entry.object.header()), entry.revision));
         }
@@ -170,7 +170,7 @@ impl State {
     }
 
     /// The watch has shown a version of an object.
-    pub(super) fn applied(&mut self, object: &Packed) {
+    pub(super) fn applied(&mut self, object: &RawObject) {
         let header = object.header();
         let (target, revision) = (self.target(&header), revision(&header));
         let key = target.key();
@@ -189,9 +189,9 @@ impl State {
         match known {
             Some(mut entry) => {
                 if revision > entry.baseline.0 {
-                    let essence = object.essence();
-                    if std::mem::replace(&mut entry.baseline, (revision, Essence::Digest(essence))).1.digest()
-                        != essence
+                    let content_hash = object.content_hash();
+                    if std::mem::replace(&mut entry.baseline, (revision, Essence::Digest(content_hash))).1.digest()
+                        != content_hash
                     {
                         concerned.extend(owners.into_iter().chain(self.owners(&entry.object.header())));
                     }
@@ -214,7 +214,7 @@ impl State {
     }
 
     /// The watch has shown the end of an object.
-    pub(super) fn deleted(&mut self, object: &Packed) {
+    pub(super) fn deleted(&mut self, object: &RawObject) {
         let header = object.header();
         let (target, revision) = (self.target(&header), revision(&header));
         let key = target.key();
@@ -230,7 +230,7 @@ impl State {
     }
 
     /// The server has given this version in answer to a request made at `asked_at`.
-    pub(super) fn answered(&mut self, object: &Packed, header: &Header<'_>, asked_at: Instant) {
+    pub(super) fn answered(&mut self, object: &RawObject, header: &PartialMeta<'_>, asked_at: Instant) {
         let (target, revision) = (self.target(header), revision(header));
         let key = target.key();
         if let Some(entry) = self.entries.get_mut(&key) {
@@ -255,12 +255,12 @@ impl State {
         // If the watch is past this version and has not got the object, no event would ever remove the entry.
         let passed = self.synced_at.is_some_and(|synced_at| synced_at >= asked_at || self.newest_revision >= revision);
         if watched.is_none() && passed {
-            self.suspect(key);
+            self.verify(key);
         }
     }
 
     /// Stops answering for one object, or for all, until the server has been asked.
-    pub(super) fn doubt(&mut self, key: Option<ObjectKey>) {
+    pub(super) fn invalidate(&mut self, key: Option<ObjectKey>) {
         match key {
             Some(key) => self.entries.get_mut(&key).into_iter().for_each(|entry| entry.doubted = true),
             None => self.entries.values_mut().for_each(|entry| entry.doubted = true),
@@ -275,7 +275,7 @@ impl State {
     }
 
     /// The cached object, while the watch is working.
-    pub(super) fn cached(&self, key: ObjectKey) -> Option<&Packed> {
+    pub(super) fn cached(&self, key: ObjectKey) -> Option<&RawObject> {
         self.entries.get(&key).filter(|entry| self.synced_at.is_some() && !entry.doubted).map(|entry| &entry.object)
     }
 
@@ -285,7 +285,7 @@ impl State {
     }
 }
 
-fn revision(header: &Header<'_>) -> u64 {
+fn revision(header: &PartialMeta<'_>) -> u64 {
     header.resource_version.parse().unwrap_or_default()
 }
 
@@ -294,22 +294,22 @@ mod tests {
     use rolecall_template::{Value, map};
 
     use super::*;
-    use crate::api::kind::tests::config_maps;
+    use crate::client::kind::tests::config_maps;
 
     fn owner() -> OwnerId {
         OwnerId { group: "a.io".into(), kind: "App".into(), namespace: Some("shop".into()), name: "one".into() }
     }
 
-    fn version(revision: u64, data: &str, owner_kind: &str) -> Packed {
+    fn version(revision: u64, data: &str, owner_kind: &str) -> RawObject {
         let reference = map! { "apiVersion" => "a.io/v1", "kind" => owner_kind, "name" => "one" };
         let metadata = map! {
             "name" => "m", "namespace" => "shop", "resourceVersion" => revision.to_string(),
             "ownerReferences" => vec![Value::from(reference)],
         };
-        Packed::new(&map! { "metadata" => metadata, "data" => data, "status" => revision }.into())
+        RawObject::new(&map! { "metadata" => metadata, "data" => data, "status" => revision }.into())
     }
 
-    fn owned(revision: u64, data: &str) -> Packed {
+    fn owned(revision: u64, data: &str) -> RawObject {
         version(revision, data, "App")
     }
 
@@ -330,7 +330,7 @@ mod tests {
         state
     }
 
-    fn answer(state: &mut State, object: &Packed) {
+    fn answer(state: &mut State, object: &RawObject) {
         state.answered(object, &object.header(), Instant::now());
     }
 
@@ -393,7 +393,7 @@ mod tests {
     fn a_late_event_does_not_bring_back_what_a_run_deleted() {
         let mut state = synced();
         state.applied(&owned(1, "a"));
-        state.doubt(Some(key()));
+        state.invalidate(Some(key()));
         state.applied(&owned(2, "b"));
         assert_eq!(cached_revision(&state), None);
     }

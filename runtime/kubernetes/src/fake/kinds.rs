@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rolecall_template::{Value, map};
 
 use crate::object::{items, texts};
-use crate::{Kind, split_api_version};
+use crate::{ApiResource, split_api_version};
 
 /// The stored kinds of a plain Kubernetes 1.34, each with its short name. A `/` in front marks one without namespaces.
 const BUILT_IN: [(&str, &str); 17] = [
@@ -48,7 +48,7 @@ pub fn crd_schema<'a>(crd: &'a Value, version: &str) -> Option<&'a Value> {
 }
 
 /// A kind with the names that Kubernetes would give it.
-fn kind_named(api_version: &str, name: &str) -> Kind {
+fn kind_named(api_version: &str, name: &str) -> ApiResource {
     let ((group, version), singular) = (split_api_version(api_version), name.to_lowercase());
     let plural = match singular.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o'])) {
         Some(stem) => format!("{stem}ies"),
@@ -56,7 +56,7 @@ fn kind_named(api_version: &str, name: &str) -> Kind {
         None if singular.ends_with(['s', 'x']) => format!("{singular}es"),
         None => format!("{singular}s"),
     };
-    Kind {
+    ApiResource {
         group: group.into(),
         version: version.into(),
         api_version: api_version.into(),
@@ -70,18 +70,18 @@ fn kind_named(api_version: &str, name: &str) -> Kind {
             .map(Into::into)
             .collect(),
         namespaced: true,
-        ..Kind::default()
+        ..ApiResource::default()
     }
 }
 
 /// Whether a kind has merge keys and typed fields of its own, where the others have a CRD.
-pub(super) fn is_built_in(kind: &Kind) -> bool {
+pub(super) fn is_built_in(kind: &ApiResource) -> bool {
     BUILT_IN.iter().any(|(api_version, _)| *api_version == kind.api_version)
 }
 
 #[derive(Default)]
 pub(super) struct Kinds {
-    all: Vec<Arc<Kind>>,
+    all: Vec<Arc<ApiResource>>,
     /// The schemas of custom kinds, by `apiVersion` and kind.
     schemas: HashMap<(String, String), Value>,
 }
@@ -93,7 +93,7 @@ impl Kinds {
             let (name, short) = entry.split_once(':').unzip();
             let kind = kind_named(api_version, name.unwrap_or(entry).trim_start_matches('/'));
             let short_names = short.into_iter().map(Into::into).collect();
-            Arc::new(Kind { namespaced: !entry.starts_with('/'), short_names, ..kind })
+            Arc::new(ApiResource { namespaced: !entry.starts_with('/'), short_names, ..kind })
         });
         Self { all: all.collect(), schemas: HashMap::new() }
     }
@@ -109,7 +109,7 @@ impl Kinds {
             let version = entry.str_at(&["name"]).unwrap_or_default();
             let subresources = entry.get("subresources").or(spec.get("subresources")).and_then(Value::as_map);
             let usual = kind_named(&format!("{group}/{version}"), name);
-            let kind = Kind {
+            let kind = ApiResource {
                 plural: spec.str_at(&["names", "plural"]).map_or(usual.plural.clone(), Into::into),
                 short_names: texts(&spec, &["names", "shortNames"]).map(Into::into).collect(),
                 subresources: subresources.into_iter().flat_map(|all| all.keys()).map(Value::to_string).collect(),
@@ -123,15 +123,15 @@ impl Kinds {
         }
     }
 
-    pub(super) fn schema(&self, kind: &Kind) -> Option<&Value> {
+    pub(super) fn schema(&self, kind: &ApiResource) -> Option<&Value> {
         self.schemas.get(&(kind.api_version.clone(), kind.kind.clone()))
     }
 
-    pub(super) fn by_plural(&self, api_version: &str, plural: &str) -> Option<Arc<Kind>> {
+    pub(super) fn by_plural(&self, api_version: &str, plural: &str) -> Option<Arc<ApiResource>> {
         self.all.iter().find(|kind| kind.api_version == api_version && kind.plural == plural).cloned()
     }
 
-    pub(super) fn find_or_invent(&mut self, api_version: &str, name: &str) -> Arc<Kind> {
+    pub(super) fn find_or_invent(&mut self, api_version: &str, name: &str) -> Arc<ApiResource> {
         let known = self.all.iter().find(|kind| kind.api_version == api_version && kind.kind == name).cloned();
         known.unwrap_or_else(|| {
             let kind = Arc::new(kind_named(api_version, name));

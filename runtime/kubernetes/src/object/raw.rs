@@ -8,26 +8,26 @@ use rolecall_template::Value;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::Kind;
+use crate::ApiResource;
 
 /// An object as JSON text. Clones share it.
 #[derive(Clone)]
-pub struct Packed(Arc<[u8]>);
+pub struct RawObject(Arc<[u8]>);
 
 /// An object inside a list or an event, which is copied without being read.
 #[derive(Clone)]
-pub(crate) struct Unread(pub(crate) Packed);
+pub(crate) struct Unread(pub(crate) RawObject);
 
 impl<'de> Deserialize<'de> for Unread {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Packed::from_json(<&RawValue>::deserialize(deserializer)?.get().as_bytes())))
+        Ok(Self(RawObject::from_json(<&RawValue>::deserialize(deserializer)?.get().as_bytes())))
     }
 }
 
 /// The metadata that says which object this is and whose, read without building the rest.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Header<'a> {
+pub(crate) struct PartialMeta<'a> {
     #[serde(borrow)]
     pub(crate) name: Cow<'a, str>,
     #[serde(borrow)]
@@ -61,7 +61,7 @@ pub(crate) struct OwnerAnnotations<'a> {
     pub(crate) owner_type: Cow<'a, str>,
 }
 
-impl Packed {
+impl RawObject {
     /// Packs an object that came from the API server.
     pub fn new(object: &Value) -> Self {
         Self::from_json(&serde_json::to_vec(object).unwrap_or_default())
@@ -72,27 +72,27 @@ impl Packed {
     }
 
     /// The object, with the `apiVersion` and `kind` that lists leave out.
-    pub fn unpack(&self, kind: &Kind) -> Value {
+    pub fn unpack(&self, kind: &ApiResource) -> Value {
         kind.complete(super::parse(&self.0).unwrap_or_default())
     }
 
     /// The digest of its [`super::essence`].
-    pub(crate) fn essence(&self) -> u64 {
-        super::essence::of(&self.0)
+    pub(crate) fn content_hash(&self) -> u64 {
+        super::content_hash::of(&self.0)
     }
 
-    pub(crate) fn header(&self) -> Header<'_> {
+    pub(crate) fn header(&self) -> PartialMeta<'_> {
         #[derive(Deserialize)]
         struct Object<'a> {
             #[serde(borrow)]
-            metadata: Header<'a>,
+            metadata: PartialMeta<'a>,
         }
         serde_json::from_slice(&self.0).map(|object: Object<'_>| object.metadata).unwrap_or_default()
     }
 }
 
 /// It shows only the size, as the object may be a Secret.
-impl fmt::Debug for Packed {
+impl fmt::Debug for RawObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Packed({} bytes)", self.0.len())
     }

@@ -11,11 +11,11 @@ use http::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
 use rolecall_template::{Map, Value, map};
 
-use super::Rehearsal;
-use crate::api::path::{ResourcePath, split_path};
+use super::FakeCluster;
+use crate::client::path::{ResourcePath, split_path};
 use crate::object::selector::Selector;
 use crate::object::{self, items};
-use crate::{Error, Refusal, Request, Target};
+use crate::{Error, Request, Status, Target};
 
 /// The version whose kinds a rehearsal has.
 const MINOR_VERSION: &str = "34";
@@ -23,21 +23,21 @@ const MINOR_VERSION: &str = "34";
 const VIEWS: [&str; 2] = ["status", "scale"];
 
 /// A request's outcome.
-pub(super) type Answer<T = Value> = Result<T, Box<Refusal>>;
+pub(super) type Answer<T = Value> = Result<T, Box<Status>>;
 
-pub(super) fn refusal(status: StatusCode, reason: &str, message: impl Into<String>) -> Box<Refusal> {
+pub(super) fn refusal(status: StatusCode, reason: &str, message: impl Into<String>) -> Box<Status> {
     let (message, code) = (message.into(), status.as_u16());
     let body =
         serde_json::json!({"kind": "Status", "status": "Failure", "message": message, "reason": reason, "code": code});
-    Box::new(Refusal { status, reason: reason.into(), message, body: body.to_string() })
+    Box::new(Status { status, reason: reason.into(), message, body: body.to_string() })
 }
 
-pub(super) fn not_found(what: impl std::fmt::Display) -> Box<Refusal> {
+pub(super) fn not_found(what: impl std::fmt::Display) -> Box<Status> {
     refusal(StatusCode::NOT_FOUND, "NotFound", format!("{what} not found"))
 }
 
 /// What the live cluster said, or why it said nothing.
-pub(super) fn relayed(error: Error) -> Box<Refusal> {
+pub(super) fn relayed(error: Error) -> Box<Status> {
     match error {
         Error::Refused(refusal) => refusal,
         // Not a status that is tried again: the connection to the live cluster has done that.
@@ -77,7 +77,7 @@ impl Call<'_> {
 }
 
 pub(super) async fn handle(
-    extract::State(rehearsal): extract::State<Rehearsal>,
+    extract::State(rehearsal): extract::State<FakeCluster>,
     request: extract::Request,
 ) -> Response {
     let (head, body) = request.into_parts();
@@ -89,7 +89,7 @@ pub(super) async fn handle(
     (status, [(CONTENT_TYPE, "application/json")], text).into_response()
 }
 
-impl Rehearsal {
+impl FakeCluster {
     async fn answer(&self, head: &Parts, body: Bytes) -> Answer {
         let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
         let Some(parts) = ResourcePath::parse(&path) else { return self.describe(head, &path).await };
@@ -150,7 +150,7 @@ impl Rehearsal {
     async fn list(&self, call: &Call<'_>) -> Answer {
         let target = call.target.clone().selecting(call.query("labelSelector"), call.query("fieldSelector"));
         let mut found = match &self.0.live {
-            Some(live) => crate::api::found(live.list(&target).await).map_err(relayed)?.unwrap_or_default(),
+            Some(live) => crate::client::found(live.list(&target).await).map_err(relayed)?.unwrap_or_default(),
             None => Vec::new(),
         };
         let (state, selector) = (self.0.state.lock(), Selector::new(&target.labels, &target.fields));

@@ -9,7 +9,7 @@ use rolecall_template::{Map, Value};
 use serde::Deserialize;
 
 use super::kind::api_path;
-use super::{Cluster, Error, Kind, Request, Result};
+use super::{ApiResource, Cluster, Error, Request, Result};
 
 /// A CRD can change, but a role that fails again and again must not fetch megabytes each time.
 const REFRESH_AFTER: Duration = Duration::from_secs(30);
@@ -71,7 +71,7 @@ pub(crate) struct Schema {
 
 impl Cluster {
     /// The schema of `kind`, if it has been fetched.
-    pub(crate) fn known_schema(&self, kind: &Kind) -> Option<Schema> {
+    pub(crate) fn known_schema(&self, kind: &ApiResource) -> Option<Schema> {
         let document = self.0.schemas.0.lock().get(&kind.api_version)?.1.clone();
         let describes = |tag: &KindTag| kind.is(&tag.group, &tag.kind) && tag.version == kind.version;
         let name = document.components.schemas.iter().find(|(_, node)| node.kinds.iter().any(describes))?.0.clone();
@@ -79,7 +79,7 @@ impl Cluster {
     }
 
     /// The schema of `kind`, if the server publishes one.
-    pub(crate) async fn schema(&self, kind: &Kind) -> Result<Option<Schema>> {
+    pub(crate) async fn schema(&self, kind: &ApiResource) -> Result<Option<Schema>> {
         let is_recent =
             self.0.schemas.0.lock().get(&kind.api_version).is_some_and(|(at, _)| at.elapsed() < REFRESH_AFTER);
         if !is_recent || self.known_schema(kind).is_none() {

@@ -8,7 +8,7 @@ use rolecall_template::{Map, Value};
 
 use super::{Change, Session};
 use crate::object::{self, diff};
-use crate::rollout::Marks;
+use crate::run::rollout::Marks;
 use crate::{Cluster, PatchType, Reply, Request, Result, Target};
 
 /// The field manager of roles' writes. It is the name that they have under upstream, so that rules which name it,
@@ -60,12 +60,12 @@ impl Session {
         let asked_at = Instant::now();
         let reply = cluster.block_on(cluster.send(request)).inspect_err(|error| {
             if error.is_uncertain() || error.is_conflict() || error.is_not_found() {
-                self.doubt(target);
+                self.invalidate(target);
             }
         })?;
         let answer = reply.value().ok();
         if request.method == Method::DELETE {
-            self.doubt(target);
+            self.invalidate(target);
             self.state.lock().deletions.insert(target.key(), Instant::now());
             self.state.lock().rollouts.note_deletion(target);
             self.note_change(write.task, target, "deleted");
@@ -73,7 +73,7 @@ impl Session {
         }
         let Some((object, revision)) = answer.as_ref().and_then(|object| Some((object, object::revision(object)?)))
         else {
-            self.doubt(target);
+            self.invalidate(target);
             return Ok((reply, answer));
         };
         let target = &Target::new(&target.kind, target.namespace.as_deref(), object::name(object));
@@ -82,7 +82,7 @@ impl Session {
             flight.made(target.key(), revision);
         }
         if object.str_at(&["kind"]) != Some(&target.kind.kind) {
-            self.doubt(target);
+            self.invalidate(target);
             self.note_change(write.task, target, write.subresource.unwrap_or("written"));
             return Ok((reply, answer));
         }

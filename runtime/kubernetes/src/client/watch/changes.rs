@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::collection;
 use crate::object::Unread;
-use crate::{Cluster, Error, Packed, Request, Result, Target};
+use crate::{Cluster, Error, RawObject, Request, Result, Target};
 
 /// When the server is asked to end a watch.
 const WATCH_TIME: Duration = Duration::from_secs(60);
@@ -19,8 +19,8 @@ const GRACE: Duration = Duration::from_secs(5);
 pub(super) enum Change {
     /// The server has accepted the request.
     Opened,
-    Applied(Packed),
-    Deleted(Packed),
+    Applied(RawObject),
+    Deleted(RawObject),
     /// Nothing else has happened up to this version.
     Bookmark(String),
 }
