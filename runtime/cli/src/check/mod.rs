@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use rolecall_engine::{Engine, Finding, RunOptions, Severity, Survey, normalize_path};
+use rolecall_engine::{Engine, Finding, Lint, RunOptions, Severity, normalize_path};
 use rolecall_operator::watches::Watch;
 use rolecall_template::{Location, Map, Text, Value, map};
 
@@ -54,7 +54,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// Surveys what each watch and its finalizer run. It needs a stack of [`Engine::STACK_SIZE`].
+    /// Lints what each watch and its finalizer run. It needs a stack of [`Engine::STACK_SIZE`].
     pub fn of(engine: &Engine, base: &RunOptions, watches: &[Watch], crds: &[(PathBuf, Map)]) -> Self {
         let mut report = Self { watches: watches.len(), ..Self::default() };
         for watch in watches {
@@ -63,25 +63,25 @@ impl Report {
                 let names = Value::from_iter([finalizer.name.as_str()]);
                 metadata.clone().with("deletionTimestamp", "now").with("finalizers", names)
             });
-            let survey = |metadata: Map| {
+            let lint = |metadata: Map| {
                 let object = map! { "metadata" => metadata }.into();
-                engine.survey(watch.entry_for(&object), &watch.run_options_over(base.clone(), &object))
+                engine.lint(watch.entry_for(&object), &watch.run_options_over(base.clone(), &object))
             };
-            let surveys: Vec<Survey> = [metadata.clone()].into_iter().chain(leaving).map(survey).collect();
+            let lints: Vec<Lint> = [metadata.clone()].into_iter().chain(leaving).map(lint).collect();
             let spec = spec_keys::Spec::find(watch, crds);
-            let mut findings: Vec<Finding> = surveys.iter().flat_map(|survey| survey.findings.clone()).collect();
+            let mut findings: Vec<Finding> = lints.iter().flat_map(|lint| lint.findings.clone()).collect();
             // What the object may give is not read too early.
             findings.retain(|finding| {
                 !finding.variable.as_ref().zip(spec.as_ref()).is_some_and(|(name, spec)| spec.gives(name))
             });
-            findings.extend(spec.iter().flat_map(|spec| spec.findings(&surveys)));
+            findings.extend(spec.iter().flat_map(|spec| spec.findings(&lints)));
             findings.into_iter().for_each(|finding| report.add(finding));
-            for survey in surveys {
-                report.files.extend(survey.files);
-                report.roles.extend(survey.roles);
-                report.tasks.extend(survey.tasks);
-                report.templates.extend(survey.templates);
-                for (plugin, place) in survey.foreign {
+            for lint in lints {
+                report.files.extend(lint.files);
+                report.roles.extend(lint.roles);
+                report.tasks.extend(lint.tasks);
+                report.templates.extend(lint.templates);
+                for (plugin, place) in lint.foreign {
                     report.foreign.entry(plugin).or_insert(place);
                 }
             }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use rolecall_engine::{Finding, Severity, Survey};
+use rolecall_engine::{Finding, Lint, Severity};
 use rolecall_kubernetes::fake::crd_schema;
 use rolecall_operator::snake_case;
 use rolecall_operator::watches::Watch;
@@ -65,13 +65,13 @@ impl<'a> Spec<'a> {
         Some((Location { file: self.file.into(), line: number, column }, label))
     }
 
-    pub(super) fn findings(&self, surveys: &[Survey]) -> Vec<Finding> {
-        let read = |name: &str| surveys.iter().find_map(|survey| survey.reads.get(name));
-        let mut findings = self.misspellings(surveys);
+    pub(super) fn findings(&self, lints: &[Lint]) -> Vec<Finding> {
+        let read = |name: &str| lints.iter().find_map(|lint| lint.reads.get(name));
+        let mut findings = self.misspellings(lints);
         if !self.watch.snake_case_parameters {
             return findings;
         }
-        let files: BTreeSet<&PathBuf> = surveys.iter().flat_map(|survey| &survey.files).collect();
+        let files: BTreeSet<&PathBuf> = lints.iter().flat_map(|lint| &lint.files).collect();
         let sources: Vec<String> = files.iter().filter_map(|file| std::fs::read_to_string(file).ok()).collect();
         let words: HashSet<&str> = sources
             .iter()
@@ -82,7 +82,7 @@ impl<'a> Spec<'a> {
         let reads_original =
             |key: &str| read(&whole).or(read(&format!("{whole}_spec"))).is_some() && words.contains(key);
         let all_reads: Vec<(String, &Text, &Location)> =
-            surveys.iter().flat_map(|survey| &survey.reads).map(|(name, place)| (letters(name), name, place)).collect();
+            lints.iter().flat_map(|lint| &lint.reads).map(|(name, place)| (letters(name), name, place)).collect();
         let mut seen: Vec<(String, &str)> = Vec::new();
         for (key, schema) in properties(&self.schema) {
             let (name, plain) = (snake_case(key), letters(key));
@@ -124,7 +124,7 @@ impl<'a> Spec<'a> {
     }
 
     /// The variables that nothing can give, and that are a slip of the finger from one that is given.
-    fn misspellings(&self, surveys: &[Survey]) -> Vec<Finding> {
+    fn misspellings(&self, lints: &[Lint]) -> Vec<Finding> {
         let is_open = |key| self.schema.get(key).is_some_and(Value::is_truthy);
         if is_open("x-kubernetes-preserve-unknown-fields") || is_open("additionalProperties") || !is_open("properties")
         {
@@ -132,12 +132,12 @@ impl<'a> Spec<'a> {
         }
         let keys: Vec<String> = properties(&self.schema).map(|(key, _)| self.variable(key)).collect();
         let mut findings = Vec::new();
-        for survey in surveys {
-            let doubtful = survey.unset.iter().filter(|(name, unset)| {
+        for lint in lints {
+            let doubtful = lint.unset.iter().filter(|(name, unset)| {
                 !unset.is_guarded && name.len() >= SHORTEST_MISSPELLING && !name.starts_with("ansible_")
             });
             for (name, unset) in doubtful.filter(|(name, _)| !keys.iter().any(|key| letters(key) == letters(name))) {
-                let known = keys.iter().map(String::as_str).chain(survey.variables.iter().map(Text::as_str));
+                let known = keys.iter().map(String::as_str).chain(lint.variables.iter().map(Text::as_str));
                 findings.extend(nearest(name, known).map(|meant| {
                     let message = format!("nothing sets '{name}'; did you mean '{meant}'?");
                     Finding::new(Severity::Warning, "undefined", message, unset.location.clone())

@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 256;
 const MAX_TASKS: usize = 1_000_000;
 
 /// One expansion, and what it found that outlasts its tasks.
-pub(super) struct Expansion<'a> {
+pub(crate) struct Expansion<'a> {
     pub(super) run: &'a Run<'a>,
     pub(super) public_roles: Vec<Rc<RoleInstance>>,
     pub(super) handlers: Vec<Node>,
@@ -29,7 +29,7 @@ pub(super) struct Expansion<'a> {
 }
 
 impl<'a> Expansion<'a> {
-    pub(super) fn new(run: &'a Run<'a>) -> Self {
+    pub(crate) fn new(run: &'a Run<'a>) -> Self {
         Self { run, public_roles: Vec::new(), handlers: Vec::new(), plugin_folders: Vec::new(), tasks: 0 }
     }
 
@@ -98,7 +98,7 @@ impl<'a> Expansion<'a> {
     }
 
     /// Expands what a dynamic include loads, for one item of its loop.
-    pub(super) fn inclusion(
+    pub(crate) fn inclusion(
         &mut self,
         placed: &Placed,
         args: &Map,
@@ -124,7 +124,7 @@ impl<'a> Expansion<'a> {
 }
 
 /// The file or role that an include's arguments name.
-pub(super) fn target(args: &Map) -> Text {
+pub(crate) fn target(args: &Map) -> Text {
     args.get(ArgSpec::FREE_FORM).map(Value::to_text).unwrap_or_default()
 }
 
@@ -156,7 +156,7 @@ fn find_task_file(name: &str, frame: &Frame, is_import: bool, engine: &Engine) -
 
 impl Run<'_> {
     /// Makes the roles and plugins that an expansion found part of the run, and gives back its handlers.
-    pub(super) fn adopt(&self, expansion: Expansion<'_>, play: &PlayScope) -> Vec<Node> {
+    pub(crate) fn adopt(&self, expansion: Expansion<'_>, play: &PlayScope) -> Vec<Node> {
         let mut folders = self.plugin_folders.borrow_mut();
         for folder in expansion.plugin_folders {
             if !folders.contains(&folder) {

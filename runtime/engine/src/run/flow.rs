@@ -7,11 +7,11 @@ use super::{Flow, Run, Stop};
 
 /// What is left of one task list.
 #[derive(Clone)]
-pub(super) struct Cursor {
-    pub(super) nodes: Rc<[Node]>,
-    pub(super) next: usize,
+pub(crate) struct Cursor {
+    pub(crate) nodes: Rc<[Node]>,
+    pub(crate) next: usize,
     /// Whether it runs only in some cases, as a `rescue` does.
-    pub(super) is_unsure: bool,
+    pub(crate) is_unsure: bool,
 }
 
 impl Run<'_> {

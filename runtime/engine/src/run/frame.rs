@@ -12,20 +12,20 @@ use crate::model::{Keywords, Role, Task};
 
 /// What all tasks of a play share.
 #[derive(Debug)]
-pub(super) struct PlayScope {
-    pub(super) name: Text,
-    pub(super) base_dir: Arc<Path>,
-    pub(super) collection_roots: Vec<PathBuf>,
+pub(crate) struct PlayScope {
+    pub(crate) name: Text,
+    pub(crate) base_dir: Arc<Path>,
+    pub(crate) collection_roots: Vec<PathBuf>,
     /// `group_vars`, `host_vars` and what the inventory gives.
-    pub(super) host_vars: Map,
+    pub(crate) host_vars: Map,
     /// `vars` and `vars_files`.
-    pub(super) vars: RefCell<Map>,
-    pub(super) public: RefCell<PublicRoles>,
+    pub(crate) vars: RefCell<Map>,
+    pub(crate) public: RefCell<PublicRoles>,
 }
 
 impl PlayScope {
     /// Whether `collection` is neither built in nor installed.
-    pub(super) fn lacks(&self, collection: &str) -> bool {
+    pub(crate) fn lacks(&self, collection: &str) -> bool {
         const BUILT_IN: [&str; 5] =
             ["ansible.builtin", "ansible.legacy", "kubernetes.core", "community.kubernetes", "operator_sdk.util"];
         let folder = Path::new("ansible_collections").join(collection.replace('.', "/"));
@@ -35,74 +35,74 @@ impl PlayScope {
 
 /// What the play's public roles show to all its tasks.
 #[derive(Debug, Default)]
-pub(super) struct PublicRoles {
-    pub(super) variables: RoleVariables,
-    pub(super) names: Vec<Text>,
-    pub(super) dependency_names: Vec<Text>,
+pub(crate) struct PublicRoles {
+    pub(crate) variables: RoleVariables,
+    pub(crate) names: Vec<Text>,
+    pub(crate) dependency_names: Vec<Text>,
 }
 
 /// The two layers of variables that roles give.
 #[derive(Clone, Debug, Default)]
-pub(super) struct RoleVariables {
-    pub(super) defaults: Map,
-    pub(super) vars: Map,
+pub(crate) struct RoleVariables {
+    pub(crate) defaults: Map,
+    pub(crate) vars: Map,
 }
 
 /// What a role hands down to its dependencies, and to the roles that it includes.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Lineage {
-    pub(super) variables: RoleVariables,
+pub(crate) struct Lineage {
+    pub(crate) variables: RoleVariables,
     /// The name and folder of each role, innermost first.
-    pub(super) roles: Vec<(Text, Arc<Path>)>,
+    pub(crate) roles: Vec<(Text, Arc<Path>)>,
 }
 
 /// One use of a role.
 #[derive(Debug)]
-pub(super) struct RoleInstance {
-    pub(super) role: Arc<Role>,
+pub(crate) struct RoleInstance {
+    pub(crate) role: Arc<Role>,
     /// Its name without its collection.
-    pub(super) name: Text,
-    pub(super) collection: Option<Text>,
+    pub(crate) name: Text,
+    pub(crate) collection: Option<Text>,
     /// Its parameters and keywords. A role runs once for each different set of them.
-    pub(super) identity: Value,
-    pub(super) allow_duplicates: bool,
-    pub(super) lineage: Lineage,
+    pub(crate) identity: Value,
+    pub(crate) allow_duplicates: bool,
+    pub(crate) lineage: Lineage,
     /// What its tasks see: its own variables over its parents' and its dependencies'.
-    pub(super) variables: RoleVariables,
+    pub(crate) variables: RoleVariables,
     /// Its own and its dependencies' variables.
-    pub(super) exports: RoleVariables,
-    pub(super) dependency_names: Vec<Text>,
-    pub(super) has_run_a_task: Cell<bool>,
+    pub(crate) exports: RoleVariables,
+    pub(crate) dependency_names: Vec<Text>,
+    pub(crate) has_run_a_task: Cell<bool>,
 }
 
 impl RoleInstance {
-    pub(super) fn full_name(&self) -> Text {
+    pub(crate) fn full_name(&self) -> Text {
         full_role_name(self.collection.as_ref(), &self.name)
     }
 }
 
-pub(super) fn full_role_name(collection: Option<&Text>, name: &Text) -> Text {
+pub(crate) fn full_role_name(collection: Option<&Text>, name: &Text) -> Text {
     collection.map_or_else(|| name.clone(), |collection| format!("{collection}.{name}").into())
 }
 
 /// All that a task inherits.
 #[derive(Clone, Debug)]
-pub(super) struct Frame {
-    pub(super) play: Rc<PlayScope>,
-    pub(super) role: Option<Rc<RoleInstance>>,
-    pub(super) keywords: Keywords,
-    pub(super) role_params: Map,
+pub(crate) struct Frame {
+    pub(crate) play: Rc<PlayScope>,
+    pub(crate) role: Option<Rc<RoleInstance>>,
+    pub(crate) keywords: Keywords,
+    pub(crate) role_params: Map,
     /// The variables of the dynamic includes around it, their loop variables too.
-    pub(super) include_params: Map,
+    pub(crate) include_params: Map,
     /// The folders of the task files around it, innermost first. Their number is the depth.
-    pub(super) file_folders: Vec<Arc<Path>>,
-    pub(super) search_path: Vec<Arc<Path>>,
-    pub(super) is_dynamic: bool,
-    pub(super) is_handler: bool,
+    pub(crate) file_folders: Vec<Arc<Path>>,
+    pub(crate) search_path: Vec<Arc<Path>>,
+    pub(crate) is_dynamic: bool,
+    pub(crate) is_handler: bool,
 }
 
 impl Frame {
-    pub(super) fn new(play: Rc<PlayScope>, keywords: Keywords) -> Self {
+    pub(crate) fn new(play: Rc<PlayScope>, keywords: Keywords) -> Self {
         Self {
             search_path: vec![play.base_dir.clone()],
             play,
@@ -117,19 +117,19 @@ impl Frame {
     }
 
     /// A collection that short names are looked for in, here or under `own`, but that is not there.
-    pub(super) fn absent_collection(&self, own: &Keywords) -> Option<Text> {
+    pub(crate) fn absent_collection(&self, own: &Keywords) -> Option<Text> {
         own.collections.iter().chain(&self.keywords.collections).find(|name| self.play.lacks(name)).cloned()
     }
 
     /// This frame inside something with `keywords`.
-    pub(super) fn within(&self, keywords: &Keywords) -> Self {
+    pub(crate) fn within(&self, keywords: &Keywords) -> Self {
         let mut inner = self.clone();
         inner.keywords.extend(keywords);
         inner
     }
 
     /// This frame inside a task file that lies in `folder`.
-    pub(super) fn in_folder(mut self, folder: Arc<Path>) -> Self {
+    pub(crate) fn in_folder(mut self, folder: Arc<Path>) -> Self {
         let roles = self.role.iter().flat_map(|role| &role.lineage.roles).map(|(_, path)| path.clone());
         self.search_path = roles.collect();
         for folder in [&folder, &self.play.base_dir] {
@@ -144,40 +144,40 @@ impl Frame {
 
 /// A task in its frame.
 #[derive(Clone, Debug)]
-pub(super) struct Placed {
-    pub(super) task: Arc<Task>,
-    pub(super) frame: Rc<Frame>,
+pub(crate) struct Placed {
+    pub(crate) task: Arc<Task>,
+    pub(crate) frame: Rc<Frame>,
 }
 
 impl Placed {
     /// A task that no file holds. It also stands for a place where a play's or role's own keywords are evaluated.
-    pub(super) fn implicit(name: &str, action: &str, args: Map, frame: &Rc<Frame>, location: &Location) -> Self {
+    pub(crate) fn implicit(name: &str, action: &str, args: Map, frame: &Rc<Frame>, location: &Location) -> Self {
         let info = TaskInfo { name: name.into(), action: action.into(), role: None, location: location.clone() };
         Self { task: Arc::new(Task::implicit(info, args)), frame: frame.clone() }
     }
 
-    pub(super) fn info(&self) -> TaskInfo {
+    pub(crate) fn info(&self) -> TaskInfo {
         TaskInfo { role: self.frame.role.as_ref().map(|role| role.full_name()), ..self.task.info.clone() }
     }
 
     /// The innermost value of a keyword such as `ignore_errors`, as written.
-    pub(super) fn setting(&self, keyword: &str) -> Option<&Value> {
+    pub(crate) fn setting(&self, keyword: &str) -> Option<&Value> {
         self.task.keywords.settings.get(keyword).or_else(|| self.frame.keywords.settings.get(keyword))
     }
 
     /// The values of an accumulating keyword, outermost first.
-    pub(super) fn inherited(&self, keyword: fn(&Keywords) -> &Vec<Value>) -> impl Iterator<Item = &Value> {
+    pub(crate) fn inherited(&self, keyword: fn(&Keywords) -> &Vec<Value>) -> impl Iterator<Item = &Value> {
         keyword(&self.frame.keywords).iter().chain(keyword(&self.task.keywords))
     }
 
-    pub(super) fn conditions(&self) -> impl Iterator<Item = &Value> {
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = &Value> {
         self.inherited(|keywords| &keywords.when)
     }
 }
 
 /// A task list with its imports and roles filled in. Blocks that handle no errors are dissolved into it.
 #[derive(Clone, Debug)]
-pub(super) enum Node {
+pub(crate) enum Node {
     Task(Placed),
     Block { body: Rc<[Node]>, rescue: Rc<[Node]>, always: Rc<[Node]> },
     Role { role: Rc<RoleInstance>, body: Rc<[Node]> },
@@ -185,7 +185,7 @@ pub(super) enum Node {
 
 impl Node {
     /// Calls `visit` for each task in `nodes`, on every branch, until it fails.
-    pub(super) fn each_task<E>(nodes: &[Self], visit: &mut dyn FnMut(&Placed) -> Result<(), E>) -> Result<(), E> {
+    pub(crate) fn each_task<E>(nodes: &[Self], visit: &mut dyn FnMut(&Placed) -> Result<(), E>) -> Result<(), E> {
         nodes.iter().try_for_each(|node| match node {
             Self::Task(placed) => visit(placed),
             Self::Block { body, rescue, always } => {

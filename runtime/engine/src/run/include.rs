@@ -25,7 +25,7 @@ const META_ACTIONS: [&str; 10] = [
     "reset_connection",
 ];
 
-pub(super) fn check_meta_action(action: &str) -> Result<(), String> {
+pub(crate) fn check_meta_action(action: &str) -> Result<(), String> {
     if META_ACTIONS.contains(&action) {
         return Ok(());
     }

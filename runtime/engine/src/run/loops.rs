@@ -26,7 +26,7 @@ impl From<Item> for Execution {
 }
 
 /// `loop_control`, as far as it names the variables of each item.
-pub(super) struct LoopVariables {
+pub(crate) struct LoopVariables {
     name: Text,
     index_name: Option<Text>,
     is_extended: bool,
@@ -34,7 +34,7 @@ pub(super) struct LoopVariables {
 }
 
 impl LoopVariables {
-    pub(super) fn of(&self, items: &Value, index: usize) -> Map {
+    pub(crate) fn of(&self, items: &Value, index: usize) -> Map {
         let list = items.as_list().map_or(&[][..], |list| list);
         let mut variables = map! { self.name.clone() => list.get(index), "ansible_loop_var" => self.name.clone() };
         if let Some(name) = &self.index_name {
@@ -111,7 +111,7 @@ impl TaskScope<'_> {
         }
     }
 
-    pub(super) fn loop_variables(&self) -> Result<LoopVariables> {
+    pub(crate) fn loop_variables(&self) -> Result<LoopVariables> {
         let control = &self.at.task.loop_control;
         let name = |key: &str| match self.evaluate(control.get(key))?.map(|name| name.to_text()) {
             Some(name) if !is_identifier(&name) => {

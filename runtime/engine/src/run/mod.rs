@@ -6,20 +6,20 @@
 
 mod arguments;
 mod attempt;
-mod expand;
-mod flow;
-mod frame;
+mod dry;
+pub(crate) mod expand;
+pub(crate) mod flow;
+pub(crate) mod frame;
 mod handlers;
 mod host;
-mod include;
+pub(crate) mod include;
 mod loops;
 mod magic;
-mod order;
+pub(crate) mod order;
 mod plays;
 mod plugins;
-mod roles;
-mod scope;
-mod survey;
+pub(crate) mod roles;
+pub(crate) mod scope;
 mod tags;
 mod task;
 
@@ -36,7 +36,6 @@ use frame::{Node, RoleInstance};
 use handlers::Handler;
 use host::Host;
 pub(crate) use host::is_local;
-pub use survey::{Finding, Severity, Survey, Unset};
 
 /// Why the tasks that follow do not run.
 #[derive(Debug)]
@@ -63,8 +62,8 @@ impl From<Error> for Stop {
 
 /// The state of one run. Templates call back into it while a task is under way, hence the cells.
 pub(crate) struct Run<'a> {
-    engine: &'a Engine,
-    options: &'a RunOptions,
+    pub(crate) engine: &'a Engine,
+    pub(crate) options: &'a RunOptions,
     host: RefCell<Host>,
     recap: Cell<Recap>,
     stats: RefCell<Map>,
@@ -86,7 +85,7 @@ pub(crate) struct Run<'a> {
     /// Every list of tasks whose contents could not be known from the lists before it.
     roots: RefCell<Vec<Rc<[Node]>>>,
     census: RefCell<Option<Rc<order::Census>>>,
-    /// In a survey: the errors that loading has gone on past.
+    /// In a dry run: the errors that loading has gone on past.
     faults: Option<RefCell<Vec<Error>>>,
 }
 

@@ -19,17 +19,17 @@ use crate::{Entry, Event, Gathering, normalize_path};
 /// Playbooks import each other only a few levels deep, so more than this is a cycle.
 const MAX_IMPORT_DEPTH: usize = 64;
 
-pub(super) struct PreparedPlay {
+pub(crate) struct PreparedPlay {
     play: Arc<Play>,
     /// Where the play's own keywords are evaluated.
     anchor: Placed,
     /// `pre_tasks`, the roles with `tasks`, and `post_tasks`. Notified handlers run after each.
-    pub(super) sections: [Rc<[Node]>; 3],
-    pub(super) handlers: Rc<[Node]>,
+    pub(crate) sections: [Rc<[Node]>; 3],
+    pub(crate) handlers: Rc<[Node]>,
 }
 
 impl Run<'_> {
-    pub(super) fn prepare(&self, entry: &Entry) -> Result<Vec<PreparedPlay>> {
+    pub(crate) fn prepare(&self, entry: &Entry) -> Result<Vec<PreparedPlay>> {
         let mut plays = Vec::new();
         match entry {
             Entry::Playbook(path) => {

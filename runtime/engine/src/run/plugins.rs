@@ -29,7 +29,7 @@ impl TaskScope<'_> {
     }
 
     /// Asks for a plugin of the roles' own. Only a short name can mean one.
-    pub(super) fn own<T>(
+    pub(crate) fn own<T>(
         &self,
         name: &str,
         ask: impl FnOnce(&dyn ForeignPlugins, PluginSearch<'_>) -> Option<T>,
@@ -45,7 +45,7 @@ impl TaskScope<'_> {
         self.search(ask).unwrap_or(Ok(None))
     }
 
-    pub(super) fn find_module(&self, name: &str) -> Result<Arc<dyn Module>> {
+    pub(crate) fn find_module(&self, name: &str) -> Result<Arc<dyn Module>> {
         let registry = &self.run.engine.registry;
         let short = name.strip_prefix("ansible.legacy.").unwrap_or(name);
         if let Some(module) = self
@@ -60,7 +60,7 @@ impl TaskScope<'_> {
         })
     }
 
-    pub(super) fn find_lookup(&self, name: &str) -> Result<Arc<dyn Lookup>> {
+    pub(crate) fn find_lookup(&self, name: &str) -> Result<Arc<dyn Lookup>> {
         let registry = &self.run.engine.registry;
         if let Some(lookup) = self
             .own(name, |foreign, search| foreign.own_lookup(name, search))

@@ -13,7 +13,7 @@ use crate::model::{Action, Keywords, RoleFiles, RoleUse};
 use crate::{Engine, expand_path, normalize_path};
 
 /// How the error ends for a role that may be in a collection which this machine lacks.
-pub(super) const NOT_INSTALLED: &str = "is not installed";
+pub(crate) const NOT_INSTALLED: &str = "is not installed";
 
 impl RoleVariables {
     pub(super) fn combine(&mut self, upper: &Self, engine: &Engine) {

@@ -14,9 +14,9 @@ use crate::load::merge;
 use crate::{Context, Site};
 
 #[derive(Clone, Copy)]
-pub(super) struct TaskScope<'a> {
-    pub(super) run: &'a Run<'a>,
-    pub(super) at: &'a Placed,
+pub(crate) struct TaskScope<'a> {
+    pub(crate) run: &'a Run<'a>,
+    pub(crate) at: &'a Placed,
     /// Loop variables, and what the task itself has produced so far. These beat everything.
     pub(super) overlay: Option<&'a Map>,
     /// Set where a fact may be computed early.
@@ -25,7 +25,7 @@ pub(super) struct TaskScope<'a> {
 }
 
 impl<'a> TaskScope<'a> {
-    pub(super) fn new(run: &'a Run<'a>, at: &'a Placed) -> Self {
+    pub(crate) fn new(run: &'a Run<'a>, at: &'a Placed) -> Self {
         Self { run, at, overlay: None, early: None, sees_facts: true }
     }
 
@@ -34,7 +34,7 @@ impl<'a> TaskScope<'a> {
         Self { sees_facts: false, ..self }
     }
 
-    pub(super) fn with(self, overlay: &'a Map) -> Self {
+    pub(crate) fn with(self, overlay: &'a Map) -> Self {
         Self { overlay: Some(overlay), ..self }
     }
 
@@ -66,7 +66,7 @@ impl<'a> TaskScope<'a> {
     }
 
     /// The site of this task's lookups, which know nothing of its `environment`.
-    pub(super) fn site(&self) -> Site<'a> {
+    pub(crate) fn site(&self) -> Site<'a> {
         Site {
             engine: self.run.engine,
             options: self.run.options,

@@ -10,20 +10,20 @@ use crate::run::scope::TaskScope;
 
 /// What evaluating some values would read.
 #[derive(Default)]
-pub(in crate::run) struct Inputs {
-    pub(in crate::run) names: HashSet<Text>,
+pub(crate) struct Inputs {
+    pub(crate) names: HashSet<Text>,
     /// Whether evaluating them now might give another result than later, or do something.
     pub(super) is_impure: bool,
 }
 
 impl Inputs {
-    pub(in crate::run) fn of_values<'v>(values: impl IntoIterator<Item = &'v Value>, scope: &TaskScope<'_>) -> Self {
+    pub(crate) fn of_values<'v>(values: impl IntoIterator<Item = &'v Value>, scope: &TaskScope<'_>) -> Self {
         let mut inputs = Self::default();
         values.into_iter().for_each(|value| inputs.add_value(value, scope));
         inputs
     }
 
-    pub(in crate::run) fn of_conditions(scope: &TaskScope<'_>) -> Self {
+    pub(crate) fn of_conditions(scope: &TaskScope<'_>) -> Self {
         let mut inputs = Self::default();
         for condition in scope.at.conditions().filter_map(Value::as_text) {
             // What such a condition renders is evaluated again, and may read anything.

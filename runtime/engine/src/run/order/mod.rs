@@ -12,8 +12,9 @@ use std::cell::{OnceCell, RefCell};
 use rolecall_template::{Read, ReadSite, Result, Text, Value};
 
 use super::scope::TaskScope;
-pub(super) use inputs::Inputs;
-pub(super) use outline::{Census, may_assign};
+pub(crate) use inputs::Inputs;
+pub(super) use outline::Census;
+pub(crate) use outline::may_assign;
 pub(super) use rule::is_foreseeable;
 use rule::{Early, Foresight};
 

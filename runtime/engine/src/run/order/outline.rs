@@ -126,7 +126,7 @@ impl<'a> Outline<'a> {
     }
 }
 
-pub(in crate::run) fn may_assign(scope: &TaskScope<'_>, name: &str) -> bool {
+pub(crate) fn may_assign(scope: &TaskScope<'_>, name: &str) -> bool {
     let task = &scope.at.task;
     // A computed name may be anything that starts and ends as it does.
     let may_be = |key: &Value| match key.as_text() {

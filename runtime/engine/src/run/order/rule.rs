@@ -53,7 +53,7 @@ pub(in crate::run) fn is_foreseeable(name: &Text, run: &Run<'_>, reader: &Placed
 }
 
 struct Forecaster<'a> {
-    /// Off in a survey, which has none of the facts that earlier tasks would have set.
+    /// Off in a dry run, which has none of the facts that earlier tasks would have set.
     evaluates: bool,
     run: &'a Run<'a>,
     census: &'a Census,

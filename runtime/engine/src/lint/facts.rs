@@ -6,9 +6,9 @@ use rolecall_template::analysis::{Guard, VariableUse};
 use rolecall_template::{Text, Value};
 
 use super::source::Place;
-use super::{Finding, Severity, Surveyor, Unset};
+use super::{Finding, Linter, Severity, Unset};
 use crate::model::Action;
-use crate::run::order::{Inputs, is_foreseeable, may_assign};
+use crate::run::order::{Inputs, may_assign};
 use crate::run::scope::TaskScope;
 
 /// One read of one variable by one task.
@@ -23,7 +23,7 @@ pub(super) struct Reading {
     pub(super) is_guess: bool,
 }
 
-impl Surveyor<'_> {
+impl Linter<'_> {
     pub(super) fn judge_reads(&mut self) {
         let all = std::mem::take(&mut self.reads);
         let mut by_name: BTreeMap<&Text, Vec<&Reading>> = BTreeMap::new();
@@ -34,22 +34,20 @@ impl Surveyor<'_> {
             let facts = task.args.keys().filter(|_| task.action == Action::SetFact).map(Value::to_text);
             facts.chain(task.register.clone()).for_each(|name| setters.entry(name).or_default().push(index));
             let loop_names = ["loop_var", "index_var"].iter().filter_map(|key| task.loop_control.get(key));
-            self.survey.variables.extend(loop_names.chain(task.keywords.vars.keys()).map(Value::to_text));
+            self.lint.variables.extend(loop_names.chain(task.keywords.vars.keys()).map(Value::to_text));
         }
-        self.survey.variables.extend(setters.keys().cloned().chain(["item".into(), "ansible_loop".into()]));
+        self.lint.variables.extend(setters.keys().cloned().chain(["item".into(), "ansible_loop".into()]));
 
         for (name, reads) in by_name {
             let Some(first) = reads.first() else { continue };
             let location = self.locate(first.task, &first.place, first.used.line, name);
-            self.survey.reads.insert(name.clone(), location.clone());
+            self.lint.reads.insert(name.clone(), location.clone());
             if let Some(setters) = setters.get(name) {
                 self.judge_order(name, &reads, setters);
-            } else if !first.is_guess
-                && !self.survey.variables.contains(name)
-                && !reads.iter().any(|read| read.is_given)
+            } else if !first.is_guess && !self.lint.variables.contains(name) && !reads.iter().any(|read| read.is_given)
             {
                 let is_guarded = reads.iter().any(|read| read.used.guard != Guard::None);
-                self.survey.unset.insert(name.clone(), Unset { location, is_guarded });
+                self.lint.unset.insert(name.clone(), Unset { location, is_guarded });
             }
         }
     }
@@ -86,13 +84,12 @@ impl Surveyor<'_> {
             let reader = &visit.placed.task;
             let feeds_object = reader.short_action() == "k8s" && reader.args.get_str("state") != Some("absent");
             let qualifies = match read.used.guard {
-                _ if read.in_condition || read.task == setter || !self.run.options.early_facts => false,
+                _ if read.in_condition || read.task == setter => false,
                 Guard::None => !is_tested(read.task),
                 Guard::Default => read.in_file && feeds_object,
                 Guard::DefinedTest => false,
             };
-            self.run.cursors.replace(visit.cursors.clone());
-            qualifies && is_foreseeable(name, self.run, &visit.placed)
+            qualifies && self.run.would_compute_early(name, &visit.placed, &visit.cursors)
         };
         let served = early.iter().find(is_served);
         let Some(read) = served.or(early.first()) else { return };

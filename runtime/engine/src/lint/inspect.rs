@@ -10,7 +10,7 @@ use rolecall_template::{Error, Location, PluginKind, Result, Scope, Text, Value,
 use super::facts::Reading;
 use super::probe::{Probe, matching};
 use super::source::Place;
-use super::{Finding, Surveyor};
+use super::{Finding, Linter};
 use crate::ArgSpec;
 use crate::model::{Action, builtin_name, listed};
 use crate::run::scope::TaskScope;
@@ -25,7 +25,7 @@ pub(super) enum Subject {
 
 /// The inspection of one task.
 struct Inspection<'s, 'a> {
-    surveyor: &'s mut Surveyor<'a>,
+    linter: &'s mut Linter<'a>,
     index: usize,
     scope: TaskScope<'s>,
     /// The lazy variables and files that have been followed.
@@ -35,12 +35,12 @@ struct Inspection<'s, 'a> {
     file_depth: usize,
 }
 
-impl<'a> Surveyor<'a> {
+impl<'a> Linter<'a> {
     fn inspecting(&mut self, index: usize, work: impl FnOnce(&mut Inspection<'_, 'a>)) {
         let placed = self.visits[index].placed.clone();
         let scope = TaskScope::new(self.run, &placed);
         let followed = HashSet::new();
-        work(&mut Inspection { surveyor: self, index, scope, followed, in_condition: false, file_depth: 0 });
+        work(&mut Inspection { linter: self, index, scope, followed, in_condition: false, file_depth: 0 });
     }
 
     pub(super) fn inspect(&mut self, index: usize) {
@@ -52,18 +52,18 @@ impl<'a> Surveyor<'a> {
     pub(super) fn inspect_possible_templates(&mut self) {
         self.is_guess = true;
         while let Some((path, index)) = self.possible_templates.pop_first() {
-            if !self.survey.files.contains(&path) {
+            if !self.lint.files.contains(&path) {
                 self.inspecting(index, |inspection| inspection.template_file(&path));
             }
         }
         self.is_guess = false;
-        self.survey.files.extend(self.run.engine.files.variables.paths());
-        self.survey.files.retain(|file| file.is_file());
+        self.lint.files.extend(self.run.engine.files.variables.paths());
+        self.lint.files.retain(|file| file.is_file());
     }
 
     pub(super) fn note_foreign(&mut self, kind: &'static str, name: &Text, location: Location) {
         self.plugins.insert((kind, name.clone()));
-        self.survey.foreign.entry((kind, name.clone())).or_insert(location);
+        self.lint.foreign.entry((kind, name.clone())).or_insert(location);
     }
 }
 
@@ -134,14 +134,14 @@ impl Inspection<'_, '_> {
         };
         match (found, required) {
             (Ok(path), _) if folder == "templates" && is_jinja => self.template_file(&path),
-            (Ok(path), _) => self.surveyor.survey.files.extend([path]),
+            (Ok(path), _) => self.linter.lint.files.extend([path]),
             (Err(error), _) if error.location().is_some() => self.fault(&error, &Place::Task, ""),
-            (Err(_), Some((place, line))) if !name.is_empty() && !self.surveyor.may_be_made(name) => {
+            (Err(_), Some((place, line))) if !name.is_empty() && !self.linter.may_be_made(name) => {
                 let folders = self.scope.at.frame.search_path.iter().map(|path| path.join(folder));
                 let others = folders.flat_map(|folder| names_below(&folder));
                 let message = format!("there is no '{name}' in {folder}/{}", did_you_mean(name, others));
-                let location = self.surveyor.locate(self.index, place, line, name);
-                self.surveyor.report_error("missing-file", message, location);
+                let location = self.linter.locate(self.index, place, line, name);
+                self.linter.report_error("missing-file", message, location);
             }
             (Err(_), _) => {}
         }
@@ -150,7 +150,7 @@ impl Inspection<'_, '_> {
     /// Notes the templates that the computed `name` may stand for.
     fn guess_templates(&mut self, name: &str) {
         let frame = &self.scope.at.frame;
-        if !self.surveyor.guessed.insert((frame.search_path.clone(), name.into())) {
+        if !self.linter.guessed.insert((frame.search_path.clone(), name.into())) {
             return;
         }
         for place in &frame.search_path {
@@ -166,7 +166,7 @@ impl Inspection<'_, '_> {
                 paths.extend(names_below(around).iter().map(|name| around.join(name)).filter(is_template));
             }
             for path in paths.into_iter().filter(|path| path.is_file()) {
-                self.surveyor.possible_templates.entry(path).or_insert(self.index);
+                self.linter.possible_templates.entry(path).or_insert(self.index);
             }
         }
     }
@@ -176,18 +176,16 @@ impl Inspection<'_, '_> {
         if !self.followed.insert(subject.clone()) {
             return;
         }
-        self.surveyor.survey.files.insert(path.into());
-        self.surveyor.survey.templates.insert(path.into());
-        let (place, folders) = (Place::Template(path.into()), &self.scope.run.template_folders);
+        self.linter.lint.files.insert(path.into());
+        self.linter.lint.templates.insert(path.into());
+        let (place, run) = (Place::Template(path.into()), self.scope.run);
         let source = self.scope.site().template_file(path).map(|file| file.source().clone()).unwrap_or_default();
         match self.analyse(subject) {
             Err(error) => self.fault(&error, &place, ""),
             Ok(analysis) => {
-                folders.borrow_mut().push(path.parent().unwrap_or(path).into());
                 self.file_depth += 1;
-                self.uses(&analysis, &source, &place);
+                run.assume_rendering(path, || self.uses(&analysis, &source, &place));
                 self.file_depth -= 1;
-                folders.borrow_mut().pop();
             }
         }
     }
@@ -211,15 +209,15 @@ impl Inspection<'_, '_> {
                 let line = line.find('{').filter(|_| text.has_template_syntax()).map_or(line, |start| &line[start..]);
                 // The file may spell quotes otherwise.
                 let start = line.split(['"', '\'']).next().unwrap_or(line);
-                let is_found = self.surveyor.locate(self.index, place, 0, line) != self.scope.at.task.info.location;
+                let is_found = self.linter.locate(self.index, place, 0, line) != self.scope.at.task.info.location;
                 self.fault(&error, place, if is_found { line } else { start });
             }
         }
     }
 
     fn fault(&mut self, error: &Error, place: &Place, word: &str) {
-        let fallback = self.surveyor.locate(self.index, place, 0, word.trim());
-        self.surveyor.report(Finding::of_error(error, &fallback));
+        let fallback = self.linter.locate(self.index, place, 0, word.trim());
+        self.linter.report(Finding::of_error(error, &fallback));
     }
 
     fn analyse(&mut self, subject: Subject) -> Result<Rc<Analysis>> {
@@ -229,7 +227,7 @@ impl Inspection<'_, '_> {
             Subject::Condition(text) => analysis::of_condition(environment, text),
             Subject::File(path) => analysis::of_file(environment, &*site.template_file(path)?),
         };
-        self.surveyor.analyses.entry(subject).or_insert_with_key(|subject| analyse(subject).map(Rc::new)).clone()
+        self.linter.analyses.entry(subject).or_insert_with_key(|subject| analyse(subject).map(Rc::new)).clone()
     }
 
     fn uses(&mut self, analysis: &Analysis, source: &Text, place: &Place) {
@@ -238,14 +236,14 @@ impl Inspection<'_, '_> {
         }
         for used in &analysis.variables {
             let variable = self.scope.variable(&used.name);
-            self.surveyor.reads.push(Reading {
+            self.linter.reads.push(Reading {
                 task: self.index,
                 used: used.clone(),
                 place: place.clone(),
                 is_given: variable.is_some(),
                 in_condition: self.in_condition,
                 in_file: self.file_depth > 0,
-                is_guess: self.surveyor.is_guess,
+                is_guess: self.linter.is_guess,
             });
             if let Some(Variable::Raw(value)) =
                 variable.filter(|_| !self.scope.run.options.extra_vars.contains(&used.name))
@@ -303,17 +301,17 @@ impl Inspection<'_, '_> {
     }
 
     fn lookup_plugin(&mut self, name: &Text, place: &Place, line: u32) {
-        if self.surveyor.plugins.contains(&("lookup", name.clone())) {
+        if self.linter.plugins.contains(&("lookup", name.clone())) {
             return;
         }
         let is_own = self.scope.own(name, |foreign, search| foreign.own_lookup(name, search)).is_some();
         if !is_own && self.scope.run.engine.registry.lookup(name).is_some() {
-            self.surveyor.plugins.insert(("lookup", name.clone()));
+            self.linter.plugins.insert(("lookup", name.clone()));
         } else {
-            let location = self.surveyor.locate(self.index, place, line, name);
+            let location = self.linter.locate(self.index, place, line, name);
             match self.scope.find_lookup(name) {
-                Ok(_) => self.surveyor.note_foreign("lookup", name, location),
-                Err(error) => self.surveyor.report_error("unknown-lookup", error.message(), location),
+                Ok(_) => self.linter.note_foreign("lookup", name, location),
+                Err(error) => self.linter.report_error("unknown-lookup", error.message(), location),
             }
         }
     }
@@ -323,20 +321,20 @@ impl Inspection<'_, '_> {
             PluginKind::Filter => ("filter", "unknown-filter"),
             PluginKind::Test => ("test", "unknown-test"),
         };
-        if self.surveyor.plugins.contains(&(noun, name.clone())) {
+        if self.linter.plugins.contains(&(noun, name.clone())) {
             return;
         }
         let is_native = rolecall_template::is_native(kind, name);
         if is_native && self.scope.overriding_plugin(kind, name).is_none() {
-            self.surveyor.plugins.insert((noun, name.clone()));
+            self.linter.plugins.insert((noun, name.clone()));
             return;
         }
-        let location = self.surveyor.locate(self.index, place, line, name);
+        let location = self.linter.locate(self.index, place, line, name);
         if is_native || !matches!(self.scope.plugin(kind, name), Ok(None)) {
-            return self.surveyor.note_foreign(noun, name, location);
+            return self.linter.note_foreign(noun, name, location);
         }
         let hint = did_you_mean(name, rolecall_template::native_names(kind).into_iter().map(|(_, short)| short));
-        self.surveyor.report_error(code, format!("there is no {noun} named '{name}'{hint}"), location);
+        self.linter.report_error(code, format!("there is no {noun} named '{name}'{hint}"), location);
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rolecall_template::{Error, Location, Map, Result, Value};
 
 use super::probe::{Probe, matching};
-use super::{Finding, Surveyor};
+use super::{Finding, Linter};
 use crate::model::Action;
 use crate::run::expand::{Expansion, target};
 use crate::run::flow::Cursor;
@@ -29,7 +29,7 @@ pub(super) struct Visit {
     pub(super) is_guess: bool,
 }
 
-impl Surveyor<'_> {
+impl Linter<'_> {
     pub(super) fn walk_entry(&mut self, entry: &Entry) {
         let (Entry::Playbook(path) | Entry::Role(path)) = entry;
         let start = Location { file: path.as_path().into(), line: 1, column: 0 };
@@ -47,24 +47,22 @@ impl Surveyor<'_> {
 
     /// Reports what an expansion went on past, and the error that ended it.
     fn report_faults(&mut self, last: Option<Error>, fallback: &Location) {
-        let noted = self.run.faults.iter().flat_map(|faults| faults.take()).collect::<Vec<_>>();
-        for error in noted.into_iter().chain(last) {
+        for error in self.run.take_faults().into_iter().chain(last) {
             self.report(Finding::of_error(&error, fallback));
         }
     }
 
     /// Walks lists that follow each other, each with whether it runs only in some cases.
     fn walk_lists(&mut self, lists: &[(&Rc<[Node]>, bool)], include: Option<usize>) {
-        let cursors = &self.run.cursors;
-        let is_inside_unsure = cursors.borrow().last().is_some_and(|cursor| cursor.is_unsure);
-        cursors.borrow_mut().extend(lists.iter().rev().map(|(nodes, is_unsure)| Cursor {
+        let is_inside_unsure = self.cursors.last().is_some_and(|cursor| cursor.is_unsure);
+        self.cursors.extend(lists.iter().rev().map(|(nodes, is_unsure)| Cursor {
             nodes: Rc::clone(nodes),
             next: 0,
             is_unsure: *is_unsure || is_inside_unsure,
         }));
         for (nodes, _) in lists {
             for node in nodes.iter() {
-                if let Some(cursor) = cursors.borrow_mut().last_mut() {
+                if let Some(cursor) = self.cursors.last_mut() {
                     cursor.next += 1;
                 }
                 match node {
@@ -73,24 +71,24 @@ impl Surveyor<'_> {
                         self.walk_lists(&[(body, false), (rescue, true), (always, false)], include);
                     }
                     Node::Role { role, body } => {
-                        self.survey.roles.insert(role.role.path.to_path_buf());
+                        self.lint.roles.insert(role.role.path.to_path_buf());
                         let names = role.variables.defaults.keys().chain(role.variables.vars.keys());
-                        self.survey.variables.extend(names.map(Value::to_text));
+                        self.lint.variables.extend(names.map(Value::to_text));
                         self.walk_lists(&[(body, false)], include);
                     }
                 }
             }
-            cursors.borrow_mut().pop();
+            self.cursors.pop();
         }
     }
 
     fn visit(&mut self, placed: &Placed, include: Option<usize>) {
         let (task, index) = (&placed.task, self.visits.len());
         let is_recursion = self.enclosing(include).any(|outer| Arc::ptr_eq(&self.visits[outer].placed.task, task));
-        let cursors = self.run.cursors.borrow().clone();
+        let cursors = self.cursors.clone();
         self.visits.push(Visit { placed: placed.clone(), include, cursors, is_guess: self.is_guess });
-        self.survey.files.insert(task.info.location.file.to_path_buf());
-        self.survey.tasks.insert((task.info.location.file.to_path_buf(), task.info.location.line));
+        self.lint.files.insert(task.info.location.file.to_path_buf());
+        self.lint.tasks.insert((task.info.location.file.to_path_buf(), task.info.location.line));
         if task.action == Action::IncludeVars {
             self.include_variables(placed);
         } else if task.action.is_include() && !is_recursion && index < MAX_VISITS {
@@ -109,7 +107,7 @@ impl Surveyor<'_> {
         for name in Probe::values(scope, written).into_iter().filter_map(|name| name.as_text().cloned()) {
             let Ok(path) = scope.site().find_file("vars", name.trim()) else { continue };
             match self.run.engine.variables_file(&path) {
-                Ok(variables) if !args.contains("name") => self.run.host.borrow_mut().included.update(&variables),
+                Ok(variables) if !args.contains("name") => self.run.assume_included(&variables),
                 Ok(_) => {}
                 Err(error) => self.report(Finding::of_error(&error, &placed.task.info.location)),
             }
@@ -182,7 +180,7 @@ impl Surveyor<'_> {
         }
         for (file, args) in choices {
             let is_yaml = file.extension().is_some_and(|ending| ending == "yml" || ending == "yaml");
-            if is_yaml && file.is_file() && self.survey.files.insert(file) {
+            if is_yaml && file.is_file() && self.lint.files.insert(file) {
                 match self.expand(&placed, &args, &Map::new()) {
                     Ok(nodes) => self.walk_lists(&[(&nodes, true)], Some(index)),
                     Err(error) => self.report(Finding::of_error(&error, &placed.task.info.location)),

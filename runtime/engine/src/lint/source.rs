@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use rolecall_template::{Location, Text};
 
-use super::Surveyor;
+use super::Linter;
 
 /// Where some text was written, as far as is known without searching.
 #[derive(Clone)]
@@ -87,7 +87,7 @@ fn find(file: &Path, lines: &[String], among: impl IntoIterator<Item = usize>, w
     })
 }
 
-impl Surveyor<'_> {
+impl Linter<'_> {
     /// Where `word` stands at `place`, for the task at `index`. `line` counts only in a template file.
     pub(super) fn locate(&self, index: usize, place: &Place, line: u32, word: &str) -> Location {
         let (placed, sources) = (&self.visits[index].placed, &self.sources);

@@ -2,7 +2,7 @@
 
 use rolecall_template::{Map, Value, did_you_mean};
 
-use super::Surveyor;
+use super::Linter;
 use super::source::Place;
 use crate::model::Action;
 use crate::run::expand::target;
@@ -10,12 +10,12 @@ use crate::run::include::check_meta_action;
 use crate::run::scope::TaskScope;
 use crate::{ArgSpec, Param};
 
-impl Surveyor<'_> {
+impl Linter<'_> {
     pub(super) fn check_module(&mut self, index: usize) {
         let placed = self.visits[index].placed.clone();
         let (task, scope) = (&placed.task, TaskScope::new(self.run, &placed));
         let action = &task.info.action;
-        let at = |surveyor: &Self, word: &str| surveyor.locate(index, &Place::Task, 0, word);
+        let at = |linter: &Self, word: &str| linter.locate(index, &Place::Task, 0, word);
         if task.action == Action::Meta
             && let Err(message) = check_meta_action(target(&task.args).trim())
         {

@@ -11,7 +11,6 @@ mod probe;
 mod source;
 mod walk;
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -20,8 +19,9 @@ use std::sync::Arc;
 use rolecall_template::analysis::Analysis;
 use rolecall_template::{Error, ErrorKind, Location, Result, Text};
 
-use super::Run;
-use super::roles::NOT_INSTALLED;
+use crate::run::Run;
+use crate::run::flow::Cursor;
+use crate::run::roles::NOT_INSTALLED;
 use crate::{Engine, Entry, RunOptions};
 
 /// How bad a finding is.
@@ -83,7 +83,7 @@ pub struct Unset {
 
 /// What is known of an entry without running it.
 #[derive(Clone, Debug, Default)]
-pub struct Survey {
+pub struct Lint {
     /// What is wrong, in the order of the tasks.
     pub findings: Vec<Finding>,
     /// The plugins that are not native, by kind and name, each with its first use.
@@ -105,40 +105,29 @@ pub struct Survey {
 }
 
 impl Engine {
-    /// Surveys `entry` on this thread, which needs a stack of [`Self::STACK_SIZE`]. It calls no module, no plugin that
+    /// Lints `entry` on this thread, which needs a stack of [`Self::STACK_SIZE`]. It calls no module, no plugin that
     /// is not native, and no lookup that does more than read.
-    pub fn survey(&self, entry: &Entry, options: &RunOptions) -> Survey {
-        let run = Run { faults: Some(RefCell::default()), ..Run::new(self, options) };
-        let mut surveyor = Surveyor::new(&run);
-        surveyor.walk_entry(entry);
-        for index in 0..surveyor.visits.len() {
-            surveyor.inspect(index);
+    pub fn lint(&self, entry: &Entry, options: &RunOptions) -> Lint {
+        let run = Run::dry(self, options);
+        let mut linter = Linter::new(&run);
+        linter.walk_entry(entry);
+        for index in 0..linter.visits.len() {
+            linter.inspect(index);
         }
-        surveyor.inspect_possible_templates();
-        surveyor.judge_reads();
-        surveyor.survey.files.extend(self.files.playbooks.paths());
-        surveyor.survey
+        linter.inspect_possible_templates();
+        linter.judge_reads();
+        linter.lint.files.extend(self.files.playbooks.paths());
+        linter.lint
     }
 }
 
-impl Run<'_> {
-    /// Passes an error on, unless this is a survey, which notes it and goes on to find the next.
-    pub(super) fn tolerate(&self, outcome: Result<()>) -> Result<()> {
-        match (outcome, &self.faults) {
-            (Err(error), Some(faults)) if error.kind() != ErrorKind::Limit => {
-                faults.borrow_mut().push(error);
-                Ok(())
-            }
-            (outcome, _) => outcome,
-        }
-    }
-}
-
-/// One survey under way.
-struct Surveyor<'a> {
+/// One lint under way.
+struct Linter<'a> {
     run: &'a Run<'a>,
-    survey: Survey,
+    lint: Lint,
     visits: Vec<walk::Visit>,
+    /// What is left of each task list around the walk, outermost first.
+    cursors: Vec<Cursor>,
     /// The includes whose computed names may stand for more files than were found.
     open_includes: Vec<usize>,
     /// Templates that a computed name may stand for, each with the task that has the name.
@@ -154,12 +143,13 @@ struct Surveyor<'a> {
     sources: source::Sources,
 }
 
-impl<'a> Surveyor<'a> {
+impl<'a> Linter<'a> {
     fn new(run: &'a Run<'a>) -> Self {
         Self {
             run,
-            survey: Survey::default(),
+            lint: Lint::default(),
             visits: Vec::new(),
+            cursors: Vec::new(),
             open_includes: Vec::new(),
             possible_templates: BTreeMap::new(),
             guessed: HashSet::new(),
@@ -177,8 +167,8 @@ impl<'a> Surveyor<'a> {
             finding.help = Some("only a computed name can lead to this file, so it may be unused".into());
         }
         let is_same = |known: &Finding| known.location == finding.location && known.message == finding.message;
-        if !self.survey.findings.iter().any(is_same) {
-            self.survey.findings.push(finding);
+        if !self.lint.findings.iter().any(is_same) {
+            self.lint.findings.push(finding);
         }
     }
 
