@@ -36,7 +36,10 @@ spec:
                 webApp: {type: string, minLength: 1, description: The WebApp to back up.}
                 claim:
                   type: string
-                  description: An existing PersistentVolumeClaim. If unset, the backup gets one that is deleted with it.
+                  description: An existing PersistentVolumeClaim. If unset, the backup gets one of its own.
+                deleteDump:
+                  type: boolean
+                  description: Delete the claim that this backup made, and so its dump, with the backup.
                 storageSize: {type: string, pattern: "^[0-9]+(\\.[0-9]+)?([KMGTPE]i|[kMGTPE])?$"}
                 storageClass: {type: string}
                 timeoutSeconds: {type: integer, minimum: 1, description: How long the Job may take.}

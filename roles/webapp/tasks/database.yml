@@ -8,7 +8,6 @@
         secret_data:
           host: "{{ webapp_postgres_name }}"
           port: "5432"
-          # Secret data is masked in logs and failures, so these are words that appear nowhere else.
           database: appdata
           username: appowner
           password: "{{ webapp_new_password }}"

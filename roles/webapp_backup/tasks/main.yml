@@ -27,3 +27,7 @@
       ansible.builtin.fail:
         msg: The Job {{ job_name }} failed. Read its log, then delete it to try again.
       when: webapp_job_phase == 'Failed'
+
+- name: Let the dump outlive the backup
+  ansible.builtin.include_tasks: keep_claim.yml
+  when: not claim and not delete_dump

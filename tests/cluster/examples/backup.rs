@@ -44,7 +44,7 @@ fn a_backup_saves_the_database_the_spec_and_the_password_once() {
     let backup = back_up(&project);
     let file = backup["status"]["file"].as_str().unwrap();
     assert_eq!(dump_of(&project, "nightly-backup"), ["nightly-backup", &format!("/backup/{file}")]);
-    assert_eq!(owners(&project.wait("PersistentVolumeClaim", "nightly-backup")), ["nightly"]);
+    assert!(owners(&project.wait("PersistentVolumeClaim", "nightly-backup")).is_empty());
     let saved = project.wait("Secret", "nightly-backup");
     assert_eq!(secret_value(&saved, "password"), admin_password(&project));
     assert_eq!(serde_json::from_str::<Value>(&secret_value(&saved, "spec.json")).unwrap(), app["spec"]);
@@ -52,6 +52,31 @@ fn a_backup_saves_the_database_the_spec_and_the_password_once() {
     project.cluster.delete(&project.wait("Job", "nightly-backup"));
     project.settle();
     assert_eq!(project.get("Job", "nightly-backup"), None);
+}
+
+#[test]
+fn a_complete_backup_gives_up_a_claim_that_it_still_owns() {
+    let (project, _) = shop(json!({}));
+    let backup = back_up(&project);
+    let claim = project.wait("PersistentVolumeClaim", "nightly-backup");
+    let owner = &project.wait("Secret", "nightly-backup")["metadata"]["ownerReferences"];
+    project.cluster.patch(&claim, json!({"metadata": {"ownerReferences": owner}}));
+    project.cluster.delete(&project.wait("Job", "nightly-backup"));
+    project.until(&claim, "no owner", |now| owners(now).is_empty());
+    in_phase(&project, &backup, "Complete");
+}
+
+#[test]
+fn delete_dump_takes_along_only_a_claim_that_the_backup_made() {
+    let (project, _) = shop(json!({}));
+    let spec = json!({"webApp": "shop", "deleteDump": true});
+    complete(&project, &project.create_example("WebAppBackup", "scratch", spec.clone()), "scratch-backup");
+    assert_eq!(owners(&project.wait("PersistentVolumeClaim", "scratch-backup")), ["scratch"]);
+
+    project.cluster.delete(&back_up(&project));
+    project.cluster.delete(&project.wait("Job", "nightly-backup"));
+    complete(&project, &project.create_example("WebAppBackup", "nightly", spec), "nightly-backup");
+    assert!(owners(&project.wait("PersistentVolumeClaim", "nightly-backup")).is_empty());
 }
 
 #[test]

@@ -88,11 +88,7 @@ objects:
   metadata:
     name: nightly-backup
     namespace: default
-    ownerReferences:
-    - apiVersion: apps.example.com/v1alpha1
-      kind: WebAppBackup
-      name: nightly
-      uid: 00000000-0000-4000-8000-4de7aa602cbd
+    ownerReferences: []
   spec:
     accessModes:
     - ReadWriteOnce
