@@ -1,12 +1,13 @@
 #!/bin/sh
 # Prints the path of etcd, kube-apiserver or kubectl. Looks in KUBEBUILDER_ASSETS, then on PATH, then in .tools/,
-# where it installs all three if need be. It finds kube-controller-manager too, but only conda can install that.
+# where it installs all three if need be. It finds kube-controller-manager and helm too, which only conda installs.
 #
 #   TOOLS_DIR         the folder to use in place of .tools/
 #   ENVTEST_BASE_URL  a mirror of the releases of kubernetes-sigs/controller-tools
 set -eu
 
 KUBERNETES_VERSION=1.34.3
+HELM_VERSION=4.2.0
 ENVTEST_VERSION=v1.34.1
 PROGRAMS="etcd kube-apiserver kubectl"
 
@@ -21,8 +22,9 @@ fail() {
 # Both installers leave the programs in $work/bin.
 install_with_conda() {
     "$1" create --yes --quiet --prefix "$work/conda" --override-channels --channel conda-forge \
-        "kubernetes-server=$KUBERNETES_VERSION" "kubernetes-client=$KUBERNETES_VERSION" etcd
-    for program in $PROGRAMS kube-controller-manager; do
+        "kubernetes-server=$KUBERNETES_VERSION" "kubernetes-client=$KUBERNETES_VERSION" etcd \
+        "kubernetes-helm=$HELM_VERSION"
+    for program in $PROGRAMS kube-controller-manager helm; do
         cp "$work/conda/bin/$program" "$work/bin/"
     done
 }
@@ -71,8 +73,8 @@ install() {
 }
 
 case ${1:-} in
-    etcd | kube-apiserver | kubectl | kube-controller-manager) name=$1 ;;
-    *) fail "usage: kube-tool.sh etcd|kube-apiserver|kubectl|kube-controller-manager" ;;
+    etcd | kube-apiserver | kubectl | kube-controller-manager | helm) name=$1 ;;
+    *) fail "usage: kube-tool.sh etcd|kube-apiserver|kubectl|kube-controller-manager|helm" ;;
 esac
 
 if [ -n "${KUBEBUILDER_ASSETS:-}" ] && [ -x "$KUBEBUILDER_ASSETS/$name" ]; then
