@@ -3,9 +3,9 @@
 //! From the bottom up:
 //!
 //! - A [`Cluster`] makes async requests with deadlines and retries, finds a [`ApiResource`], and lists and watches a
-//!   [`Target`]. Leader election closes its [`WriteGate`].
-//! - A [`Tracker`] lives as long as the operator. It watches what runs own and read, caches only that, and reports a
-//!   [`Trigger`] when someone else changes it.
+//!   [`Target`]. A handle on it can be tied to a run and a [`Fence`].
+//! - A [`Cache`] lives as long as the operator. It watches what runs own and read, caches only that, and reports a
+//!   [`CacheEvent`] when it changes. Each owner's [`WriteHistory`] tells its own changes from others'.
 //! - A [`Session`] lives as long as one run, in its `RunOptions::extensions`. Every write of the run passes through
 //!   [`Session::write`], which tells own updates from others' and sees to rollouts. [`Session::finish`] ends it.
 //! - An [`Access`] is what one task has of all this. Modules use nothing else, and so work without a session too.
@@ -23,12 +23,11 @@ mod proxy;
 mod run;
 
 pub use access::{Access, connection_params};
-pub use cache::{OwnerId, Tracker, Trigger, Triggers};
+pub use cache::{Cache, CacheEvent, CacheEvents, EventKind, WriteHistory};
 pub use client::{
-    ApiResource, Cluster, Error, HasWork, PatchType, Reply, Request, Result, Status, Target, WatchEvent, WriteGate,
-    split_api_version,
+    ApiError, ApiResource, Cluster, Error, ErrorKind, Fence, PatchType, Reply, Request, Result, Target, WatchEvent,
 };
 pub use modules::{failure, register};
-pub use object::RawObject;
+pub use object::{ObjectRef, RawObject, ResourceVersion, split_api_version};
 pub use proxy::{Proxy, ProxyError};
-pub use run::{Change, KindName, Policy, ROLE_FIELD_MANAGER, RolloutPolicy, RunSummary, Session, Write};
+pub use run::{Change, Policy, ROLE_FIELD_MANAGER, RolloutPolicy, RunSummary, Session, Write};

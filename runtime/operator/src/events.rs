@@ -92,5 +92,5 @@ impl Recorder {
 
 /// Whether the refusal comes from a namespace that is being deleted, which says nothing of one made in its place.
 fn is_terminating(error: &Error) -> bool {
-    error.refusal().is_some_and(|refusal| refusal.body.contains("NamespaceTerminating"))
+    error.kind() == rolecall_kubernetes::ErrorKind::NamespaceTerminating
 }

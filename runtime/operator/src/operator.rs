@@ -8,7 +8,7 @@ use futures::StreamExt;
 use futures::future::join_all;
 use parking_lot::RwLock;
 use rolecall_engine::Engine;
-use rolecall_kubernetes::{Cluster, Proxy, ProxyError, Tracker, Triggers};
+use rolecall_kubernetes::{Cache, CacheEvents, Cluster, Fence, Proxy, ProxyError};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
@@ -61,7 +61,7 @@ pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
 /// An operator that has yet to run.
 pub struct Operator {
     handle: Handle,
-    triggers: Triggers,
+    triggers: CacheEvents,
 }
 
 /// Reaches an operator while it runs.
@@ -79,8 +79,8 @@ impl Handle {
     }
 
     /// What follows the dependents and begins each run's session.
-    pub fn tracker(&self) -> &Tracker {
-        &self.shared.tracker
+    pub fn cache(&self) -> &Cache {
+        &self.shared.cache
     }
 
     fn render_metrics(&self) -> String {
@@ -122,7 +122,7 @@ impl Handle {
     }
 
     /// Starts runs until `stop`, and then lets those in progress finish within the grace period.
-    async fn serve(&self, triggers: Triggers, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    async fn serve(&self, triggers: CacheEvents, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let mut tasks = JoinSet::new();
         for controller in self.controllers.iter() {
             tasks.spawn(controller.clone().serve());
@@ -153,11 +153,11 @@ impl Handle {
     /// Ends all writing, and every run with its child processes.
     async fn halt(&self) {
         self.controllers.iter().for_each(|controller| controller.cancel_runs());
-        self.shared.cluster().gate().close();
+        self.shared.fence.close();
         self.drain(CANCEL_PATIENCE).await;
     }
 
-    async fn lead(&self, triggers: Triggers, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    async fn lead(&self, triggers: CacheEvents, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let (cluster, mut stop) = (self.shared.cluster(), std::pin::pin!(stop));
         let Some(terms) = &self.shared.config.election else {
             let outcome = self.serve(triggers, stop).await;
@@ -165,7 +165,7 @@ impl Handle {
             return outcome;
         };
         let is_leader = self.shared.metrics.leader(&terms.name);
-        let extend = |until: Instant| cluster.gate().open_until(until.into_std());
+        let extend = |until: Instant| self.shared.fence.open_until(until.into_std());
         let mut candidate = Candidate::new(cluster.client().clone(), terms.clone());
         let acquired = tokio::select! {
             until = candidate.acquire() => Some(until),
@@ -198,17 +198,20 @@ async fn first_death(tasks: &mut JoinSet<()>) -> Error {
 impl Operator {
     /// Puts an operator together. It makes no request and opens no port.
     pub fn new(mut config: Config, engine: Engine, cluster: Cluster) -> Self {
+        let fence = Fence::default();
+        let cluster = cluster.fenced(fence.clone());
         if config.election.is_some() {
-            cluster.gate().close();
+            fence.close();
         }
         let kinds = watches::by_kind(std::mem::take(&mut config.watches));
-        let (tracker, triggers) = Tracker::new(cluster.clone(), config.namespaces.clone());
+        let (cache, triggers) = Cache::new(cluster.clone(), config.namespaces.clone());
         let shared = Arc::new(Shared {
             engine: RwLock::new(engine.into()),
             metrics: Metrics::new(&config.version, &config.commit).into(),
             recorder: Recorder::new(cluster),
-            proxy: Proxy::new(tracker.clone(), config.inject_owner_ref),
-            tracker,
+            proxy: Proxy::new(cache.clone(), config.inject_owner_ref),
+            cache,
+            fence,
             config,
         });
         let controllers = kinds.into_iter().filter_map(|watches| Controller::new(shared.clone(), watches));

@@ -1,6 +1,6 @@
 //! A start with more objects than fit one page, whose later pages are slow or fail.
 
-use rolecall_tests::{Cluster, Fault, Project, Relay, eventually, json};
+use rolecall_tests::{Fault, Project, Relay, eventually, json};
 
 use crate::snippets::{CONFIG_MAP, LOG_RUN};
 
@@ -22,8 +22,7 @@ fn sorted_runs(project: &Project) -> Vec<String> {
 
 #[test]
 fn new_and_edited_objects_do_not_wait_for_the_list_and_it_undoes_nothing() {
-    // Only the cluster's last writes are replayed, so no other test may add to them.
-    let project = with_a_full_page(Project::on(Cluster::private()), "");
+    let project = with_a_full_page(Project::new(), "");
     let [edited, deleted, untouched] = ["edited", "deleted", "untouched"].map(|name| {
         let settled = json!({"conditions": [{"type": "Successful", "status": "True"}]});
         project.cluster.patch_status(&project.create(name, json!({"note": "old"})), settled)
@@ -37,12 +36,12 @@ fn new_and_edited_objects_do_not_wait_for_the_list_and_it_undoes_nothing() {
     project.cluster.delete(&deleted);
     project.cluster.patch(&edited, json!({"spec": {"note": "b"}}));
     let new = project.create("new", json!({"note": "c"}));
-    [while_down, new].iter().for_each(|app| drop(project.reconciled(app)));
-    eventually("three runs", || project.runs().len() >= 3);
-    assert_eq!(sorted_runs(&project), ["edited b", "new c", "while-down a"]);
+    project.reconciled(&new);
+    eventually("two runs", || project.runs().len() >= 2);
+    assert_eq!(sorted_runs(&project), ["edited b", "new c"]);
 
     relay.release();
-    project.reconciled(&untouched);
+    [untouched, while_down].iter().for_each(|app| drop(project.reconciled(app)));
     assert_eq!(sorted_runs(&project), ["edited b", "new c", "untouched old", "while-down a"]);
     assert!(!operator.log().contains(r#""name":"deleted""#));
 }

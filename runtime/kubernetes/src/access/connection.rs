@@ -10,7 +10,7 @@ use rolecall_template::{Map, Value};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::object::digest::{self, Exact};
-use crate::{Cluster, Error, Result, Session, WriteGate};
+use crate::{Cluster, Error, Result, Session};
 
 /// Options that lead away from the operator's own connection.
 const ELSEWHERE: [&str; 6] = ["kubeconfig", "context", "host", "api_key", "username", "client_cert"];
@@ -67,10 +67,13 @@ fn unusable(cause: impl ToString) -> Error {
 pub(super) fn connect(args: &Args, context: &Context<'_>, session: Option<&Session>) -> Result<(Cluster, Route)> {
     let options = options(args, context, session.is_none())?;
     let has_any = |names: &[&str]| names.iter().any(|name| options.get(name).is_some());
+    let bound = |cluster: &Cluster| {
+        cluster.bound_like(session.map_or(cluster, Session::cluster)).scoped(context.control().clone())
+    };
     let route = match session {
         Some(_) if has_any(&ELSEWHERE) => Route::Elsewhere,
         Some(_) if has_any(&IMPERSONATION) => Route::Impersonated,
-        Some(session) => return Ok((session.cluster().clone(), Route::Own)),
+        Some(session) => return Ok((bound(session.cluster()), Route::Own)),
         None => Route::Elsewhere,
     };
     // A rehearsal has no configuration, and must not find its way to a real cluster.
@@ -80,23 +83,23 @@ pub(super) fn connect(args: &Args, context: &Context<'_>, session: Option<&Sessi
     let kubeconfig = kubeconfig_texts(&options, context)?;
     let key = digest::of((Exact(&options.all().clone().into()), &kubeconfig));
     if let Some((_, cluster)) = CLUSTERS.lock().iter().find(|(known, _)| *known == key) {
-        return Ok((cluster.clone(), route));
+        return Ok((bound(cluster), route));
     }
-    let (runtime, gate) = match session.map(Session::cluster) {
-        Some(own) => (own.runtime().clone(), own.gate().clone()),
-        None => (RUNTIME.as_ref().map_err(unusable)?.handle().clone(), WriteGate::default()),
+    let runtime = match session.map(Session::cluster) {
+        Some(own) => own.runtime().clone(),
+        None => RUNTIME.as_ref().map_err(unusable)?.handle().clone(),
     };
     let cluster = runtime.block_on(async {
         let mut config = base_config(&options, kubeconfig, session).await?;
         override_config(&mut config, &options)?;
-        Cluster::from_config(config, gate)
+        Cluster::from_config(config)
     })?;
     let mut clusters = CLUSTERS.lock();
     if clusters.len() == MOST_CLUSTERS {
         clusters.remove(0);
     }
     clusters.push((key, cluster.clone()));
-    Ok((cluster, route))
+    Ok((bound(&cluster), route))
 }
 
 /// The options that are given, as arguments or as `K8S_AUTH_*` variables.

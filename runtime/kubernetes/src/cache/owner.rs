@@ -1,64 +1,21 @@
 //! Who owns a dependent: by an owner reference, or by two annotations where Kubernetes allows no reference.
 
-use std::fmt;
-
 use rolecall_template::{Map, Value, map};
 
-use crate::object::{self, ObjectKey, PartialMeta};
-use crate::{Target, split_api_version};
+use crate::object::{self, PartialMeta};
+use crate::{ObjectRef, Target, split_api_version};
 
 const OWNER_ANNOTATION: &str = "operator-sdk/primary-resource";
 const OWNER_TYPE_ANNOTATION: &str = "operator-sdk/primary-resource-type";
 
-/// An object that the operator serves, in whichever version.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct OwnerId {
-    /// Its group, which is empty for the core kinds.
-    pub group: String,
-    /// Its kind.
-    pub kind: String,
-    /// Its namespace, unless it is cluster-scoped.
-    pub namespace: Option<String>,
-    /// Its name.
-    pub name: String,
-}
-
-impl OwnerId {
-    /// The identity of `object`.
-    pub fn of(object: &Value) -> Self {
-        Self {
-            group: split_api_version(object.str_at(&["apiVersion"]).unwrap_or_default()).0.to_owned(),
-            kind: object.str_at(&["kind"]).unwrap_or_default().to_owned(),
-            namespace: object::namespace(object).map(str::to_owned),
-            name: object::name(object).unwrap_or_default().to_owned(),
-        }
-    }
-
-    pub(crate) fn key(&self) -> ObjectKey {
-        ObjectKey::new(&self.group, &self.kind, self.namespace.as_deref(), &self.name)
-    }
-
+impl ObjectRef {
     pub(crate) fn owner_kind(&self) -> OwnerKind {
         OwnerKind { group: self.group.clone(), kind: self.kind.clone(), namespaced: self.namespace.is_some() }
-    }
-
-    pub(crate) fn owns(&self, dependent: &PartialMeta<'_>) -> bool {
-        self.owner_kind().owners_of(dependent).any(|owner| owner == *self)
     }
 
     /// Whether Kubernetes allows an object at `target` to refer to this owner.
     fn can_be_referred_to_from(&self, target: &Target) -> bool {
         self.namespace.is_none() || self.namespace == target.namespace
-    }
-}
-
-/// `App shop/one`.
-impl fmt::Display for OwnerId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.namespace {
-            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
-            None => write!(f, "{} {}", self.kind, self.name),
-        }
     }
 }
 
@@ -76,7 +33,7 @@ impl OwnerKind {
     }
 
     /// The owners of this kind that `dependent` names.
-    pub(crate) fn owners_of<'a>(&'a self, dependent: &'a PartialMeta<'_>) -> impl Iterator<Item = OwnerId> + 'a {
+    pub(crate) fn owners_of<'a>(&'a self, dependent: &'a PartialMeta<'_>) -> impl Iterator<Item = ObjectRef> + 'a {
         let referred = dependent.owner_references.iter().filter_map(|reference| {
             let matches = reference.kind == self.kind && split_api_version(&reference.api_version).0 == self.group;
             matches.then_some((&*dependent.namespace, &*reference.name))
@@ -84,7 +41,7 @@ impl OwnerKind {
         let annotations = &dependent.annotations;
         let annotated = (!annotations.owner.is_empty() && annotations.owner_type == self.annotation())
             .then(|| annotations.owner.split_once('/').unwrap_or(("", &annotations.owner)));
-        referred.chain(annotated).map(|(namespace, name)| OwnerId {
+        referred.chain(annotated).map(|(namespace, name)| ObjectRef {
             group: self.group.clone(),
             kind: self.kind.clone(),
             namespace: self.namespaced.then(|| namespace.to_owned()),
@@ -95,7 +52,7 @@ impl OwnerKind {
 
 /// Marks `dependent`, which is about to be created at `target`, as belonging to `owner`.
 pub(crate) fn add_owner(owner: &Value, target: &Target, dependent: &mut Map) {
-    let id = OwnerId::of(owner);
+    let id = ObjectRef::of(owner);
     let metadata = dependent.child_mut("metadata");
     if id.can_be_referred_to_from(target) {
         let mut references = metadata.get("ownerReferences").and_then(Value::as_list).cloned().unwrap_or_default();
@@ -134,7 +91,7 @@ pub(crate) fn keep_owners(existing: &Value, replacement: &mut Map) {
 }
 
 /// A quick test that rules out most objects which no owner of this one's kind has.
-pub(crate) fn may_be_owned_by(object: &Value, owner: &OwnerId) -> bool {
+pub(crate) fn may_be_owned_by(object: &Value, owner: &ObjectRef) -> bool {
     let references = object::items(object, &["metadata", "ownerReferences"]);
     references.iter().any(|reference| reference.str_at(&["kind"]) == Some(&owner.kind))
         || object::annotation(object, OWNER_ANNOTATION).is_some()

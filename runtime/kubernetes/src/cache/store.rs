@@ -1,4 +1,4 @@
-//! One watch on one kind, and the cache that it keeps fresh.
+//! One watch on one kind, and the objects that it keeps fresh.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,177 +6,236 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use rolecall_template::Value;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
-use super::state::{ListReader, State};
-use super::{OwnerId, Tracker};
-use crate::object::selector::Selector;
-use crate::object::{ObjectKey, PartialMeta};
-use crate::{RawObject, Target, WatchEvent};
+use super::Cache;
+use super::index::Index;
+use crate::object::PartialMeta;
+use crate::{ObjectRef, RawObject, ResourceVersion, Target, WatchEvent};
 
 /// How long a read waits for the first list of its kind, which it needs in order to miss no change.
 const FIRST_LIST_PATIENCE: Duration = Duration::from_secs(30);
+/// How long a store outlives its last subscriber, so that objects which come and go do not each pay for a list.
+pub(super) const LINGER: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// There is no watch: it has yet to start, or its kind is not served.
+    Stopped,
+    Starting,
+    /// The first list has ended, well or badly.
+    Started,
+}
 
 pub(crate) struct Store {
-    tracker: Tracker,
-    collection: Target,
-    state: Mutex<State>,
-    /// Whether the first list has ended, well or badly.
-    started: watch::Sender<bool>,
+    cache: Cache,
+    index: Mutex<Index>,
+    /// Its receivers are the subscriptions. It changes only while `index` is locked.
+    phase: watch::Sender<Phase>,
+    wanted: Notify,
 }
 
-enum Subject {
-    Object(ObjectKey, OwnerId),
-    List(ListReader),
-}
-
-/// Runs an owner again when something that it has read changes, until this is dropped.
-pub(crate) struct Interest {
+/// Keeps a store alive.
+pub(crate) struct Subscription {
     store: Arc<Store>,
-    subject: Subject,
+    phase: watch::Receiver<Phase>,
+}
+
+impl PartialEq for Subscription {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.store, &other.store)
+    }
+}
+
+impl Subscription {
+    /// From now on, changes to the dependents of this owner's kind are events. `target` is one of them.
+    pub(crate) fn follow_dependents(&self, owner: &ObjectRef, target: &Target) {
+        let mut index = self.store.index.lock();
+        index.add_owner_kind(owner);
+        self.store.start(&mut index, target);
+    }
+
+    /// From now on, every change to what `target` selects is an event for `reader`.
+    pub(crate) async fn follow_read(mut self, reader: &ObjectRef, target: &Target) -> Interest {
+        self.store.start(&mut self.store.index.lock(), target);
+        let started = self.phase.wait_for(|phase| *phase != Phase::Starting);
+        tokio::time::timeout(FIRST_LIST_PATIENCE, started).await.ok();
+        self.store.index.lock().readers.add(reader, target);
+        Interest { subscription: self, reader: reader.clone(), target: target.clone() }
+    }
+}
+
+/// Reports changes to something that an owner has read, until this is dropped.
+pub(crate) struct Interest {
+    subscription: Subscription,
+    reader: ObjectRef,
+    target: Target,
 }
 
 impl Drop for Interest {
     fn drop(&mut self) {
-        let mut state = self.store.state.lock();
-        match &self.subject {
-            Subject::List(reader) => remove_one(&mut state.list_readers, reader),
-            Subject::Object(key, owner) => {
-                let readers = state.readers.entry(*key).or_default();
-                remove_one(readers, owner);
-                if readers.is_empty() {
-                    state.readers.remove(key);
-                    state.release(*key);
-                }
-            }
-        }
-    }
-}
-
-fn remove_one<T: PartialEq>(items: &mut Vec<T>, unwanted: &T) {
-    if let Some(position) = items.iter().position(|item| item == unwanted) {
-        items.swap_remove(position);
+        self.subscription.store.index.lock().remove_reader(&self.reader, &self.target);
     }
 }
 
 impl Store {
-    pub(super) fn start(tracker: Tracker, collection: Target) -> Arc<Self> {
-        tracing::info!(watch = %collection, "Watching a kind that a role uses");
-        let state = Mutex::new(State::new(collection.clone()));
-        let store = Arc::new(Self { tracker, collection, state, started: watch::Sender::new(false) });
-        store.tracker.cluster().runtime().spawn(store.clone().follow());
+    pub(super) fn new(cache: Cache, collection: Target) -> Arc<Self> {
+        let index = Mutex::new(Index::new(collection.clone()));
+        let store = Arc::new(Self { cache, index, phase: watch::Sender::new(Phase::Stopped), wanted: Notify::new() });
+        store.cache.cluster().runtime().spawn(store.clone().run(collection));
         store
     }
 
-    async fn follow(self: Arc<Self>) {
-        let mut events = self.tracker.cluster().watch(&self.collection);
+    pub(super) fn subscribe(self: &Arc<Self>) -> Subscription {
+        Subscription { store: self.clone(), phase: self.phase.subscribe() }
+    }
+
+    /// Has a stopped watch start, on the kind as `target` has found it: a CRD may come back with other versions.
+    fn start(&self, index: &mut Index, target: &Target) {
+        if *self.phase.borrow() == Phase::Stopped {
+            index.collection.kind = target.kind.clone();
+            self.phase.send_replace(Phase::Starting);
+            self.wanted.notify_one();
+        }
+    }
+
+    pub(super) fn has_subscribers(&self) -> bool {
+        !self.phase.is_closed()
+    }
+
+    /// Watches whenever that is wanted, until the store has no subscriber left.
+    async fn run(self: Arc<Self>, collection: Target) {
+        let watching = async {
+            loop {
+                self.wanted.notified().await;
+                self.watch().await;
+            }
+        };
+        let unused = async {
+            loop {
+                self.phase.closed().await;
+                tokio::time::sleep(LINGER).await;
+                if self.cache.drop_if_unused(&collection) {
+                    return tracing::info!(watch = %collection, "No longer watching a kind that no object uses");
+                }
+            }
+        };
+        tokio::select! {
+            () = watching => {}
+            () = unused => self.index.lock().begin_list(),
+        }
+    }
+
+    /// Returns when the kind is not served.
+    async fn watch(self: &Arc<Self>) {
+        let collection = self.index.lock().collection.clone();
+        tracing::info!(watch = %collection, "Watching a kind that a role uses");
+        let mut events = self.cache.cluster().watch(&collection);
         while let Some(event) = events.next().await {
-            self.update(|state| match &event {
-                WatchEvent::Listing | WatchEvent::Unavailable(_) => state.begin_list(),
-                WatchEvent::Listed(object) | WatchEvent::Applied(object) => state.applied(object),
-                WatchEvent::Deleted(object) => state.deleted(object),
-                WatchEvent::Synced => state.end_list(),
+            let is_withdrawn = matches!(&event, WatchEvent::Unavailable(error) if error.is_not_found());
+            self.update(|index| match &event {
+                WatchEvent::Listing => index.begin_list(),
+                WatchEvent::Listed(object) | WatchEvent::Applied(object) => index.applied(object),
+                WatchEvent::Deleted(object) => index.deleted(object),
+                WatchEvent::Connected => index.is_connected = true,
+                WatchEvent::Disconnected => index.is_connected = false,
+                WatchEvent::Synced => {
+                    index.end_list();
+                    self.phase.send_replace(Phase::Started);
+                }
+                WatchEvent::Unavailable(_) if is_withdrawn => {
+                    index.withdraw();
+                    self.phase.send_replace(Phase::Stopped);
+                }
+                WatchEvent::Unavailable(_) => {
+                    index.begin_list();
+                    self.phase.send_replace(Phase::Started);
+                }
             });
-            if matches!(event, WatchEvent::Synced | WatchEvent::Unavailable(_)) {
-                self.started.send_replace(true);
-            }
-            if matches!(&event, WatchEvent::Unavailable(error) if error.is_not_found()) {
-                return self.tracker.drop_store(&self.collection);
+            if is_withdrawn {
+                return;
             }
         }
     }
 
-    /// Changes the state, and then acts on what that has brought up with the lock released.
-    fn update(self: &Arc<Self>, change: impl FnOnce(&mut State)) {
-        let (notices, suspects) = {
-            let mut state = self.state.lock();
-            change(&mut state);
-            (std::mem::take(&mut state.notices), std::mem::take(&mut state.suspects))
+    /// Changes the index, and then acts on what that has brought up with the lock released.
+    fn update(self: &Arc<Self>, change: impl FnOnce(&mut Index)) {
+        let (events, unverified) = {
+            let mut index = self.index.lock();
+            change(&mut index);
+            (std::mem::take(&mut index.events), std::mem::take(&mut index.unverified))
         };
-        self.tracker.announce(notices);
-        if !suspects.is_empty() {
-            self.tracker.cluster().runtime().spawn(self.clone().check(suspects));
+        for event in events {
+            // Nobody listens once the operator is stopping.
+            self.cache.0.events.unbounded_send(event).ok();
+        }
+        if !unverified.is_empty() {
+            self.cache.cluster().runtime().spawn(self.clone().verify(unverified));
         }
     }
 
-    async fn check(self: Arc<Self>, suspects: Vec<(Target, u64)>) {
-        for (target, revision) in suspects {
+    async fn verify(self: Arc<Self>, entries: Vec<(Target, ResourceVersion)>) {
+        for (target, version) in entries {
             // A failed check counts as a deletion, which costs a run and loses nothing.
-            if !matches!(self.tracker.cluster().get(&target).await, Ok(Some(_))) {
-                self.update(|state| state.confirm_deletion(target.key(), revision));
+            if !matches!(self.cache.cluster().get(&target).await, Ok(Some(_))) {
+                self.update(|index| index.confirm_deletion(target.key(), version));
             }
         }
-    }
-
-    /// From now on, changes to the dependents of this owner's kind run their owners.
-    pub(crate) fn subscribe(&self, owner: &OwnerId) {
-        let (kind, mut state) = (owner.owner_kind(), self.state.lock());
-        if !state.owner_kinds.contains(&kind) {
-            state.owner_kinds.push(kind);
-        }
-    }
-
-    /// From now on, every change to what `target` selects runs `owner`.
-    pub(crate) fn register(self: &Arc<Self>, owner: &OwnerId, target: &Target) -> Interest {
-        let mut started = self.started.subscribe();
-        self.tracker.cluster().block_on(async {
-            tokio::time::timeout(FIRST_LIST_PATIENCE, started.wait_for(|started| *started)).await.ok();
-        });
-        let mut state = self.state.lock();
-        let subject = if target.name.is_some() {
-            state.readers.entry(target.key()).or_default().push(owner.clone());
-            Subject::Object(target.key(), owner.clone())
-        } else {
-            let selector = Selector::new(&target.labels, &target.fields);
-            let reader = ListReader { owner: owner.clone(), namespace: target.namespace.clone(), selector };
-            state.list_readers.push(reader.clone());
-            Subject::List(reader)
-        };
-        Interest { store: self.clone(), subject }
-    }
-
-    /// A store holds one version of its kind: the first that a role used.
-    fn holds_version_of(&self, target: &Target) -> bool {
-        self.collection.kind.version == target.kind.version
     }
 
     /// The cached object, if a change to it would run `owner`. With `status_too` that must hold for its status also.
-    pub(crate) fn cached_for(&self, owner: &OwnerId, target: &Target, status_too: bool) -> Option<Value> {
-        let state = self.state.lock();
-        let object = state.cached(target.key()).filter(|_| self.holds_version_of(target))?.clone();
-        let is_read = state.readers.get(&target.key()).is_some_and(|readers| readers.contains(owner));
-        let is_subscribed = state.owner_kinds.contains(&owner.owner_kind());
-        drop(state);
-        if !(is_read || (is_subscribed && owner.owns(&object.header()))) {
-            return None;
-        }
+    pub(crate) fn cached_for(&self, owner: &ObjectRef, target: &Target, status_too: bool) -> Option<Value> {
+        let index = self.index.lock();
+        let entry = index.cached(target.key()).filter(|_| holds_version_of(&index, target))?;
+        let is_read = index.readers.has_read(owner, target.key());
+        let object = (is_read || entry.is_owned_by(owner)).then(|| entry.object.clone())?;
+        drop(index);
         let object = object.unpack(&target.kind);
         let has_status = target.kind.has_subresource("status") || object.get("status").is_some();
         (is_read || !status_too || !has_status).then_some(object)
     }
 
+    /// The dependents of `owner` in `collection`, if the watch vouches that they are all.
+    pub(crate) fn owned_by(&self, owner: &ObjectRef, collection: &Target) -> Option<Vec<Value>> {
+        let index = self.index.lock();
+        let objects = index.owned_by(owner).filter(|_| holds_version_of(&index, collection))?;
+        drop(index);
+        let is_inside = |object: &Value| {
+            collection.namespace.is_none() || crate::object::namespace(object) == collection.namespace.as_deref()
+        };
+        Some(objects.iter().map(|object| object.unpack(&collection.kind)).filter(is_inside).collect())
+    }
+
     /// Whether the watch has seen no such object. That is a good guess, and never an answer to a role.
     pub(crate) fn seems_absent(&self, target: &Target) -> bool {
-        self.state.lock().seems_absent(target.key())
+        self.index.lock().seems_absent(target.key())
     }
 
     /// Takes in an object that the server gave in answer to a request made at `asked_at`.
     pub(crate) fn answered(
         self: &Arc<Self>,
         target: &Target,
-        packed: &RawObject,
-        header: &PartialMeta<'_>,
+        object: &RawObject,
+        meta: &PartialMeta<'_>,
         asked_at: Instant,
     ) {
-        if self.holds_version_of(target) {
-            self.update(|state| state.answered(packed, header, asked_at));
-        } else {
-            self.invalidate(target);
-        }
+        self.update(|index| {
+            // The answer shows that the kind is served, whatever the watch was told a moment ago.
+            self.start(index, target);
+            if holds_version_of(index, target) {
+                index.answered(object, meta, asked_at);
+            } else {
+                index.entries.invalidate(Some(target.key()));
+            }
+        });
     }
 
     /// Stops answering for `target` until the server has been asked.
     pub(crate) fn invalidate(&self, target: &Target) {
-        self.state.lock().invalidate(target.name.as_ref().map(|_| target.key()));
+        self.index.lock().entries.invalidate(target.name.as_ref().map(|_| target.key()));
     }
+}
+
+fn holds_version_of(index: &Index, target: &Target) -> bool {
+    index.collection.kind.version == target.kind.version
 }

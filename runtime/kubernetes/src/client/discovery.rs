@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use rolecall_template::Value;
 
 use super::kind::api_path;
-use super::{ApiResource, Cluster, Request, Result, found, split_api_version};
-use crate::object::{items, texts};
+use super::{ApiResource, Cluster, Request, Result, found};
+use crate::object::{items, split_api_version, texts};
 
 /// One answer with every kind, or from servers before 1.30 only the groups.
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
@@ -50,17 +50,17 @@ impl Cluster {
     /// names none. `None` means that the server has no such kind now, or more than one.
     pub async fn find_kind(&self, api_version: &str, name: &str) -> Result<Option<Arc<ApiResource>>> {
         let (group, version) = split_api_version(api_version);
-        let mut known = self.0.discovery.known(api_version);
+        let mut known = self.connection.discovery.known(api_version);
         let mut turn = None;
         if known.is_none() {
-            turn = Some(self.0.discovery.turn(api_version).lock_owned().await);
-            known = self.0.discovery.known(api_version);
+            turn = Some(self.connection.discovery.turn(api_version).lock_owned().await);
+            known = self.connection.discovery.known(api_version);
         }
         if let Some(kind) = known.as_ref().and_then(|kinds| choose(kinds, version, name)) {
             return Ok(Some(kind));
         }
         if group.is_empty() && (known.is_some() || version != CORE) {
-            let all = self.0.discovery.all.lock().clone();
+            let all = self.connection.discovery.all.lock().clone();
             if let Some(kind) = all.and_then(|kinds| choose(&kinds, version, name)) {
                 return Ok(Some(kind));
             }
@@ -83,7 +83,7 @@ impl Cluster {
 
     /// Every version of every kind that the server has now.
     pub async fn all_kinds(&self) -> Result<Arc<[Arc<ApiResource>]>> {
-        let mut kinds = match self.0.discovery.known(CORE) {
+        let mut kinds = match self.connection.discovery.known(CORE) {
             Some(kinds) => kinds.to_vec(),
             None => self.discover(CORE).await?.to_vec(),
         };
@@ -97,7 +97,7 @@ impl Cluster {
         });
         kinds.extend(try_join_all(plain.collect::<Vec<_>>()).await?.into_iter().flatten());
         let kinds: Kinds = kinds.into();
-        *self.0.discovery.all.lock() = Some(kinds.clone());
+        *self.connection.discovery.all.lock() = Some(kinds.clone());
         Ok(kinds)
     }
 
@@ -114,8 +114,8 @@ impl Cluster {
 
     /// Drops what is known of a group's version, because its CRDs have changed.
     pub fn forget_kinds(&self, api_version: &str) {
-        self.0.discovery.by_api_version.lock().remove(api_version);
-        *self.0.discovery.all.lock() = None;
+        self.connection.discovery.by_api_version.lock().remove(api_version);
+        *self.connection.discovery.all.lock() = None;
     }
 
     /// Notes that `crd` was just written, so that a search for its kind waits until it is served.
@@ -125,19 +125,19 @@ impl Cluster {
             self.forget_kinds(&format!("{group}/{version}"));
         }
         let names = ["kind", "plural", "singular"].into_iter().filter_map(|key| crd.str_at(&["spec", "names", key]));
-        let mut expected = self.0.discovery.expected.lock();
+        let mut expected = self.connection.discovery.expected.lock();
         expected.retain(|_, since| since.elapsed() < NEW_KIND_PATIENCE);
         expected.extend(names.map(|name| (name.to_owned(), Instant::now())));
     }
 
     fn is_expected(&self, name: &str) -> bool {
-        self.0.discovery.expected.lock().get(name).is_some_and(|since| since.elapsed() < NEW_KIND_PATIENCE)
+        self.connection.discovery.expected.lock().get(name).is_some_and(|since| since.elapsed() < NEW_KIND_PATIENCE)
     }
 
     async fn discover(&self, api_version: &str) -> Result<Kinds> {
         let kinds: Kinds = self.fetch_kinds(api_version, api_version == CORE).await?.into();
         if !kinds.is_empty() {
-            self.0.discovery.by_api_version.lock().insert(api_version.to_owned(), kinds.clone());
+            self.connection.discovery.by_api_version.lock().insert(api_version.to_owned(), kinds.clone());
         }
         Ok(kinds)
     }

@@ -1,61 +1,144 @@
-//! Why a call to the API server failed.
+//! Why a call to the API server failed. This is the only place that looks at the server's wording.
 
 use std::time::Duration;
 
 use http::StatusCode;
+use kube::core::Status;
+use tower::BoxError;
 
-/// Words by which the server's complaints about a strategic merge or an apply are known.
+/// Words by which the server's complaints about a strategic merge or an apply are known. They come as a 500.
 const PATCH_FAULTS: [&str; 3] = ["merge key", "patch", "list element"];
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An answer with an error status.
-#[derive(Clone, Debug)]
-pub struct Status {
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the API server answered {code}: {}", status.message)]
+pub struct ApiError {
     /// The HTTP status.
-    pub status: StatusCode,
-    /// The `reason` of the `Status` object, such as `AlreadyExists`, or empty.
-    pub reason: String,
-    /// Its `message`, or the whole body if that is no `Status`.
-    pub message: String,
-    /// The body as it came.
+    pub code: StatusCode,
+    /// The `Status` object. A body that is none is its message.
+    pub status: Status,
+    /// The body as it came, which roles are shown.
     pub body: String,
 }
 
-impl Status {
-    pub(crate) fn new(status: StatusCode, body: &[u8]) -> Self {
+impl ApiError {
+    pub(crate) fn from_response(code: StatusCode, body: &[u8]) -> Self {
         let body = String::from_utf8_lossy(body).trim_end().to_owned();
-        let parsed: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
-        let field = |name: &str| parsed.get(name).and_then(|text| text.as_str()).map(str::to_owned);
-        let message = field("message").unwrap_or_else(|| body.clone());
-        Self { status, reason: field("reason").unwrap_or_default(), message, body }
+        let mut status: Status = serde_json::from_str(&body).unwrap_or_default();
+        if status.message.is_empty() {
+            status.message.clone_from(&body);
+        }
+        Self { code, status, body }
     }
+
+    /// The answer with which a server would send `status`.
+    pub(crate) fn from_status(status: Status) -> Self {
+        let mut body = serde_json::to_value(&status).unwrap_or_default();
+        (body["kind"], body["apiVersion"]) = ("Status".into(), "v1".into());
+        let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        Self { code, status, body: body.to_string() }
+    }
+
+    fn kind(&self) -> ErrorKind {
+        let Status { reason, message, details, .. } = &self.status;
+        let has_cause = |name| details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == name);
+        match self.code {
+            StatusCode::NOT_FOUND if details.as_ref().is_some_and(|details| !details.name.is_empty()) => {
+                ErrorKind::NotFound
+            }
+            StatusCode::NOT_FOUND => ErrorKind::NotServed,
+            StatusCode::CONFLICT if self.status.is_already_exists() => ErrorKind::AlreadyExists,
+            StatusCode::CONFLICT if message.contains("UID") => ErrorKind::UidMismatch,
+            StatusCode::CONFLICT => ErrorKind::Conflict,
+            StatusCode::FORBIDDEN if has_cause("NamespaceTerminating") => ErrorKind::NamespaceTerminating,
+            StatusCode::FORBIDDEN => ErrorKind::Forbidden,
+            StatusCode::BAD_REQUEST | StatusCode::UNSUPPORTED_MEDIA_TYPE | StatusCode::UNPROCESSABLE_ENTITY => {
+                ErrorKind::BadContent
+            }
+            StatusCode::INTERNAL_SERVER_ERROR
+                if reason.is_empty() && PATCH_FAULTS.iter().any(|words| message.contains(words)) =>
+            {
+                ErrorKind::BadContent
+            }
+            StatusCode::GONE => ErrorKind::Expired,
+            StatusCode::TOO_MANY_REQUESTS => ErrorKind::Throttled,
+            code if code.is_server_error() => ErrorKind::ServerError,
+            _ => ErrorKind::Other,
+        }
+    }
+}
+
+/// What callers tell failures apart by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The object, or its namespace, does not exist.
+    NotFound,
+    /// The server has no such path: the kind, its version or the subresource is not served.
+    NotServed,
+    /// An object is in the way of a create.
+    AlreadyExists,
+    /// The object has changed, or another manager has the field.
+    Conflict,
+    /// The object has been replaced by another of the same name.
+    UidMismatch,
+    /// RBAC or admission forbids it.
+    Forbidden,
+    /// Nothing can be created in a namespace that is being deleted.
+    NamespaceTerminating,
+    /// The server could not use the request's body or selectors.
+    BadContent,
+    /// The version that a watch or a page builds on is no longer kept.
+    Expired,
+    /// The server asks for fewer requests.
+    Throttled,
+    /// The server, or a webhook behind it, has failed.
+    ServerError,
+    /// The connection failed.
+    Transport,
+    /// No answer came in time.
+    Timeout,
+    /// The run was cancelled, or its task's time is up.
+    Interrupted,
+    /// The [`crate::Fence`] is closed.
+    Fenced,
+    /// Anything else.
+    Other,
 }
 
 /// A failed call.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// There is no usable kubeconfig or service account.
+    /// There is no usable kubeconfig or service account. It has no source, which could quote credentials.
     #[error("could not create an API client: {0}")]
     Configuration(String),
     /// The server said no.
-    #[error("the API server answered {}: {}", .0.status, .0.message)]
-    Refused(Box<Status>),
+    #[error(transparent)]
+    Api(Box<ApiError>),
     /// The connection failed.
-    #[error("could not reach the API server: {cause}")]
+    #[error("could not reach the API server: {}", with_causes(&**source))]
     Transport {
-        /// What went wrong, with its causes.
-        cause: String,
+        /// What went wrong.
+        source: BoxError,
         /// Whether the request may have arrived.
         sent: bool,
     },
     /// The server did not answer in time.
     #[error("the API server gave no answer within {0:?}")]
     Timeout(Duration),
-    /// The [`crate::WriteGate`] is closed.
-    #[error("this replica is not the leader, so it may not write")]
-    WritesClosed,
+    /// The run was cancelled, or its task's time is up.
+    #[error("{source}")]
+    Interrupted {
+        /// The engine's word for it.
+        source: rolecall_template::Error,
+        /// Whether the request may have arrived.
+        sent: bool,
+    },
+    /// The [`crate::Fence`] is closed.
+    #[error("this replica is not the leader, or the run has ended, so it may not write")]
+    Fenced,
     /// The request cannot be made as it is.
     #[error("{0}")]
     Invalid(String),
@@ -65,15 +148,27 @@ pub enum Error {
 }
 
 impl Error {
+    /// What sort of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Api(error) => error.kind(),
+            Self::Transport { .. } => ErrorKind::Transport,
+            Self::Timeout(_) => ErrorKind::Timeout,
+            Self::Interrupted { .. } => ErrorKind::Interrupted,
+            Self::Fenced => ErrorKind::Fenced,
+            Self::Configuration(_) | Self::Invalid(_) | Self::Unreadable(_) => ErrorKind::Other,
+        }
+    }
+
     /// The HTTP status, if the server answered.
     pub fn status(&self) -> Option<StatusCode> {
-        self.refusal().map(|refusal| refusal.status)
+        self.api().map(|error| error.code)
     }
 
     /// The answer, if the server gave one.
-    pub fn refusal(&self) -> Option<&Status> {
+    pub fn api(&self) -> Option<&ApiError> {
         match self {
-            Self::Refused(refusal) => Some(refusal),
+            Self::Api(error) => Some(error),
             _ => None,
         }
     }
@@ -93,42 +188,49 @@ impl Error {
         self.status() == Some(StatusCode::FORBIDDEN)
     }
 
-    /// Whether the server could not use the body of a write. It reports some faults in a patch as its own.
+    /// Whether the server could not use the body of a write.
     pub(crate) fn is_about_content(&self) -> bool {
-        self.refusal().is_some_and(|refusal| match refusal.status {
-            StatusCode::BAD_REQUEST | StatusCode::UNSUPPORTED_MEDIA_TYPE | StatusCode::UNPROCESSABLE_ENTITY => true,
-            StatusCode::INTERNAL_SERVER_ERROR => {
-                refusal.reason.is_empty() && PATCH_FAULTS.iter().any(|words| refusal.message.contains(words))
-            }
-            _ => false,
-        })
+        self.kind() == ErrorKind::BadContent
     }
 
     /// Whether a write that ended like this may have gone through all the same.
     pub fn is_uncertain(&self) -> bool {
         match self {
-            Self::Refused(refusal) => refusal.status.is_server_error() && !self.is_about_content(),
-            Self::Transport { sent, .. } => *sent,
+            Self::Api(error) => error.kind() == ErrorKind::ServerError,
+            Self::Transport { sent, .. } | Self::Interrupted { sent, .. } => *sent,
             Self::Timeout(_) | Self::Unreadable(_) => true,
-            Self::Configuration(_) | Self::WritesClosed | Self::Invalid(_) => false,
+            Self::Configuration(_) | Self::Fenced | Self::Invalid(_) => false,
         }
+    }
+}
+
+impl From<ApiError> for Error {
+    fn from(error: ApiError) -> Self {
+        Self::Api(Box::new(error))
     }
 }
 
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
-        if let kube::Error::Api(status) = &error {
-            let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-            return Self::Refused(Box::new(Status::new(code, &serde_json::to_vec(status).unwrap_or_default())));
+        if let kube::Error::Api(status) = error {
+            return ApiError::from_status(*status).into();
         }
-        let causes = || std::iter::successors(Some(&error as &(dyn std::error::Error + 'static)), |at| at.source());
         let never_connected =
-            causes().any(|cause| cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect));
-        let cause = causes()
-            .map(ToString::to_string)
-            .reduce(|all, next| if all.contains(&next) { all } else { format!("{all}: {next}") });
-        Self::Transport { cause: cause.unwrap_or_default(), sent: !never_connected }
+            chain(&error).any(|cause| cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect));
+        Self::Transport { source: error.into(), sent: !never_connected }
     }
+}
+
+type Cause = dyn std::error::Error + 'static;
+
+fn chain(error: &Cause) -> impl Iterator<Item = &Cause> {
+    std::iter::successors(Some(error), |at| at.source())
+}
+
+/// `error` and those of its causes that it does not spell out itself.
+pub(super) fn with_causes(error: &Cause) -> String {
+    let join = |all: String, next: String| if all.contains(&next) { all } else { format!("{all}: {next}") };
+    chain(error).map(ToString::to_string).reduce(join).unwrap_or_default()
 }
 
 /// Turns a 404 into `None`.
@@ -136,5 +238,27 @@ pub(crate) fn found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.is_not_found() => Ok(None),
         other => other.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn answers_with_the_same_code_are_told_apart() {
+        for (code, body, kind) in [
+            (404, r#"{"reason": "NotFound", "details": {"name": "one"}}"#, ErrorKind::NotFound),
+            (404, r#"{"reason": "NotFound", "details": {}}"#, ErrorKind::NotServed),
+            (404, "404 page not found", ErrorKind::NotServed),
+            (409, r#"{"reason": "AlreadyExists", "message": "\"UID\" already exists"}"#, ErrorKind::AlreadyExists),
+            (409, r#"{"message": "Precondition failed: UID in precondition: a"}"#, ErrorKind::UidMismatch),
+            (403, r#"{"details": {"causes": [{"reason": "NamespaceTerminating"}]}}"#, ErrorKind::NamespaceTerminating),
+            (403, r#"{"message": "no rule for the role NamespaceTerminating"}"#, ErrorKind::Forbidden),
+            (500, r#"{"message": "map does not contain declared merge key: name"}"#, ErrorKind::BadContent),
+            (500, r#"{"reason": "InternalError", "message": "webhook patch.io failed"}"#, ErrorKind::ServerError),
+        ] {
+            assert_eq!(ApiError::from_response(code.try_into().unwrap(), body.as_bytes()).kind(), kind, "{body}");
+        }
     }
 }

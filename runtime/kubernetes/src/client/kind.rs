@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use rolecall_template::{Map, Text, Value};
 
 use super::request::escape;
-use crate::object::{self, ObjectKey};
+use crate::object::{self, ObjectKey, ObjectRef, split_api_version};
 
 /// One version of one kind, as discovery describes it.
 #[derive(Debug, Default)]
@@ -38,11 +38,6 @@ pub struct ApiResource {
     pub preferred: bool,
     /// Set once the server has refused a strategic merge, as it does for every custom kind.
     pub(crate) refuses_strategic_merge: AtomicBool,
-}
-
-/// The group and the version in an `apiVersion`.
-pub fn split_api_version(api_version: &str) -> (&str, &str) {
-    api_version.split_once('/').unwrap_or(("", api_version))
 }
 
 pub(super) fn api_path(api_version: &str) -> String {
@@ -139,6 +134,17 @@ impl Target {
     /// The path and the selectors, which together tell one target from another.
     pub(crate) fn identity(&self) -> String {
         format!("{} {} {}", self.path(), self.labels, self.fields)
+    }
+
+    /// The object that it names. For a collection the name is empty.
+    pub fn object_ref(&self) -> ObjectRef {
+        let (group, kind) = (self.kind.group.clone(), self.kind.kind.clone());
+        ObjectRef { group, kind, namespace: self.namespace.clone(), name: self.name.clone().unwrap_or_default() }
+    }
+
+    /// The path of the collection that it is, or is in.
+    pub(crate) fn collection_path(&self) -> String {
+        self.kind.path(self.namespace.as_deref(), None)
     }
 
     pub(crate) fn key(&self) -> ObjectKey {

@@ -1,7 +1,5 @@
 //! One call to the API server, and its answer.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -9,11 +7,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_e
 use rolecall_template::Value;
 use serde::Serialize;
 
-use super::{Error, Result, Status, Target};
+use super::{ApiError, Error, Result, Target};
 use crate::{RawObject, object};
 
-/// The API server itself gives up on a request after a minute.
-const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
 const JSON: &str = "application/json";
 /// All but the characters that RFC 3986 calls unreserved.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -57,16 +53,13 @@ pub struct Request {
     pub headers: HeaderMap,
     /// The body.
     pub body: Bytes,
-    pub(super) deadline: Duration,
     pub(super) repeatable: bool,
-    pub(super) gated: bool,
 }
 
 impl Request {
     /// A call with any body. Unless it is a GET, it is never repeated once it may have arrived.
     pub fn new(method: Method, path: impl Into<String>, headers: HeaderMap, body: Bytes) -> Self {
-        let reads = method.is_safe();
-        Self { method, path: path.into(), headers, body, deadline: DEFAULT_DEADLINE, repeatable: reads, gated: !reads }
+        Self { repeatable: method.is_safe(), method, path: path.into(), headers, body }
     }
 
     fn with_json(method: Method, path: String, content_type: &'static str, body: &impl Serialize) -> Result<Self> {
@@ -79,6 +72,11 @@ impl Request {
     /// A GET.
     pub fn get(path: impl Into<String>) -> Self {
         Self::new(Method::GET, path, HeaderMap::new(), Bytes::new())
+    }
+
+    /// A GET of all that `target` selects, even if that is one object.
+    pub(super) fn list(target: &Target) -> Self {
+        Self::get(target.collection_path()).selecting(target)
     }
 
     /// A POST. It is never repeated once it may have arrived.
@@ -124,22 +122,10 @@ impl Request {
         self
     }
 
-    /// Limits the time for all attempts together. The default is a minute.
-    #[must_use]
-    pub fn deadline(self, deadline: Duration) -> Self {
-        Self { deadline, ..self }
-    }
-
     /// Forbids repeating it once it may have arrived.
     #[must_use]
     pub fn once(self) -> Self {
         Self { repeatable: false, ..self }
-    }
-
-    /// Lets it pass a closed [`crate::WriteGate`], as the election's own writes and access reviews must.
-    #[must_use]
-    pub fn ungated(self) -> Self {
-        Self { gated: false, ..self }
     }
 
     pub(crate) fn is_dry_run(&self) -> bool {
@@ -172,7 +158,7 @@ impl Reply {
     /// Turns an answer with an error status into its error.
     pub(super) fn successful(self) -> Result<Self> {
         if self.status.is_client_error() || self.status.is_server_error() {
-            return Err(Error::Refused(Box::new(Status::new(self.status, &self.body))));
+            return Err(ApiError::from_response(self.status, &self.body).into());
         }
         Ok(self)
     }
@@ -183,7 +169,7 @@ impl Reply {
     }
 
     /// The body, which must be one object, unread.
-    pub fn packed(&self) -> RawObject {
+    pub fn raw(&self) -> RawObject {
         RawObject::from_json(&self.body)
     }
 }

@@ -72,7 +72,7 @@ pub(crate) struct Schema {
 impl Cluster {
     /// The schema of `kind`, if it has been fetched.
     pub(crate) fn known_schema(&self, kind: &ApiResource) -> Option<Schema> {
-        let document = self.0.schemas.0.lock().get(&kind.api_version)?.1.clone();
+        let document = self.connection.schemas.0.lock().get(&kind.api_version)?.1.clone();
         let describes = |tag: &KindTag| kind.is(&tag.group, &tag.kind) && tag.version == kind.version;
         let name = document.components.schemas.iter().find(|(_, node)| node.kinds.iter().any(describes))?.0.clone();
         Some(Schema { document, name })
@@ -81,13 +81,13 @@ impl Cluster {
     /// The schema of `kind`, if the server publishes one.
     pub(crate) async fn schema(&self, kind: &ApiResource) -> Result<Option<Schema>> {
         let is_recent =
-            self.0.schemas.0.lock().get(&kind.api_version).is_some_and(|(at, _)| at.elapsed() < REFRESH_AFTER);
+            self.connection.schemas.0.lock().get(&kind.api_version).is_some_and(|(at, _)| at.elapsed() < REFRESH_AFTER);
         if !is_recent || self.known_schema(kind).is_none() {
             let request =
                 Request::get(format!("/openapi/v3{}", api_path(&kind.api_version))).accept("application/json");
             let Some(reply) = super::found(self.send(&request).await)? else { return Ok(None) };
             let document = serde_json::from_slice(&reply.body).map_err(Error::Unreadable)?;
-            self.0.schemas.0.lock().insert(kind.api_version.clone(), (Instant::now(), Arc::new(document)));
+            self.connection.schemas.0.lock().insert(kind.api_version.clone(), (Instant::now(), Arc::new(document)));
         }
         Ok(self.known_schema(kind))
     }

@@ -36,7 +36,7 @@ impl Cluster {
             return None;
         }
         let key = (Arc::as_ptr(control).addr(), target.identity());
-        let mut alarms = self.0.alarms.0.lock();
+        let mut alarms = self.connection.alarms.0.lock();
         alarms.retain(|_, alarm| alarm.strong_count() > 0);
         if let Some(alarm) = alarms.get(&key).and_then(Weak::upgrade) {
             return Some(alarm);
@@ -56,9 +56,10 @@ async fn ring(cluster: Cluster, target: Target, seen: BTreeSet<String>, control:
     while let Some(event) = events.next().await {
         match event {
             WatchEvent::Listing => listed.clear(),
-            WatchEvent::Listed(object) => drop(listed.insert(object.header().resource_version.into_owned())),
+            WatchEvent::Listed(object) => drop(listed.insert(object.meta().resource_version.into_owned())),
             WatchEvent::Synced if seen.take().is_some_and(|seen| seen == listed) => {}
             WatchEvent::Synced | WatchEvent::Applied(_) | WatchEvent::Deleted(_) => control.wake(),
+            WatchEvent::Connected | WatchEvent::Disconnected => {}
             WatchEvent::Unavailable(_) => return,
         }
     }

@@ -116,7 +116,8 @@ impl FakeCluster {
         let state = &mut *self.0.state.lock();
         let kind = state.kinds.find_or_invent(api_version, name);
         let target = placed(&kind, &object.clone().into(), namespace)?;
-        let stored = state.admit(&target, None, object.clone()).map_err(|refusal| Error::Invalid(refusal.message))?;
+        let stored =
+            state.admit(&target, None, object.clone()).map_err(|refusal| Error::Invalid(refusal.status.message))?;
         let stored = Some(state.stamp(&target, stored));
         let revision = Revision { target: target.clone(), before: stored.clone(), after: stored };
         state.entries.insert(target.key(), Entry { revision, live: None });

@@ -15,7 +15,7 @@ use super::FakeCluster;
 use crate::client::path::{ResourcePath, split_path};
 use crate::object::selector::Selector;
 use crate::object::{self, items};
-use crate::{Error, Request, Status, Target};
+use crate::{ApiError, Error, Request, Target};
 
 /// The version whose kinds a rehearsal has.
 const MINOR_VERSION: &str = "34";
@@ -23,23 +23,20 @@ const MINOR_VERSION: &str = "34";
 const VIEWS: [&str; 2] = ["status", "scale"];
 
 /// A request's outcome.
-pub(super) type Answer<T = Value> = Result<T, Box<Status>>;
+pub(super) type Answer<T = Value> = Result<T, Box<ApiError>>;
 
-pub(super) fn refusal(status: StatusCode, reason: &str, message: impl Into<String>) -> Box<Status> {
-    let (message, code) = (message.into(), status.as_u16());
-    let body =
-        serde_json::json!({"kind": "Status", "status": "Failure", "message": message, "reason": reason, "code": code});
-    Box::new(Status { status, reason: reason.into(), message, body: body.to_string() })
+pub(super) fn refusal(code: StatusCode, reason: &str, message: impl Into<String>) -> Box<ApiError> {
+    Box::new(ApiError::from_status(kube::core::Status::failure(&message.into(), reason).with_code(code.as_u16())))
 }
 
-pub(super) fn not_found(what: impl std::fmt::Display) -> Box<Status> {
+pub(super) fn not_found(what: impl std::fmt::Display) -> Box<ApiError> {
     refusal(StatusCode::NOT_FOUND, "NotFound", format!("{what} not found"))
 }
 
 /// What the live cluster said, or why it said nothing.
-pub(super) fn relayed(error: Error) -> Box<Status> {
+pub(super) fn relayed(error: Error) -> Box<ApiError> {
     match error {
-        Error::Refused(refusal) => refusal,
+        Error::Api(refusal) => refusal,
         // Not a status that is tried again: the connection to the live cluster has done that.
         other => refusal(StatusCode::FAILED_DEPENDENCY, "Unreachable", other.to_string()),
     }
@@ -84,7 +81,7 @@ pub(super) async fn handle(
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     let (status, text) = match rehearsal.answer(&head, body).await {
         Ok(answer) => (StatusCode::OK, serde_json::to_string(&answer).unwrap_or_default()),
-        Err(refusal) => (refusal.status, refusal.body),
+        Err(refusal) => (refusal.code, refusal.body),
     };
     (status, [(CONTENT_TYPE, "application/json")], text).into_response()
 }

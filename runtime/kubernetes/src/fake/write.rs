@@ -17,7 +17,7 @@ use crate::{Cluster, Request, Target};
 /// When every object was made, so that output is the same each time.
 const CREATION_TIME: &str = "2000-01-01T00:00:00Z";
 
-fn invalid(message: impl ToString) -> Box<crate::Status> {
+fn invalid(message: impl ToString) -> Box<crate::ApiError> {
     refusal(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", message.to_string())
 }
 
@@ -92,7 +92,7 @@ impl FakeCluster {
         if let Some(live) = self.0.live.as_ref().filter(|_| departed.is_none()) {
             match dry_run(live, call.request()).await {
                 // Its namespace or its CRD may exist only in this rehearsal.
-                Err(refusal) if refusal.status == StatusCode::NOT_FOUND && self.is_new_ground(target) => {}
+                Err(refusal) if refusal.code == StatusCode::NOT_FOUND && self.is_new_ground(target) => {}
                 Ok(_) if call.subresource == Some("scale") => {}
                 answer => {
                     return answer.map(as_map).map(|mut new| {
@@ -120,7 +120,7 @@ impl FakeCluster {
         };
         match dry_run(live, request.map_err(relayed)?).await {
             Ok(judged) => Ok(keeping_identity(as_map(judged), &admitted)),
-            Err(refusal) if [StatusCode::BAD_REQUEST, StatusCode::UNPROCESSABLE_ENTITY].contains(&refusal.status) => {
+            Err(refusal) if [StatusCode::BAD_REQUEST, StatusCode::UNPROCESSABLE_ENTITY].contains(&refusal.code) => {
                 Err(refusal)
             }
             Err(_) => Ok(admitted),

@@ -197,9 +197,7 @@ impl Task<'_> {
             Err(failure) if failure.doing == RETRIEVING && failure.error.is_forbidden() && kind == "Project" => {
                 return self.request_project(definition);
             }
-            Err(failure)
-                if !applies && failure.error.refusal().is_some_and(|refusal| refusal.reason == "AlreadyExists") =>
-            {
+            Err(failure) if !applies && failure.error.kind() == crate::ErrorKind::AlreadyExists => {
                 self.context.warn(&format!("{name} cannot be read, yet creating it says that it exists"));
                 return Ok(map! { "changed" => true, "method" => "create", "result" => Map::new() });
             }
@@ -277,14 +275,14 @@ impl Task<'_> {
             options.insert("preconditions", map! { "uid" => object::uid(object) });
         }
         match self.access.write(target, None, Request::delete(target.path(), &options)?, Some(object)) {
-            Err(error) if error.is_not_found() || (!has_preconditions && is_other_uid(&error)) => Ok(Map::new().into()),
+            Err(error)
+                if error.is_not_found() || (!has_preconditions && error.kind() == crate::ErrorKind::UidMismatch) =>
+            {
+                Ok(Map::new().into())
+            }
             outcome => outcome,
         }
     }
-}
-
-fn is_other_uid(error: &Error) -> bool {
-    error.is_conflict() && error.refusal().is_some_and(|refusal| refusal.message.contains("UID"))
 }
 
 fn timed_out(target: &Target, result: Map) -> ModuleError {

@@ -9,17 +9,20 @@ use crate::object::diff;
 /// A task's failure whose message is `doing`, such as `Failed to create object`, and then the server's own answer.
 /// Roles read the HTTP status from `error` and `status`, and its name from `reason`.
 pub fn failure(doing: &str, error: &Error) -> ModuleError {
-    let Some(refusal) = error.refusal() else { return ModuleError::new(format!("{doing}: {error}")) };
+    if let Error::Interrupted { source, .. } = error {
+        return source.clone().into();
+    }
+    let Some(refusal) = error.api() else { return ModuleError::new(format!("{doing}: {error}")) };
     ModuleError::new(format!("{doing}: {}", refusal.body))
-        .with("reason", refusal.status.canonical_reason())
-        .with("error", refusal.status.as_u16())
-        .with("status", refusal.status.as_u16())
+        .with("reason", refusal.code.canonical_reason())
+        .with("error", refusal.code.as_u16())
+        .with("status", refusal.code.as_u16())
 }
 
 impl From<Error> for ModuleError {
     fn from(error: Error) -> Self {
         match error {
-            Error::Refused(_) => failure("The API server refused a request", &error),
+            Error::Api(_) | Error::Interrupted { .. } => failure("The API server refused a request", &error),
             other => Self::new(other.to_string()),
         }
     }
@@ -29,8 +32,8 @@ impl From<Error> for ModuleError {
 pub(super) fn missing(target: &crate::Target) -> ModuleError {
     let message = format!("{} \"{}\" not found", target.kind.plural, target.name.as_deref().unwrap_or_default());
     let status = serde_json::json!({"kind": "Status", "message": message, "reason": "NotFound", "code": 404});
-    let refusal = crate::Status::new(http::StatusCode::NOT_FOUND, status.to_string().as_bytes());
-    failure(crate::access::RETRIEVING, &Error::Refused(Box::new(refusal)))
+    let refusal = crate::ApiError::from_response(http::StatusCode::NOT_FOUND, status.to_string().as_bytes());
+    failure(crate::access::RETRIEVING, &refusal.into())
 }
 
 /// `object` without the task's `hidden_fields`, which are paths such as `metadata.managedFields`.

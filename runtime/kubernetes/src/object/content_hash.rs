@@ -10,7 +10,7 @@ use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::digest;
 
-/// The digest of the essence of the object in `json`.
+/// The content hash of the object in `json`.
 pub(super) fn of(json: &[u8]) -> u64 {
     Part::Object.deserialize(&mut serde_json::Deserializer::from_slice(json)).unwrap_or_default()
 }

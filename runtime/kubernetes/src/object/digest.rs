@@ -9,15 +9,17 @@ use rolecall_template::Value;
 static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
 /// The digest of anything hashable.
-pub(crate) fn of(value: impl Hash) -> u64 {
+pub fn of(value: impl Hash) -> u64 {
     SEED.hash_one(value)
 }
 
 /// Which object is meant, in whichever version of its kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct ObjectKey(u64);
 
 impl ObjectKey {
+    pub(crate) const FIRST: Self = Self(0);
+
     pub(crate) fn new(group: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
         Self(of((group, kind, namespace.unwrap_or_default(), name)))
     }
@@ -47,7 +49,7 @@ impl Hash for Exact<'_> {
 }
 
 /// The digest of the entries of a mapping whose keys `keep` accepts, in any order.
-pub(crate) fn of_entries(map: Option<&Value>, keep: impl Fn(&str) -> bool) -> u64 {
+pub fn of_entries(map: Option<&Value>, keep: impl Fn(&str) -> bool) -> u64 {
     let entries = map.and_then(Value::as_map).into_iter().flatten();
     let kept = entries.filter(|(key, _)| key.as_str().is_some_and(&keep));
     kept.map(|(key, item)| of((Exact(key), Exact(item)))).fold(0, u64::wrapping_add)

@@ -3,20 +3,19 @@
 pub(crate) mod apply;
 mod content_hash;
 pub(crate) mod diff;
-pub(crate) mod digest;
+pub mod digest;
 pub(crate) mod merge;
 mod raw;
 pub(crate) mod read_back;
+mod reference;
 pub(crate) mod selector;
 
-use rolecall_template::Value;
+use rolecall_template::{Map, Value};
 
 pub(crate) use digest::ObjectKey;
 pub use raw::RawObject;
 pub(crate) use raw::{PartialMeta, Unread};
-
-/// What every annotation of this runtime starts with.
-pub const ANNOTATION_PREFIX: &str = "ansible.sdk.operatorframework.io/";
+pub use reference::{ObjectRef, ResourceVersion, split_api_version};
 
 /// The Deployment controller keeps this up to date, and puts it back at once when it is removed.
 pub(crate) const REVISION_ANNOTATION: &str = "deployment.kubernetes.io/revision";
@@ -48,14 +47,34 @@ pub fn resource_version(object: &Value) -> Option<&str> {
     object.str_at(&["metadata", "resourceVersion"])
 }
 
-/// `metadata.resourceVersion` as a number. Of two versions of one kind, the later has the greater number.
-pub fn revision(object: &Value) -> Option<u64> {
-    resource_version(object)?.parse().ok()
+/// `metadata.resourceVersion`, to compare with others.
+pub fn version(object: &Value) -> Option<ResourceVersion> {
+    ResourceVersion::parse(resource_version(object)?)
 }
 
-/// `metadata.generation`.
+/// `metadata.generation`, for the kinds that keep one.
 pub fn generation(object: &Value) -> Option<i64> {
-    object.at(&["metadata", "generation"])?.as_i64()
+    object.at(&["metadata", "generation"])?.as_i64().filter(|generation| *generation > 0)
+}
+
+/// `metadata.labels`.
+pub fn labels(object: &Value) -> Option<&Map> {
+    object.at(&["metadata", "labels"])?.as_map()
+}
+
+/// `metadata.finalizers`.
+pub fn finalizers(object: &Value) -> &[Value] {
+    items(object, &["metadata", "finalizers"])
+}
+
+/// Whether `name` is among `metadata.finalizers`.
+pub fn has_finalizer(object: &Value, name: &str) -> bool {
+    texts(object, &["metadata", "finalizers"]).any(|finalizer| finalizer == name)
+}
+
+/// Whether it has a `metadata.deletionTimestamp`.
+pub fn is_deleting(object: &Value) -> bool {
+    object.str_at(&["metadata", "deletionTimestamp"]).is_some_and(|time| !time.is_empty())
 }
 
 /// One of `metadata.annotations`.

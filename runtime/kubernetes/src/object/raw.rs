@@ -8,7 +8,7 @@ use rolecall_template::Value;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::ApiResource;
+use crate::{ApiResource, ResourceVersion};
 
 /// An object as JSON text. Clones share it.
 #[derive(Clone)]
@@ -34,11 +34,16 @@ pub(crate) struct PartialMeta<'a> {
     pub(crate) namespace: Cow<'a, str>,
     #[serde(borrow)]
     pub(crate) resource_version: Cow<'a, str>,
-    pub(crate) generation: Option<i64>,
     #[serde(borrow)]
     pub(crate) owner_references: Vec<Reference<'a>>,
     #[serde(borrow)]
     pub(crate) annotations: OwnerAnnotations<'a>,
+}
+
+impl PartialMeta<'_> {
+    pub(crate) fn version(&self) -> Option<ResourceVersion> {
+        ResourceVersion::parse(&self.resource_version)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -62,7 +67,7 @@ pub(crate) struct OwnerAnnotations<'a> {
 }
 
 impl RawObject {
-    /// Packs an object that came from the API server.
+    /// Keeps an object that came from the API server.
     pub fn new(object: &Value) -> Self {
         Self::from_json(&serde_json::to_vec(object).unwrap_or_default())
     }
@@ -76,12 +81,12 @@ impl RawObject {
         kind.complete(super::parse(&self.0).unwrap_or_default())
     }
 
-    /// The digest of its [`super::essence`].
+    /// A digest of all that makes an update worth a run.
     pub(crate) fn content_hash(&self) -> u64 {
         super::content_hash::of(&self.0)
     }
 
-    pub(crate) fn header(&self) -> PartialMeta<'_> {
+    pub(crate) fn meta(&self) -> PartialMeta<'_> {
         #[derive(Deserialize)]
         struct Object<'a> {
             #[serde(borrow)]
@@ -94,6 +99,6 @@ impl RawObject {
 /// It shows only the size, as the object may be a Secret.
 impl fmt::Debug for RawObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Packed({} bytes)", self.0.len())
+        write!(f, "RawObject({} bytes)", self.0.len())
     }
 }

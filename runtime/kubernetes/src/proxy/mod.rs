@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use rolecall_engine::ChildEnvironment;
 use tokio::net::TcpListener;
 
-use crate::{Session, Tracker, object};
+use crate::{Cache, Session, object};
 
 /// Where sidecars expect it.
 const DEFAULT_PORT: u16 = 8888;
@@ -42,7 +42,7 @@ pub struct ProxyError {
 pub struct Proxy(Arc<Shared>);
 
 struct Shared {
-    tracker: Tracker,
+    cache: Cache,
     inject_owner: bool,
     port: AtomicU16,
     /// The runs that have started a process, by their object's uid.
@@ -51,8 +51,8 @@ struct Shared {
 
 impl Proxy {
     /// A proxy that does not listen yet. `inject_owner` is for callers that belong to no run.
-    pub fn new(tracker: Tracker, inject_owner: bool) -> Self {
-        Self(Arc::new(Shared { tracker, inject_owner, port: DEFAULT_PORT.into(), sessions: Mutex::default() }))
+    pub fn new(cache: Cache, inject_owner: bool) -> Self {
+        Self(Arc::new(Shared { cache, inject_owner, port: DEFAULT_PORT.into(), sessions: Mutex::default() }))
     }
 
     /// Listens on `port` of the loopback address; without one on 8888, or on any if that is taken. The future serves
@@ -103,20 +103,18 @@ async fn serve(proxy: Proxy, request: Request) -> Result<Response, relay::Reject
         let message = format!("the request's body cannot be read, or passes {} MiB: {error}", MAX_BODY_BYTES >> 20);
         relay::Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     })?;
-    let cluster = proxy.0.tracker.cluster();
+    let cluster = proxy.0.cache.cluster();
     let upgrades = relay::clean_request(&mut head.headers);
     // A sidecar is not the operator's work, so it may write on a replica that does not lead.
     if owner.is_some() && (upgrades || !head.method.is_safe()) {
-        cluster.gate().check()?;
+        cluster.check_fence()?;
     }
     let addressed = if upgrades || head.method.is_safe() { None } else { write::address(cluster, &head.uri).await? };
     let Some(addressed) = addressed else { return relay::pass(cluster, head, body).await };
     let session = owner.as_ref().and_then(|owner| proxy.0.sessions.lock().get(object::uid(owner)?)?.upgrade());
     match session {
         Some(session) => write::for_run(session, addressed, head, body).await,
-        None => {
-            write::for_others(&proxy.0.tracker, owner.filter(|_| proxy.0.inject_owner), addressed, head, body).await
-        }
+        None => write::for_others(&proxy.0.cache, owner.filter(|_| proxy.0.inject_owner), addressed, head, body).await,
     }
 }
 

@@ -37,8 +37,8 @@ impl Rejection {
 impl From<Error> for Rejection {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::Refused(refusal) => return Self { status: refusal.status, body: refusal.body },
-            Error::WritesClosed => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Api(refusal) => return Self { status: refusal.code, body: refusal.body },
+            Error::Fenced => StatusCode::SERVICE_UNAVAILABLE,
             Error::Timeout(_) => StatusCode::GATEWAY_TIMEOUT,
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
             _ => StatusCode::BAD_GATEWAY,

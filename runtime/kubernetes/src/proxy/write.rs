@@ -14,7 +14,7 @@ use super::protobuf;
 use super::relay::{self, Rejection};
 use crate::cache::owner::add_owner;
 use crate::client::path::ResourcePath;
-use crate::{Cluster, Request, Session, Target, Tracker, Write};
+use crate::{Cache, Cluster, Request, Session, Target, Write};
 
 const JSON: &str = "application/json";
 
@@ -75,7 +75,7 @@ pub(super) async fn for_run(
 
 /// A write by a sidecar, or by a process that has outlived its run.
 pub(super) async fn for_others(
-    tracker: &Tracker,
+    cache: &Cache,
     owner: Option<Value>,
     addressed: Addressed,
     mut head: Parts,
@@ -85,9 +85,9 @@ pub(super) async fn for_others(
     if let Some(owner) = owner.filter(|_| addressed.is_created_by(&head)) {
         body = rewrite(&mut head.headers, &body, |object| add_owner(&owner, target, object))?;
     }
-    let answer = relay::pass(tracker.cluster(), head, body).await;
+    let answer = relay::pass(cache.cluster(), head, body).await;
     // The caller may be a task that knows only the port, and the next task must see its write.
-    tracker.stores(target).iter().for_each(|store| store.invalidate(target));
+    cache.stores(target).iter().for_each(|store| store.invalidate(target));
     answer
 }
 

@@ -6,20 +6,19 @@ pub(crate) mod rollout;
 mod write;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use parking_lot::Mutex;
 use rolecall_engine::TaskInfo;
 use rolecall_template::{Map, Value};
 
-pub use policy::{KindName, Policy, RolloutPolicy};
+pub use policy::{Policy, RolloutPolicy};
 pub use write::{ROLE_FIELD_MANAGER, Write};
 
-use crate::cache::{Interest, Ledger, owner};
-use crate::object::ObjectKey;
+use crate::cache::owner;
 use crate::run::rollout::Rollouts;
-use crate::{Cluster, Error, OwnerId, Target, Tracker};
+use crate::{Cache, Cluster, Error, ObjectRef, Target, WriteHistory};
 
 /// Something that a run changed.
 #[derive(Clone, Debug)]
@@ -48,60 +47,47 @@ pub struct RunSummary {
 }
 
 struct State {
-    owner: Value,
-    /// Whether a write may have left `owner` behind.
-    owner_doubted: bool,
     requeue_after: Option<Duration>,
     changes: Vec<Change>,
     outcomes: HashSet<u64>,
-    /// The versions that the role has been shown.
-    sightings: HashSet<u64>,
-    /// What the run has deleted, and when.
-    deletions: HashMap<ObjectKey, Instant>,
-    interests: HashMap<String, Interest>,
     rollouts: Rollouts,
 }
 
-/// The state of one run, which [`Tracker::session`] begins. Its methods block.
+/// The state of one run. Its methods block.
 pub struct Session {
-    tracker: Tracker,
-    ledger: Arc<Ledger>,
-    id: OwnerId,
+    cache: Cache,
+    cluster: Cluster,
+    history: WriteHistory,
+    id: ObjectRef,
     policy: Arc<Policy>,
+    reads: Mutex<read::Reads>,
     state: Mutex<State>,
 }
 
 impl Session {
-    pub(crate) fn new(
-        tracker: Tracker,
-        ledger: Arc<Ledger>,
-        owner: Value,
-        policy: Arc<Policy>,
-        by_rollout: bool,
-    ) -> Self {
-        let id = OwnerId::of(&owner);
+    /// Begins a run of `owner`, which must be the latest version known, the operator's own status write included.
+    pub fn new(cache: Cache, cluster: Cluster, history: WriteHistory, owner: Value, policy: Arc<Policy>) -> Self {
+        let id = ObjectRef::of(&owner);
         let state = State {
-            owner,
-            owner_doubted: false,
             requeue_after: None,
             changes: Vec::new(),
             outcomes: HashSet::default(),
-            sightings: HashSet::default(),
-            deletions: HashMap::default(),
-            interests: HashMap::default(),
-            rollouts: Rollouts::new(policy.rollout, by_rollout),
+            rollouts: Rollouts::new(policy.rollout, false),
         };
-        Self { tracker, ledger, id, policy, state: Mutex::new(state) }
+        Self {
+            cache,
+            cluster,
+            history,
+            id,
+            policy,
+            reads: Mutex::new(read::Reads::new(owner)),
+            state: Mutex::new(state),
+        }
     }
 
-    /// The operator's cluster.
+    /// The run's handle on the operator's cluster.
     pub fn cluster(&self) -> &Cluster {
-        self.tracker.cluster()
-    }
-
-    /// The latest version of the object that is being run.
-    pub fn owner(&self) -> Value {
-        self.state.lock().owner.clone()
+        &self.cluster
     }
 
     /// Gives `object`, which is about to be created at `target`, its owner reference or annotations, if it gets any.
@@ -122,9 +108,9 @@ impl Session {
         let errors: Vec<Error> =
             workloads.iter().filter_map(|target| self.settle(self.cluster(), target).err()).collect();
         let mut state = self.state.lock();
-        self.ledger.end_run(std::mem::take(&mut state.outcomes), std::mem::take(&mut state.interests), succeeded);
+        self.history.end_run(std::mem::take(&mut state.outcomes), self.take_interests(), succeeded);
         RunSummary {
-            owner: state.owner.clone(),
+            owner: self.owner(),
             requeue_after: state.requeue_after,
             rollouts: state.rollouts.take_made(),
             changes: std::mem::take(&mut state.changes),

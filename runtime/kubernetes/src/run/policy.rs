@@ -1,5 +1,7 @@
 //! What a watch's settings ask of the runs of its objects.
 
+use kube::core::GroupVersionKind;
+
 use crate::ApiResource;
 
 /// When a workload rolls after a change to a ConfigMap or Secret that it uses: `rolloutOnConfigChange`.
@@ -14,17 +16,6 @@ pub enum RolloutPolicy {
     Never,
 }
 
-/// A version of a kind, by name.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct KindName {
-    /// The group, which is empty for the core kinds.
-    pub group: String,
-    /// The version.
-    pub version: String,
-    /// The kind.
-    pub kind: String,
-}
-
 /// The settings of one watch that concern its runs' reads and writes. The default turns all but rollouts off.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -37,14 +28,14 @@ pub struct Policy {
     /// `watchReadResources`.
     pub watch_reads: bool,
     /// `blacklist`: kinds that are neither watched nor cached.
-    pub blacklist: Vec<KindName>,
+    pub blacklist: Vec<GroupVersionKind>,
     /// `rolloutOnConfigChange`.
     pub rollout: RolloutPolicy,
 }
 
 impl Policy {
     pub(super) fn allows_watching(&self, kind: &ApiResource) -> bool {
-        let barred = |name: &KindName| kind.is(&name.group, &name.kind) && kind.version == name.version;
+        let barred = |name: &GroupVersionKind| kind.is(&name.group, &name.kind) && kind.version == name.version;
         kind.is_stored() && !self.blacklist.iter().any(barred)
     }
 }

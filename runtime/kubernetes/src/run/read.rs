@@ -1,33 +1,64 @@
 //! Which reads the cache may answer, and what is learnt from those that the server answers.
 
-use std::sync::Arc;
 use std::time::Instant;
 
+use foldhash::{HashMap, HashSet};
 use rolecall_template::Value;
 
 use super::Session;
-use crate::cache::{Store, owner};
-use crate::object;
+use crate::cache::{Interest, owner};
+use crate::object::{self, ObjectKey};
 use crate::{RawObject, Target};
 
+/// What a run knows from its reads.
+pub(super) struct Reads {
+    owner: Value,
+    /// Whether a write may have left `owner` behind.
+    owner_is_invalid: bool,
+    /// Of the versions that the role has been shown.
+    fingerprints: HashSet<u64>,
+    /// What the run has deleted, and when.
+    deletions: HashMap<ObjectKey, Instant>,
+    interests: HashMap<String, Interest>,
+}
+
+impl Reads {
+    pub(super) fn new(owner: Value) -> Self {
+        let (fingerprints, deletions, interests) = Default::default();
+        Self { owner, owner_is_invalid: false, fingerprints, deletions, interests }
+    }
+}
+
 impl Session {
-    /// The store that reports changes to a dependent at `target`, if the policy wants one. Its watch starts now.
-    pub(super) fn watch_dependents(&self, target: &Target) -> Option<Arc<Store>> {
+    /// The latest version of the object that is being run.
+    pub fn owner(&self) -> Value {
+        self.reads.lock().owner.clone()
+    }
+
+    /// Has changes to a dependent at `target` reported from now on, if the policy wants that.
+    pub(super) fn watch_dependents(&self, target: &Target) {
         let policy = &self.policy;
         let in_reach = match &target.namespace {
-            Some(namespace) => self.tracker.watches_namespace(namespace),
+            Some(namespace) => self.cache.watches_namespace(namespace),
             None if target.kind.namespaced => false,
-            None => {
-                policy.watch_cluster_scoped || (self.id.namespace.is_none() && self.tracker.watches_all_namespaces())
-            }
+            None => policy.watch_cluster_scoped || (self.id.namespace.is_none() && self.cache.watches_all_namespaces()),
         };
-        (in_reach && policy.inject_owner && policy.watch_dependents && policy.allows_watching(&target.kind)).then(
-            || {
-                let store = self.tracker.watch(target);
-                store.subscribe(&self.id);
-                store
-            },
-        )
+        if in_reach && policy.inject_owner && policy.watch_dependents && policy.allows_watching(&target.kind) {
+            let subscription = self.cache.subscribe(target);
+            subscription.follow_dependents(&self.id, target);
+            self.history.keep(subscription);
+        }
+    }
+
+    /// The owner's dependents in `collection`, if a watch vouches that they are all. Otherwise they must be listed.
+    #[allow(dead_code, reason = "rollouts are about to use it")]
+    pub(crate) fn owned(&self, collection: &Target) -> Option<Vec<Value>> {
+        self.cache.store(collection)?.owned_by(&self.id, collection)
+    }
+
+    /// What the run has read under `watchReadResources`, for the history to keep.
+    pub(super) fn take_interests(&self) -> HashMap<String, Interest> {
+        std::mem::take(&mut self.reads.lock().interests)
     }
 
     pub(crate) fn is_owner(&self, target: &Target) -> bool {
@@ -40,30 +71,31 @@ impl Session {
             return;
         }
         let identity = target.identity();
-        if !self.state.lock().interests.contains_key(&identity) {
-            let interest = self.tracker.watch(target).register(&self.id, target);
-            self.state.lock().interests.insert(identity, interest);
+        if !self.reads.lock().interests.contains_key(&identity) {
+            let interest = self.cluster().block_on(self.cache.subscribe(target).follow_read(&self.id, target));
+            self.reads.lock().interests.insert(identity, interest);
         }
     }
 
     /// An answer for a role, where being out of date in any field would bring another run.
     pub(crate) fn cached_answer(&self, target: &Target) -> Option<Value> {
-        self.tracker.store(target)?.cached_for(&self.id, target, true)
+        self.cache.store(target)?.cached_for(&self.id, target, true)
     }
 
     /// The version to base a write on, without asking the server. Its status may be a moment old.
     pub(crate) fn cached_base(&self, target: &Target) -> Option<Value> {
         if self.is_owner(target) {
-            let state = self.state.lock();
-            let usable = !state.owner_doubted && state.owner.str_at(&["apiVersion"]) == Some(&target.kind.api_version);
-            return usable.then(|| state.owner.clone());
+            let reads = self.reads.lock();
+            let usable =
+                !reads.owner_is_invalid && reads.owner.str_at(&["apiVersion"]) == Some(&target.kind.api_version);
+            return usable.then(|| reads.owner.clone());
         }
-        self.tracker.store(target)?.cached_for(&self.id, target, false)
+        self.cache.store(target)?.cached_for(&self.id, target, false)
     }
 
     /// Whether it is worth trying a create before a read.
     pub(crate) fn seems_absent(&self, target: &Target) -> bool {
-        self.tracker.store(target).is_some_and(|store| store.seems_absent(target))
+        self.cache.store(target).is_some_and(|store| store.seems_absent(target))
     }
 
     /// Takes in an object that the server gave in answer to a read made at `asked_at`.
@@ -74,27 +106,27 @@ impl Session {
         }
     }
 
-    pub(super) fn note_answer(&self, target: &Target, packed: &RawObject, asked_at: Instant) {
-        let header = packed.header();
+    pub(super) fn note_answer(&self, target: &Target, raw: &RawObject, asked_at: Instant) {
+        let meta = raw.meta();
         // This is how the watches come back after a restart, when nothing is created.
-        if self.id.owner_kind().owners_of(&header).next().is_some() {
+        if self.id.owner_kind().owners_of(&meta).next().is_some() {
             self.watch_dependents(target);
         }
-        for store in self.tracker.stores(target) {
-            store.answered(target, packed, &header, asked_at);
+        for store in self.cache.stores(target) {
+            store.answered(target, raw, &meta, asked_at);
         }
     }
 
     pub(super) fn note_owner(&self, target: &Target, object: &Value) {
         if self.is_owner(target) {
-            let mut state = self.state.lock();
-            let owner = &state.owner;
+            let mut reads = self.reads.lock();
+            let owner = &reads.owner;
             let comparable =
                 object::uid(owner) == object::uid(object) && owner.get("apiVersion") == object.get("apiVersion");
             if !comparable {
-                state.owner_doubted = true;
-            } else if object::revision(object) >= object::revision(owner) {
-                (state.owner, state.owner_doubted) = (object.clone(), false);
+                reads.owner_is_invalid = true;
+            } else if object::version(object) >= object::version(owner) {
+                (reads.owner, reads.owner_is_invalid) = (object.clone(), false);
             }
         }
     }
@@ -103,24 +135,29 @@ impl Session {
     pub(crate) fn note_sighting(&self, target: &Target, object: &Value) {
         if let Some(version) = object::resource_version(object) {
             let sighting = object::read_back::sighting(&target.kind, object, version);
-            self.state.lock().sightings.insert(sighting);
+            self.reads.lock().fingerprints.insert(sighting);
         }
     }
 
     pub(crate) fn has_seen(&self, sighting: u64) -> bool {
-        self.state.lock().sightings.contains(&sighting)
+        self.reads.lock().fingerprints.contains(&sighting)
+    }
+
+    pub(super) fn note_deletion(&self, target: &Target) {
+        self.invalidate(target);
+        self.reads.lock().deletions.insert(target.key(), Instant::now());
     }
 
     /// When this run deleted `target`, if it has.
     pub(crate) fn deleted_at(&self, target: &Target) -> Option<Instant> {
-        self.state.lock().deletions.get(&target.key()).copied()
+        self.reads.lock().deletions.get(&target.key()).copied()
     }
 
     /// Notes that what is cached of `target` may be out of date.
     pub(crate) fn invalidate(&self, target: &Target) {
         if self.is_owner(target) {
-            self.state.lock().owner_doubted = true;
+            self.reads.lock().owner_is_invalid = true;
         }
-        self.tracker.stores(target).iter().for_each(|store| store.invalidate(target));
+        self.cache.stores(target).iter().for_each(|store| store.invalidate(target));
     }
 }

@@ -56,7 +56,7 @@ impl Session {
         if let Some(before) = before {
             self.state.lock().rollouts.note_original(target, before);
         }
-        let flight = self.ledger.begin_write();
+        let flight = self.history.begin_write();
         let asked_at = Instant::now();
         let reply = cluster.block_on(cluster.send(request)).inspect_err(|error| {
             if error.is_uncertain() || error.is_conflict() || error.is_not_found() {
@@ -65,21 +65,20 @@ impl Session {
         })?;
         let answer = reply.value().ok();
         if request.method == Method::DELETE {
-            self.invalidate(target);
-            self.state.lock().deletions.insert(target.key(), Instant::now());
+            self.note_deletion(target);
             self.state.lock().rollouts.note_deletion(target);
             self.note_change(write.task, target, "deleted");
             return Ok((reply, answer));
         }
-        let Some((object, revision)) = answer.as_ref().and_then(|object| Some((object, object::revision(object)?)))
+        let Some((object, version)) = answer.as_ref().and_then(|object| Some((object, object::version(object)?)))
         else {
             self.invalidate(target);
             return Ok((reply, answer));
         };
         let target = &Target::new(&target.kind, target.namespace.as_deref(), object::name(object));
-        let moved = before.and_then(object::revision) != Some(revision);
+        let moved = before.and_then(object::version) != Some(version);
         if moved {
-            flight.made(target.key(), revision);
+            flight.made(target.key(), version);
         }
         if object.str_at(&["kind"]) != Some(&target.kind.kind) {
             self.invalidate(target);
@@ -87,7 +86,7 @@ impl Session {
             return Ok((reply, answer));
         }
         self.note_owner(target, object);
-        self.note_answer(target, &reply.packed(), asked_at);
+        self.note_answer(target, &reply.raw(), asked_at);
         self.note_result(target, before, object, creates);
         let field = match before {
             Some(before) => moved.then(|| diff::changed_field(before, object)).flatten(),
@@ -102,9 +101,8 @@ impl Session {
     /// Records for rollouts how a write, made or skipped, has left an object.
     pub(crate) fn note_result(&self, target: &Target, before: Option<&Value>, after: &Value, created: bool) {
         let rolled = self.state.lock().rollouts.note_result(target, before, after, created);
-        if let Some(generation) = object::generation(after).filter(|_| rolled) {
+        if rolled {
             tracing::info!(workload = %target, "Rolling a workload whose configuration has changed");
-            self.ledger.note_rollout(target.key(), generation);
         }
     }
 
@@ -118,7 +116,7 @@ impl Session {
 
     /// Whether a request has already left an object as it now stands. `outcome` is the digest of both.
     pub(crate) fn knows_outcome(&self, outcome: u64) -> bool {
-        let known = self.ledger.knows_outcome(outcome);
+        let known = self.history.knows_outcome(outcome);
         let outcomes = &mut self.state.lock().outcomes;
         if known {
             outcomes.insert(outcome);

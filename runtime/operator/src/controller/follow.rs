@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use rolecall_kubernetes::{ApiResource, OwnerId, RawObject, Target, WatchEvent};
+use rolecall_kubernetes::{ApiResource, ObjectRef, RawObject, Target, WatchEvent};
 
 use super::Controller;
-use super::roster::{Snapshot, Source, has_work};
+use super::roster::{Snapshot, Source};
 use super::trigger::Sighting;
 use crate::object::Metadata;
 use crate::version;
@@ -88,7 +88,7 @@ impl Controller {
         let (cluster, is_eager) = (self.shared.cluster(), self.roster.lock().is_empty());
         let watch = |(index, scope): (usize, &Option<&str>)| {
             let target = Target::new(kind, *scope, None).selecting(&labels, "");
-            let events = if is_eager { cluster.watch_eagerly(&target, has_work) } else { cluster.watch(&target) };
+            let events = if is_eager { cluster.watch_eagerly(&target) } else { cluster.watch(&target) };
             events.map(move |event| (index, event))
         };
         let mut events = futures::stream::select_all(scopes.iter().enumerate().map(watch));
@@ -100,9 +100,9 @@ impl Controller {
                 WatchEvent::Listed(packed) => (packed, lists[index]),
                 WatchEvent::Applied(packed) => (packed, Source::Event),
                 WatchEvent::Unavailable(error) if error.is_not_found() => return,
-                WatchEvent::Unavailable(_) => continue,
+                WatchEvent::Unavailable(_) | WatchEvent::Connected | WatchEvent::Disconnected => continue,
                 WatchEvent::Deleted(packed) => {
-                    self.drop_object(&OwnerId::of(&packed.unpack(kind)));
+                    self.drop_object(&ObjectRef::of(&packed.unpack(kind)));
                     continue;
                 }
                 WatchEvent::Listing => {
@@ -124,7 +124,7 @@ impl Controller {
     /// `false` means that the object does not fit `kind`, whose CRD must have been replaced.
     fn observe(&self, packed: RawObject, kind: &Arc<ApiResource>, source: Source) -> bool {
         let object = packed.unpack(kind);
-        let id = OwnerId::of(&object);
+        let id = ObjectRef::of(&object);
         if id.name.is_empty() {
             tracing::warn!(kind = kind.kind, "An object that cannot be read is passed over");
             return true;
@@ -140,16 +140,18 @@ impl Controller {
         let copy = Snapshot { packed, kind: kind.clone(), revision: seen.revision };
         let mut roster = self.roster.lock();
         if roster.has_namesake(&id, object.uid()) {
-            self.shared.tracker.forget(&id);
+            self.forget(&id);
         }
         let outdated = roster.observe(id, &object, copy, seen, source, &|id, revision| self.is_own(id, revision));
         drop(roster);
         self.changed.notify_one();
 
         if let Some(control) = outdated {
-            let tracker = self.shared.tracker.clone();
+            let id = ObjectRef::of(&object);
+            let history = self.history(&id);
             tokio::spawn(async move {
-                if !tracker.wrote_once_answered(&OwnerId::of(&object), object.text("resourceVersion")).await {
+                history.answered().await;
+                if !rolecall_kubernetes::object::version(&object).is_some_and(|version| history.wrote(&id, version)) {
                     control.ask_to_give_way();
                 }
             });
@@ -157,14 +159,14 @@ impl Controller {
         true
     }
 
-    fn drop_object(&self, id: &OwnerId) {
+    fn drop_object(&self, id: &ObjectRef) {
         self.roster.lock().remove(id);
-        self.shared.tracker.forget(id);
+        self.forget(id);
     }
 
     fn end_list(&self, namespace: Option<&str>) {
         let missing = self.roster.lock().end_list(namespace);
-        missing.iter().for_each(|id| self.shared.tracker.forget(id));
+        missing.iter().for_each(|id| self.forget(id));
         self.changed.notify_one();
     }
 }

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use rolecall_engine::Engine;
-use rolecall_kubernetes::{Cluster, OwnerId, Policy, Proxy, Tracker};
+use rolecall_kubernetes::{Cache, CacheEvent, Cluster, Fence, ObjectRef, Policy, Proxy, ResourceVersion, WriteHistory};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
@@ -34,7 +34,8 @@ use crate::{Config, version};
 pub(crate) struct Shared {
     pub(crate) config: Config,
     pub(crate) engine: RwLock<Arc<Engine>>,
-    pub(crate) tracker: Tracker,
+    pub(crate) cache: Cache,
+    pub(crate) fence: Fence,
     pub(crate) proxy: Proxy,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) recorder: Recorder,
@@ -42,7 +43,7 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub(crate) fn cluster(&self) -> &Cluster {
-        self.tracker.cluster()
+        self.cache.cluster()
     }
 }
 
@@ -60,6 +61,7 @@ pub(crate) struct Controller {
     served: Vec<Served>,
     limit: usize,
     roster: Mutex<Roster>,
+    histories: Mutex<std::collections::HashMap<ObjectRef, WriteHistory>>,
     /// Tells the dispatcher to look at the roster again.
     changed: Notify,
     metrics: QueueMetrics,
@@ -81,6 +83,7 @@ impl Controller {
             served: served.collect(),
             metrics: shared.metrics.queue(highest, limit),
             roster: Mutex::default(),
+            histories: Mutex::default(),
             changed: Notify::new(),
             no_status_warning: Once::new(),
             writes_by_update: AtomicBool::new(false),
@@ -124,13 +127,25 @@ impl Controller {
     }
 
     /// Takes a dependent's trigger, if its owner is of this kind.
-    pub(crate) fn offer(&self, trigger: &rolecall_kubernetes::Trigger) {
-        let rolecall_kubernetes::Trigger { owner, description, by_rollout } = trigger;
-        if self.watches.iter().any(|watch| watch.gvk.kind == owner.kind && watch.gvk.group == owner.group) {
-            let trigger = Trigger::Dependent { description: description.clone(), by_rollout: *by_rollout };
-            self.roster.lock().trigger(owner, trigger);
-            self.changed.notify_one();
-        }
+    pub(crate) fn offer(self: &Arc<Self>, event: &CacheEvent) {
+        let Some(history) = self.histories.lock().get(&event.owner).cloned() else { return };
+        let (controller, event) = (self.clone(), event.clone());
+        tokio::spawn(async move {
+            history.answered().await;
+            if !history.is_own(&event) {
+                let trigger = Trigger::Dependent { description: event.to_string(), by_rollout: false };
+                controller.roster.lock().trigger(&event.owner, trigger);
+                controller.changed.notify_one();
+            }
+        });
+    }
+
+    fn history(&self, id: &ObjectRef) -> WriteHistory {
+        self.histories.lock().entry(id.clone()).or_default().clone()
+    }
+
+    fn forget(&self, id: &ObjectRef) {
+        self.histories.lock().remove(id);
     }
 
     pub(crate) fn run_all_again(&self) {
@@ -138,8 +153,8 @@ impl Controller {
         self.changed.notify_one();
     }
 
-    fn is_own(&self, id: &OwnerId, revision: u64) -> bool {
-        self.shared.tracker.wrote(id, &revision.to_string())
+    fn is_own(&self, id: &ObjectRef, revision: u64) -> bool {
+        ResourceVersion::parse(&revision.to_string()).is_some_and(|version| self.history(id).wrote(id, version))
     }
 
     /// Brings up to date the metrics that are read off the roster.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use rolecall_engine::{Control, Failure, Outcome, Recap, Report, RunOptions, Secrets, Stage};
-use rolecall_kubernetes::RunSummary;
+use rolecall_kubernetes::{ObjectRef, RunSummary, Session};
 use rolecall_template::{Map, Value};
 
 use super::Controller;
@@ -31,10 +31,12 @@ impl Controller {
         watch: usize,
         object: &Value,
         control: Arc<Control>,
-        by_rollout: bool,
+        _by_rollout: bool,
     ) -> (Report, RunSummary) {
         let (served, started) = (&self.served[watch], Instant::now());
-        let session = self.shared.tracker.session(object.clone(), served.policy.clone(), by_rollout);
+        let (cache, history) = (self.shared.cache.clone(), self.history(&ObjectRef::of(object)));
+        let cluster = cache.cluster().clone();
+        let session = Arc::new(Session::new(cache, cluster, history, object.clone(), served.policy.clone()));
         let (mut options, log) = self.options(watch, object, control);
         options.extensions.insert(session.clone());
         options.child_environment = Some(self.shared.proxy.environment(&session, options.child_environment.take()));
@@ -93,7 +95,7 @@ mod tests {
     use std::time::Duration;
 
     use rolecall_engine::{ArgSpec, Engine, Entry, Gathering, ModuleResult, Registry, Settings, module};
-    use rolecall_kubernetes::{Cluster, WriteGate};
+    use rolecall_kubernetes::Cluster;
     use rolecall_template::map;
 
     use super::*;
@@ -142,7 +144,7 @@ mod tests {
         // The runs make no request, so a port that never answers stands in for the API server.
         let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let address = format!("http://{}", silent.local_addr().unwrap());
-        let cluster = Cluster::from_config(kube::Config::new(address.parse().unwrap()), WriteGate::default()).unwrap();
+        let cluster = Cluster::from_config(kube::Config::new(address.parse().unwrap())).unwrap();
         let handle = Operator::new(config(watch), engine(|| panic!("a bug")), cluster).handle();
         let play = || {
             let controller = handle.controllers[0].clone();

@@ -36,12 +36,7 @@ pub(super) enum Halt {
 impl Halt {
     /// What a 404 means. Only one for an object names it, as opposed to one for a path that is not served.
     fn of_not_found(error: &Error) -> Self {
-        let status = error.refusal().and_then(|refusal| serde_json::from_str::<Value>(&refusal.body).ok());
-        if status.is_some_and(|status| status.at(&["details", "name"]).is_some()) {
-            Self::Gone
-        } else {
-            Self::Withdrawn
-        }
+        if error.kind() == rolecall_kubernetes::ErrorKind::NotFound { Self::Gone } else { Self::Withdrawn }
     }
 }
 
@@ -173,6 +168,6 @@ impl<'a> Subject<'a> {
         let request = if by_update { Request::put(path, &body) } else { Request::patch(path, PatchType::Merge, &body) };
         let request = request?.query("fieldManager", FIELD_MANAGER).query("fieldValidation", "Ignore");
         let reply = self.cluster.send(&request).await?;
-        Ok((reply.value()?, reply.packed()))
+        Ok((reply.value()?, reply.raw()))
     }
 }

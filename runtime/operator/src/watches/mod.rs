@@ -11,8 +11,8 @@ use std::time::Duration;
 pub use load::{load, parse};
 pub use paths::SearchPaths;
 use rolecall_engine::Entry;
+use rolecall_kubernetes::Policy;
 pub use rolecall_kubernetes::RolloutPolicy;
-use rolecall_kubernetes::{KindName, Policy};
 use rolecall_template::{Location, Map, Origin, Value};
 pub use selector::Selector;
 
@@ -113,7 +113,7 @@ pub struct Watch {
 impl Watch {
     /// What this watch asks of its runs' reads and writes. `inject_owner` is `--inject-owner-ref`.
     pub fn policy(&self, inject_owner: bool) -> Policy {
-        let name = |GroupVersionKind { group, version, kind }| KindName { group, version, kind };
+        let name = |GroupVersionKind { group, version, kind }| kube::core::GroupVersionKind { group, version, kind };
         Policy {
             inject_owner,
             watch_dependents: self.watch_dependent_resources,

@@ -7,7 +7,6 @@ use futures::{StreamExt, TryStreamExt};
 use kube::api::WatchEvent;
 use tokio::time::{Instant, sleep_until};
 
-use super::collection;
 use crate::object::Unread;
 use crate::{Cluster, Error, RawObject, Request, Result, Target};
 
@@ -16,7 +15,7 @@ const WATCH_TIME: Duration = Duration::from_secs(60);
 /// A watch that outlasts its time by this much is on a connection that has died silently.
 const GRACE: Duration = Duration::from_secs(5);
 
-pub(super) enum Change {
+pub(super) enum Delta {
     /// The server has accepted the request.
     Opened,
     Applied(RawObject),
@@ -25,11 +24,11 @@ pub(super) enum Change {
     Bookmark(String),
 }
 
-pub(super) type Changes = BoxStream<'static, Result<Change>>;
+pub(super) type Deltas = BoxStream<'static, Result<Delta>>;
 
 /// The changes to `target` after `version`, asked for at `start`, until the request ends.
-pub(super) fn changes(cluster: &Cluster, target: &Target, version: &str, start: Instant) -> Changes {
-    let request = Request::get(collection(target))
+pub(super) fn changes(cluster: &Cluster, target: &Target, version: &str, start: Instant) -> Deltas {
+    let request = Request::get(target.collection_path())
         .query("watch", "true")
         .selecting(target)
         .query("timeoutSeconds", &WATCH_TIME.as_secs().to_string())
@@ -43,16 +42,16 @@ pub(super) fn changes(cluster: &Cluster, target: &Target, version: &str, start: 
         let request = http::Request::get(request.path).body(Vec::new());
         let events = client.request_events(request.map_err(|error| Error::Invalid(error.to_string()))?).await?;
         let changes = events.map(|event| translate(event?));
-        Ok::<_, Error>(stream::iter([Ok(Change::Opened)]).chain(changes))
+        Ok::<_, Error>(stream::iter([Ok(Delta::Opened)]).chain(changes))
     };
     stream::once(opened).try_flatten().take_until(sleep_until(start + WATCH_TIME + GRACE)).boxed()
 }
 
-fn translate(event: WatchEvent<Unread>) -> Result<Change> {
+fn translate(event: WatchEvent<Unread>) -> Result<Delta> {
     match event {
-        WatchEvent::Added(object) | WatchEvent::Modified(object) => Ok(Change::Applied(object.0)),
-        WatchEvent::Deleted(object) => Ok(Change::Deleted(object.0)),
-        WatchEvent::Bookmark(bookmark) => Ok(Change::Bookmark(bookmark.metadata.resource_version)),
+        WatchEvent::Added(object) | WatchEvent::Modified(object) => Ok(Delta::Applied(object.0)),
+        WatchEvent::Deleted(object) => Ok(Delta::Deleted(object.0)),
+        WatchEvent::Bookmark(bookmark) => Ok(Delta::Bookmark(bookmark.metadata.resource_version)),
         WatchEvent::Error(status) => Err(kube::Error::Api(status).into()),
     }
 }

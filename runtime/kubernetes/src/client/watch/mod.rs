@@ -2,7 +2,6 @@
 
 mod changes;
 mod list;
-mod recent;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -11,13 +10,12 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use http::StatusCode;
 use parking_lot::Mutex;
-use rolecall_template::Value;
 use tokio::time::Instant;
 
 use super::{Cluster, Error, Result, Target, retry_delay};
 use crate::RawObject;
-use changes::{Change, Changes, changes};
-use list::{List, Step};
+use changes::{Delta, Deltas, changes};
+use list::{List, Listed};
 
 /// How long a forbidden watch is left alone. Rights are seldom granted later, and each try is a line in the audit log.
 const FORBIDDEN_PAUSE: Duration = Duration::from_secs(60);
@@ -41,6 +39,10 @@ pub enum WatchEvent {
     Listed(RawObject),
     /// The list is whole. What was known before and is not in it has been deleted.
     Synced,
+    /// The server has accepted a watch request, so changes will be heard of.
+    Connected,
+    /// That request has ended or failed. Changes go unheard until the next one catches up with them.
+    Disconnected,
     /// An object was created or changed.
     Applied(RawObject),
     /// An object was deleted, or no longer matches the selectors.
@@ -53,9 +55,6 @@ pub enum WatchEvent {
 #[derive(Default)]
 pub(super) struct RefusedWatches(Mutex<HashMap<String, Instant>>);
 
-/// Says whether an object should not wait for its turn in a list.
-pub type HasWork = fn(&Value) -> bool;
-
 /// Where the next watch request begins.
 enum Position {
     Version(String),
@@ -67,9 +66,11 @@ struct Watch {
     cluster: Cluster,
     target: Target,
     /// Set until the first page of an eager watch.
-    has_work: Option<HasWork>,
+    is_eager: bool,
+    /// Whether [`WatchEvent::Connected`] was said last.
+    is_connected: bool,
     list: Option<List>,
-    changes: Option<Changes>,
+    changes: Option<Deltas>,
     /// `None` until a list has shown a version.
     position: Option<Position>,
     /// When the next watch request may be made.
@@ -84,31 +85,33 @@ struct Watch {
 impl Cluster {
     /// Lists and then watches `target`. The stream never ends: it resumes, lists again and backs off by itself.
     pub fn watch(&self, target: &Target) -> BoxStream<'static, WatchEvent> {
-        Watch::stream(self, target, None)
+        Watch::stream(self, target, false)
     }
 
     /// Like [`Self::watch`], for a first list that may be long. Changes do not wait for its end, and it leaves out the
-    /// objects that they have shown. Those with work that were written just before it come early, and may come twice.
-    pub fn watch_eagerly(&self, target: &Target, has_work: HasWork) -> BoxStream<'static, WatchEvent> {
-        Watch::stream(self, target, Some(has_work))
+    /// objects that they have shown.
+    pub fn watch_eagerly(&self, target: &Target) -> BoxStream<'static, WatchEvent> {
+        Watch::stream(self, target, true)
     }
 
     /// Whether a watch of the collection around `target` was forbidden a moment ago.
     pub(crate) fn is_watch_refused(&self, target: &Target) -> bool {
-        self.0.refused_watches.0.lock().get(&collection(target)).is_some_and(|at| at.elapsed() < FORBIDDEN_PAUSE)
+        self.connection
+            .refused_watches
+            .0
+            .lock()
+            .get(&target.collection_path())
+            .is_some_and(|at| at.elapsed() < FORBIDDEN_PAUSE)
     }
 }
 
-fn collection(target: &Target) -> String {
-    target.kind.path(target.namespace.as_deref(), None)
-}
-
 impl Watch {
-    fn stream(cluster: &Cluster, target: &Target, has_work: Option<HasWork>) -> BoxStream<'static, WatchEvent> {
+    fn stream(cluster: &Cluster, target: &Target, is_eager: bool) -> BoxStream<'static, WatchEvent> {
         let watch = Self {
             cluster: cluster.clone(),
             target: target.clone(),
-            has_work,
+            is_eager,
+            is_connected: false,
             list: None,
             changes: None,
             position: None,
@@ -123,6 +126,9 @@ impl Watch {
 
     async fn next(&mut self) -> WatchEvent {
         loop {
+            if self.changes.is_none() && std::mem::take(&mut self.is_connected) {
+                return WatchEvent::Disconnected;
+            }
             let pause = std::mem::take(&mut self.pause);
             if !pause.is_zero() {
                 tokio::time::sleep(pause).await;
@@ -168,7 +174,7 @@ impl Watch {
     fn open(&mut self) -> Result<()> {
         let version = match self.position.take() {
             Some(Position::Version(version)) => version,
-            Some(Position::After(object)) => object.header().resource_version.into_owned(),
+            Some(Position::After(object)) => object.meta().resource_version.into_owned(),
             None => String::new(),
         };
         if version.is_empty() {
@@ -180,21 +186,17 @@ impl Watch {
         Ok(())
     }
 
-    fn take_step(&mut self, step: Step) -> Result<Option<WatchEvent>> {
+    fn take_step(&mut self, step: Listed) -> Result<Option<WatchEvent>> {
         match step {
-            Step::Page { version, is_last } => {
-                let revision = version.parse().ok();
+            Listed::Page { version, is_last } => {
                 self.position.get_or_insert(Position::Version(version));
-                if let Some(has_work) = self.has_work.take().filter(|_| !is_last) {
+                if std::mem::take(&mut self.is_eager) && !is_last {
                     self.open()?;
-                    if let Some((list, revision)) = self.list.as_mut().zip(revision) {
-                        list.bring_forward(recent::members(&self.cluster, &self.target, revision, has_work));
-                    }
                 }
                 Ok(None)
             }
-            Step::Object(object) => Ok(Some(WatchEvent::Listed(object))),
-            Step::End => {
+            Listed::Object(object) => Ok(Some(WatchEvent::Listed(object))),
+            Listed::End => {
                 self.list = None;
                 Ok(Some(WatchEvent::Synced))
             }
@@ -202,15 +204,23 @@ impl Watch {
     }
 
     /// `None` is the end of the watch request.
-    fn take_change(&mut self, change: Option<Change>) -> Option<WatchEvent> {
+    fn take_change(&mut self, change: Option<Delta>) -> Option<WatchEvent> {
         match change {
-            Some(Change::Applied(object)) => return Some(WatchEvent::Applied(self.pass(object))),
-            Some(Change::Deleted(object)) => return Some(WatchEvent::Deleted(self.pass(object))),
-            Some(Change::Opened) => self.patience = PASSING_REFUSALS,
-            Some(Change::Bookmark(version)) => self.position = Some(Position::Version(version)),
-            None => self.changes = None,
+            Some(Delta::Applied(object)) => Some(WatchEvent::Applied(self.pass(object))),
+            Some(Delta::Deleted(object)) => Some(WatchEvent::Deleted(self.pass(object))),
+            Some(Delta::Opened) => {
+                (self.patience, self.is_connected) = (PASSING_REFUSALS, true);
+                Some(WatchEvent::Connected)
+            }
+            Some(Delta::Bookmark(version)) => {
+                self.position = Some(Position::Version(version));
+                None
+            }
+            None => {
+                self.changes = None;
+                None
+            }
         }
-        None
     }
 
     /// Moves past the change that `object` shows.
@@ -234,8 +244,8 @@ impl Watch {
         }
         self.pause = retry_delay(self.failures);
         if is_forbidden {
-            let refused = &self.cluster.0.refused_watches.0;
-            if refused.lock().insert(collection(&self.target), Instant::now()).is_none() {
+            let refused = &self.cluster.connection.refused_watches.0;
+            if refused.lock().insert(self.target.collection_path(), Instant::now()).is_none() {
                 tracing::warn!(watch = %self.target, %error, "Watching is forbidden, so changes there are not noticed");
             }
             self.pause = FORBIDDEN_PAUSE;

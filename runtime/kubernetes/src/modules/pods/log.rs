@@ -56,7 +56,7 @@ pub(crate) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
 }
 
 fn unreadable(error: &Error) -> ModuleError {
-    let cause = error.refusal().map_or_else(|| error.to_string(), |refusal| refusal.message.clone());
+    let cause = error.api().map_or_else(|| error.to_string(), |refusal| refusal.status.message.clone());
     ModuleError::new(format!("Unable to retrieve log from Pod due to: {cause}"))
 }
 

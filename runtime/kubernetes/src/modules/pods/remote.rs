@@ -115,7 +115,7 @@ impl<'a> Container<'a> {
         stdout: &mut dyn Write,
     ) -> Result<Exit, Fault> {
         self.control.check()?;
-        self.cluster.gate().check()?;
+        self.cluster.check_fence()?;
         self.control.commit();
         let cancelled = async {
             loop {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rolecall_engine::Control;
-use rolecall_kubernetes::{ApiResource, OwnerId, RawObject};
+use rolecall_kubernetes::{ApiResource, ObjectRef, RawObject};
 use rolecall_template::Value;
 use tokio::time::Instant;
 
@@ -19,7 +19,7 @@ use crate::conditions;
 use crate::object::Metadata;
 use crate::queue::{Priority, Queue};
 
-pub(super) type Key = Arc<OwnerId>;
+pub(super) type Key = Arc<ObjectRef>;
 
 /// More triggers than this for one run say nothing new.
 const MOST_CAUSES: usize = 16;
@@ -124,7 +124,7 @@ pub(super) struct Ending {
 }
 
 /// Whether a version of an object came from one of its own runs.
-pub(super) type IsOwn<'a> = &'a dyn Fn(&OwnerId, u64) -> bool;
+pub(super) type IsOwn<'a> = &'a dyn Fn(&ObjectRef, u64) -> bool;
 
 /// How an object came to be seen.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -151,7 +151,7 @@ impl Roster {
     /// Takes in an object from the watch. Returns the control of a run that should give way if the change was not its own.
     pub(super) fn observe(
         &mut self,
-        id: OwnerId,
+        id: ObjectRef,
         object: &Value,
         copy: Snapshot,
         seen: Sighting,
@@ -215,12 +215,12 @@ impl Roster {
     }
 
     /// Whether `id` is known as another object than the one with `uid`.
-    pub(super) fn has_namesake(&self, id: &OwnerId, uid: &str) -> bool {
+    pub(super) fn has_namesake(&self, id: &ObjectRef, uid: &str) -> bool {
         self.objects.get(id).is_some_and(|tracked| tracked.uid != digest(uid))
     }
 
     /// Drops an object that is gone or no longer selected.
-    pub(super) fn remove(&mut self, id: &OwnerId) {
+    pub(super) fn remove(&mut self, id: &ObjectRef) {
         let Some((key, _)) = self.objects.remove_entry(id) else { return };
         self.queue.cancel(&key);
         if let Some(run) = self.active.get(id).filter(|run| run.may_give_way) {
@@ -247,7 +247,7 @@ impl Roster {
     }
 
     /// Asks for a run of `id`, if it is served.
-    pub(super) fn trigger(&mut self, id: &OwnerId, trigger: Trigger) {
+    pub(super) fn trigger(&mut self, id: &ObjectRef, trigger: Trigger) {
         if let Some((key, tracked)) = self.objects.get_key_value(id) {
             let is_echo =
                 matches!(trigger, Trigger::Dependent { .. }) && (tracked.is_running || tracked.pace.hears_echo());
@@ -395,13 +395,13 @@ pub(super) fn has_work(object: &Value) -> bool {
     object.is_deleting() || !conditions::show_success(object)
 }
 
-fn is_within(key: &OwnerId, namespace: Option<&str>) -> bool {
+fn is_within(key: &ObjectRef, namespace: Option<&str>) -> bool {
     namespace.is_none() || key.namespace.as_deref() == namespace
 }
 
 impl Cause {
     /// Accounts for a change that the object's own run made. `false` means that it is then no trigger.
-    fn survives_attribution(&mut self, key: &OwnerId, is_own: IsOwn<'_>) -> bool {
+    fn survives_attribution(&mut self, key: &ObjectRef, is_own: IsOwn<'_>) -> bool {
         let is_edit = self.trigger == Trigger::SpecChanged;
         if self.revision == 0 || !(is_edit || self.trigger.must_be_foreign()) || !is_own(key, self.revision) {
             return true;

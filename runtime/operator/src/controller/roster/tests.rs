@@ -8,8 +8,8 @@ const FOREIGN: IsOwn<'static> = &|_, _| false;
 const OWN: IsOwn<'static> = &|_, _| true;
 const SECOND: Duration = Duration::from_secs(1);
 
-fn id() -> OwnerId {
-    OwnerId { group: "example.com".into(), kind: "App".into(), namespace: None, name: "one".into() }
+fn id() -> ObjectRef {
+    ObjectRef { group: "example.com".into(), kind: "App".into(), namespace: None, name: "one".into() }
 }
 
 /// Shows the roster the object `one`. Returns whether its run may have to give way.
@@ -115,7 +115,7 @@ fn find_settled(roster: &mut Roster, numbers: std::ops::Range<usize>) {
     for number in numbers {
         let copy = Snapshot { packed: RawObject::new(&object), kind: Arc::default(), revision: 1 };
         let seen = Sighting::of(&object, &[sample("v1", "")], 0);
-        roster.observe(OwnerId { name: number.to_string(), ..id() }, &object, copy, seen, Source::FirstList, FOREIGN);
+        roster.observe(ObjectRef { name: number.to_string(), ..id() }, &object, copy, seen, Source::FirstList, FOREIGN);
     }
 }
 

@@ -1,0 +1,132 @@
+//! What one owner's runs have written, so that their own updates start no run and their no-ops make no request.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use futures::channel::oneshot;
+use parking_lot::Mutex;
+
+use super::{CacheEvent, Interest, Subscription};
+use crate::object::ObjectKey;
+use crate::{ObjectRef, ResourceVersion};
+
+/// The event of a write follows within moments. One that comes later than these limits costs a needless run.
+const OWN_VERSION_LIFETIME: Duration = Duration::from_secs(300);
+const MOST_OWN_VERSIONS: usize = 4096;
+
+#[derive(Default)]
+struct Written {
+    /// Oldest first.
+    own_versions: Vec<(ObjectKey, ResourceVersion, Instant)>,
+    /// How many of those are from runs that have ended.
+    from_ended_runs: usize,
+    writes_in_flight: usize,
+    waiting: Vec<oneshot::Sender<()>>,
+    /// Digests of a request together with the object that it left.
+    outcomes: HashSet<u64>,
+    interests: HashMap<String, Interest>,
+    /// The kinds that it has dependents of.
+    subscriptions: Vec<Subscription>,
+}
+
+/// The memory of one owner's runs. Clones share it. While it lives, so do the watches on what those runs own and read.
+#[derive(Clone, Default)]
+pub struct WriteHistory(Arc<Mutex<Written>>);
+
+impl fmt::Debug for WriteHistory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WriteHistory").finish_non_exhaustive()
+    }
+}
+
+/// Holds back [`WriteHistory::answered`] until it is dropped.
+pub(crate) struct WriteInFlight<'a>(&'a Mutex<Written>);
+
+impl WriteInFlight<'_> {
+    /// Notes the version that the write has made.
+    pub(crate) fn made(&self, key: ObjectKey, version: ResourceVersion) {
+        self.0.lock().own_versions.push((key, version, Instant::now()));
+    }
+}
+
+impl Drop for WriteInFlight<'_> {
+    fn drop(&mut self) {
+        let mut written = self.0.lock();
+        written.writes_in_flight -= 1;
+        if written.writes_in_flight == 0 {
+            written.waiting.clear();
+        }
+    }
+}
+
+impl WriteHistory {
+    /// Whether one of the owner's runs made this version of `object`. An event can beat the answer to the write that
+    /// caused it, so a no is certain only after [`Self::answered`], or once the run has ended.
+    pub fn wrote(&self, object: &ObjectRef, version: ResourceVersion) -> bool {
+        let key = object.key();
+        self.0.lock().own_versions.iter().rev().any(|own| (own.0, own.1) == (key, version))
+    }
+
+    /// Whether `event` is only the echo of a write, as far as [`Self::wrote`] knows.
+    pub fn is_own(&self, event: &CacheEvent) -> bool {
+        event.version.is_some_and(|version| self.wrote(&event.object, version))
+    }
+
+    /// Waits until no write is in flight.
+    pub async fn answered(&self) {
+        let (sender, answered) = oneshot::channel();
+        {
+            let mut written = self.0.lock();
+            if written.writes_in_flight == 0 {
+                return;
+            }
+            written.waiting.push(sender);
+        }
+        // Dropping the sender is the signal.
+        answered.await.ok();
+    }
+
+    pub(crate) fn begin_write(&self) -> WriteInFlight<'_> {
+        self.0.lock().writes_in_flight += 1;
+        WriteInFlight(&self.0)
+    }
+
+    pub(crate) fn knows_outcome(&self, outcome: u64) -> bool {
+        self.0.lock().outcomes.contains(&outcome)
+    }
+
+    /// Keeps a watch on dependents going. They outlive the run that made them, so no later run ends it.
+    pub(crate) fn keep(&self, subscription: Subscription) {
+        let kept = &mut self.0.lock().subscriptions;
+        if !kept.contains(&subscription) {
+            kept.push(subscription);
+        }
+    }
+
+    /// Takes over what a run has used. One that stopped early cannot say what is no longer needed.
+    pub(crate) fn end_run(
+        &self,
+        outcomes: HashSet<u64>,
+        interests: impl IntoIterator<Item = (String, Interest)>,
+        complete: bool,
+    ) {
+        let mut written = self.0.lock();
+        // The limit ends the growth under a role that writes something new and then fails, time after time.
+        if complete || written.outcomes.len() > MOST_OWN_VERSIONS {
+            written.outcomes = outcomes;
+            written.interests.clear();
+        } else {
+            written.outcomes.extend(outcomes);
+        }
+        written.interests.extend(interests);
+        // This run's own versions stay, however long it took: its events may have yet to be judged.
+        let earlier = &written.own_versions[..written.from_ended_runs];
+        let expired = earlier.partition_point(|own| own.2.elapsed() > OWN_VERSION_LIFETIME);
+        let dropped = expired.max(earlier.len().saturating_sub(MOST_OWN_VERSIONS));
+        written.own_versions.drain(..dropped);
+        written.from_ended_runs = written.own_versions.len();
+    }
+}
