@@ -114,6 +114,17 @@ impl Error {
         self
     }
 
+    /// Rewrites the message and the line of source.
+    pub(crate) fn map_texts(mut self, rewrite: impl Fn(&str) -> String) -> Self {
+        self.0.source_text = self.source_text().map(&rewrite);
+        self.map_message(rewrite)
+    }
+
+    pub(crate) fn without_source_text(mut self) -> Self {
+        self.0.source_text = None;
+        self
+    }
+
     /// The kind.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

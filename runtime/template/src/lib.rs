@@ -18,6 +18,7 @@ pub mod regex;
 mod scope;
 mod suggest;
 mod templar;
+mod trace;
 mod value;
 pub mod vault;
 pub mod yaml;
@@ -29,4 +30,6 @@ pub use jinja::library::{is_native, native_names};
 pub use scope::{Plugin, PluginKind, Read, ReadSite, Scope, Variable, no_such_lookup};
 pub use suggest::{did_you_mean, nearest};
 pub use templar::{Conversion, Templar};
-pub use value::{Flavor, List, Map, Object, Origin, Text, Undefined, Value, format_float};
+pub use value::{
+    Flavor, List, MASK, Map, OMIT_PREFIX, Object, Origin, Text, TextBuilder, Undefined, Value, format_float,
+};

@@ -1,5 +1,6 @@
 //! Ansible's rules on top of Jinja: which text is a template, and what type its result takes.
 
+use std::cell::Cell;
 use std::iter::successors;
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use crate::jinja::compile::{self, Kind};
 use crate::jinja::render::{self, Global, Host, Output};
 use crate::jinja::tree::Program;
 use crate::limits::{self, Budget};
+use crate::trace::Pending;
 use crate::value::Summary;
 use crate::{
     Environment, Error, ErrorKind, Flavor, Map, Origin, Read, Result, Scope, SyntaxOptions, TemplateFile, Text,
@@ -45,6 +47,14 @@ enum OnUndefined {
     KeepText,
 }
 
+/// What an evaluation may touch, with all the lazy variables that it reads.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    All,
+    /// No lookup, plugin or file.
+    Variables,
+}
+
 /// Evaluates templates against one scope. It is cheap to make, and belongs to one thread.
 pub struct Templar<'a> {
     environment: &'a Environment,
@@ -54,6 +64,8 @@ pub struct Templar<'a> {
     conversion: Conversion,
     /// The origin of the template that is running, which sets its rights.
     pub(crate) rights: Origin,
+    pub(crate) reach: Reach,
+    pub(crate) pending: Cell<Pending>,
     pub(crate) depth: u32,
     own_budget: Budget,
     outer_budget: Option<&'a Budget>,
@@ -69,6 +81,8 @@ impl<'a> Templar<'a> {
             resolving: None,
             conversion: if environment.settings().native_types { Conversion::Native } else { Conversion::Literals },
             rights: Origin::Role,
+            reach: Reach::All,
+            pending: Cell::default(),
             depth: 0,
             own_budget: Budget::default(),
             outer_budget: None,
@@ -193,7 +207,8 @@ impl<'a> Templar<'a> {
 
     /// This templar, one call deeper.
     pub(crate) fn nested(&self) -> Result<Templar<'_>> {
-        Ok(Templar { depth: self.deeper()?, own_budget: Budget::default(), outer_budget: Some(self.budget()), ..*self })
+        let (own_budget, pending) = Default::default();
+        Ok(Templar { depth: self.deeper()?, own_budget, outer_budget: Some(self.budget()), pending, ..*self })
     }
 
     /// The templar that a lookup gets: that of the task, whichever file made the call.
@@ -236,14 +251,16 @@ impl<'a> Templar<'a> {
                 result => result,
             },
             Value::List(items) | Value::Tuple(items) => {
-                items.iter().map(|item| self.evaluate_all(item, on_undefined)).collect()
+                let items =
+                    items.iter().map(|item| self.evaluate_all(item, on_undefined)).collect::<Result<Value>>()?;
+                Ok(items.with_shape_digest(value.shape_digest()))
             }
             Value::Map(map) => {
                 let mut map = map.clone();
                 for item in map.edit().values_mut().filter(|item| item.needs_templating()) {
                     *item = self.evaluate_all(item, on_undefined)?;
                 }
-                Ok(map.into())
+                Ok(Value::Map(map).with_shape_digest(value.shape_digest()))
             }
             _ => match filters::open_vaulted(value, &self.environment.settings().vault_passwords).transpose()? {
                 Some(Value::Text(opened)) => Ok(opened.with_flavor(Flavor::Vaulted).into()),

@@ -203,6 +203,9 @@ fn encrypt(value: &Value, call: &Call<'_>) -> Result<Value> {
         return Err(Error::evaluation("the input is already encrypted"));
     }
     let salt = given(salt).map(bytes).transpose()?;
+    if salt.is_none() {
+        call.templar.note_volatile();
+    }
     let vault = vault::encrypt(&plain, &password, text_or(id.or(given(old_id)), "filter_default")?, salt.as_deref())?;
     if !flag(wrap)? {
         return Ok(vault.into());

@@ -149,6 +149,9 @@ fn password_hash(value: &Value, call: &Call<'_>) -> Result<Value> {
         other => other,
     };
     let salt = truthy(salt)?.map(printed).transpose()?;
+    if salt.is_none() {
+        call.templar.note_volatile();
+    }
     let size = |argument| match truthy(argument)? {
         Some(Value::Text(digits)) => {
             digits.parse().map(Some).map_err(|_| Error::evaluation(format!("'{digits}' is no count")))

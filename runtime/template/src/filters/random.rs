@@ -91,6 +91,13 @@ impl Random {
         Ok(Self(Some(Twister::new(if key.is_empty() { &[0] } else { &key }))))
     }
 
+    fn for_call(seed: Option<&Value>, call: &Call<'_>) -> Result<Self> {
+        if given(seed).is_none() {
+            call.templar.note_volatile();
+        }
+        Self::new(seed)
+    }
+
     fn below(&mut self, bound: &BigUint) -> BigUint {
         loop {
             let words = (0..bound.bits()).step_by(32).map(|done| {
@@ -111,7 +118,7 @@ impl Random {
 
 fn random(value: &Value, call: &Call<'_>) -> Result<Value> {
     let [start, step, seed] = call.bind(["start", "step", "seed"])?;
-    let (start, step, mut random) = (truthy(start)?, truthy(step)?, Random::new(seed)?);
+    let (start, step, mut random) = (truthy(start)?, truthy(step)?, Random::for_call(seed, call)?);
     let Some(end) = value.to_big_int() else {
         if start.or(step).is_some() || value.as_map().is_some() {
             return Err(wrong_type(
@@ -141,7 +148,7 @@ fn random(value: &Value, call: &Call<'_>) -> Result<Value> {
 fn shuffle(value: &Value, call: &Call<'_>) -> Result<Value> {
     let [seed] = call.bind(["seed"])?;
     let Ok(mut items) = iterate(value) else { return Ok(value.clone()) };
-    if let Ok(mut random) = truthy(seed).and_then(Random::new) {
+    if let Ok(mut random) = truthy(seed).and_then(|seed| Random::for_call(seed, call)) {
         for index in (1..items.len()).rev() {
             items.edit().swap(index, random.index(index + 1));
         }
@@ -159,7 +166,7 @@ fn random_mac(value: &Value, call: &Call<'_>) -> Result<Value> {
     if given >= GROUPS || !address.split(':').all(is_byte) {
         return Err(Error::evaluation(format!("'{address}' is not one to five bytes such as 52:54:00")));
     }
-    let number = RANGE.start + Random::new(call.bind(["seed"])?[0])?.index(RANGE.len());
+    let number = RANGE.start + Random::for_call(call.bind(["seed"])?[0], call)?.index(RANGE.len());
     address.extend(number.to_be_bytes()[3..].iter().take(GROUPS - given).map(|byte| format!(":{byte:02x}")));
     Ok(address.into())
 }

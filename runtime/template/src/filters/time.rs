@@ -32,7 +32,10 @@ fn format_time(format: &Value, call: &Call<'_>) -> Result<Value> {
             .ok()
             .filter(|_| !second.is_nan())
             .ok_or_else(|| Error::evaluation(format!("{second} seconds since 1970 is out of range")))?,
-        None => Timestamp::now(),
+        None => {
+            call.templar.note_volatile();
+            Timestamp::now()
+        }
     };
     let utc = flag(utc)?;
     let zone = if utc { TimeZone::UTC } else { TimeZone::system() };

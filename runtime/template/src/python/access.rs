@@ -88,7 +88,7 @@ pub(crate) fn element(subject: &Value, key: &Value) -> Option<Value> {
         Value::List(items) | Value::Tuple(items) => items.get(at(items.len())?).cloned(),
         Value::Text(text) => {
             let character = text.chars().nth(at(text.chars().count())?)?;
-            Some(same_kind(text, character.to_string()))
+            Some(text.derive(character.encode_utf8(&mut [0; 4])).with_flavor(kind_of(text)).into())
         }
         _ => match (subject.downcast::<Range>(), subject.downcast()) {
             (Some(range), _) => Some(range.at(at(range.len())?).into()),
@@ -100,8 +100,11 @@ pub(crate) fn element(subject: &Value, key: &Value) -> Option<Value> {
 
 /// New text that was cut from `text`.
 pub(crate) fn same_kind(text: &Text, content: impl Into<std::sync::Arc<str>>) -> Value {
-    let flavor = if text.flavor() == Flavor::Markup { Flavor::Markup } else { Flavor::Plain };
-    Text::new(content, text.origin()).with_flavor(flavor).into()
+    Text::new(content, text.origin()).with_flavor(kind_of(text)).into()
+}
+
+fn kind_of(text: &Text) -> Flavor {
+    if text.flavor() == Flavor::Markup { Flavor::Markup } else { Flavor::Plain }
 }
 
 /// `subject.name`: an attribute, or else an item. So a mapping's methods hide its keys.
@@ -128,7 +131,7 @@ pub(crate) fn through_undefined(subject: &Value) -> Result<Value> {
 /// The undefined value for a `key` that `subject` does not have.
 pub(crate) fn absent(subject: &Value, key: &Value, suggests: bool) -> Value {
     let owner = if subject.is_none() { "None".into() } else { format!("{} object", subject.type_name()) };
-    match key {
+    match &key.masked() {
         Value::Undefined(_) => key.clone(),
         Value::Text(name) => {
             let keys = subject
@@ -141,7 +144,7 @@ pub(crate) fn absent(subject: &Value, key: &Value, suggests: bool) -> Value {
                 did_you_mean(name, keys.filter_map(Value::as_str))
             ))
         }
-        _ => Value::undefined(format!("{owner} has no element {key:?}")),
+        key => Value::undefined(format!("{owner} has no element {key:?}")),
     }
 }
 

@@ -80,7 +80,7 @@ pub(crate) fn iterate(value: &Value) -> Result<List> {
         Value::Map(map) => Ok(map.keys().collect()),
         Value::Text(text) => {
             limits::check_items(2 * text.len())?;
-            Ok(text.chars().map(|character| Text::new(&*character.encode_utf8(&mut [0; 4]), text.origin())).collect())
+            Ok(text.chars().map(|character| text.derive(character.encode_utf8(&mut [0; 4]))).collect())
         }
         Value::Undefined(_) => Ok(List::new()),
         Value::Object(object) => match (value.downcast::<views::Range>(), value.downcast()) {

@@ -6,7 +6,7 @@ use super::views::{Range, as_set};
 use super::{access, count, hashable, iterate, numbers, printf, usable};
 use crate::jinja::library::escape;
 use crate::objects::{Bytes, Set};
-use crate::{Error, Flavor, List, Origin, Result, Text, Value, limits};
+use crate::{Error, Flavor, List, Origin, Result, Text, TextBuilder, Value, limits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operator {
@@ -20,7 +20,7 @@ pub(crate) enum Operator {
 }
 
 impl Operator {
-    fn symbol(self) -> &'static str {
+    pub(crate) fn symbol(self) -> &'static str {
         match self {
             Self::Add => "+",
             Self::Subtract => "-",
@@ -83,10 +83,9 @@ pub(crate) fn concatenate(parts: &[Text]) -> Text {
     let is_template = parts.iter().any(Text::is_template)
         && parts.iter().all(|part| part.origin() != Origin::Data || !part.contains('{'));
     let origin = parts.iter().map(Text::origin).max().unwrap_or_default();
-    Text::new(
-        parts.iter().map(Text::as_str).collect::<String>(),
-        if is_template { origin.min(Origin::Spec) } else { origin },
-    )
+    let mut joined = TextBuilder::default();
+    parts.iter().for_each(|part| joined.push(part));
+    joined.finish(if is_template { origin.min(Origin::Spec) } else { origin })
 }
 
 fn add_text(left: &Text, right: &Text) -> Result<Value> {

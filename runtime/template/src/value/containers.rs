@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use indexmap::{Equivalent, IndexMap};
 
 use super::deferred::Deferred;
-use super::{Origin, Summary, Value};
+use super::{Digest, Origin, Summary, Value};
 
 pub(super) type Entries = IndexMap<Value, Value, foldhash::fast::RandomState>;
 
@@ -17,22 +17,30 @@ pub(super) type Entries = IndexMap<Value, Value, foldhash::fast::RandomState>;
 struct Shared<T> {
     contents: T,
     summary: AtomicU64,
+    /// Set where its length, its keys and its numbers are volatile: the digest of what they were made from.
+    shape: Option<Box<Digest>>,
 }
 
 impl<T: Clone> Shared<T> {
     fn new(contents: T) -> Arc<Self> {
-        Arc::new(Self { contents, summary: AtomicU64::new(0) })
+        Arc::new(Self { contents, summary: AtomicU64::new(0), shape: None })
     }
 
     fn edit(this: &mut Arc<Self>) -> &mut T {
         let shared = Arc::make_mut(this);
         *shared.summary.get_mut() = 0;
+        shared.shape = None;
         &mut shared.contents
+    }
+
+    fn set_shape(this: &mut Arc<Self>, digest: Digest) {
+        Self::edit(this);
+        Arc::make_mut(this).shape = Some(Box::new(digest));
     }
 
     fn summary<'a>(&self, children: impl Iterator<Item = &'a Value>) -> Summary {
         Summary::unpack(self.summary.load(Ordering::Relaxed)).unwrap_or_else(|| {
-            let summary = Summary::around(children);
+            let summary = Summary::around(children).with_volatile_shape(self.shape.is_some());
             self.summary.store(summary.pack(), Ordering::Relaxed);
             summary
         })
@@ -41,7 +49,40 @@ impl<T: Clone> Shared<T> {
 
 impl<T: Clone> Clone for Shared<T> {
     fn clone(&self) -> Self {
-        Self { contents: self.contents.clone(), summary: AtomicU64::new(0) }
+        Self { contents: self.contents.clone(), summary: AtomicU64::new(0), shape: None }
+    }
+}
+
+impl Value {
+    /// For a container that is volatile as a whole, the digest of what it was made from.
+    pub(crate) fn shape_digest(&self) -> Option<Digest> {
+        match self {
+            Self::List(items) | Self::Tuple(items) => items.0.shape.as_deref().copied(),
+            Self::Map(map) => map.0.shape.as_deref().copied(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn with_shape_digest(mut self, digest: Option<Digest>) -> Self {
+        match (&mut self, digest) {
+            (Self::List(items) | Self::Tuple(items), Some(digest)) => Shared::set_shape(&mut items.0, digest),
+            (Self::Map(map), Some(digest)) => Shared::set_shape(&mut map.0, digest),
+            _ => {}
+        }
+        self
+    }
+
+    /// This value with `change` applied to each item of a list or tuple, or each value of a mapping. A container that
+    /// is volatile stays so.
+    #[must_use]
+    pub fn map_items(&self, mut change: impl FnMut(&Self) -> Self) -> Self {
+        let changed = match self {
+            Self::List(items) => Self::List(items.iter().map(change).collect()),
+            Self::Tuple(items) => Self::Tuple(items.iter().map(change).collect()),
+            Self::Map(map) => Self::Map(map.iter().map(|(key, item)| (key, change(item))).collect()),
+            other => return other.clone(),
+        };
+        changed.with_shape_digest(self.shape_digest())
     }
 }
 
@@ -162,6 +203,10 @@ impl Map {
         Self(Shared::new(Contents::Deferred(Box::new(deferred))))
     }
 
+    pub(super) fn is_deferred(&self) -> bool {
+        matches!(self.0.contents, Contents::Deferred(_))
+    }
+
     fn entries(&self) -> &Entries {
         match &self.0.contents {
             Contents::Read(entries) => entries,
@@ -249,7 +294,11 @@ impl Map {
         if !Summary::of(&Value::Map(self.clone())).has_text_more_trusted_than(origin) {
             return self.clone();
         }
-        self.iter().map(|(key, item)| (key.marked(origin), item.marked(origin))).collect()
+        let mut marked: Self = self.iter().map(|(key, item)| (key.marked(origin), item.marked(origin))).collect();
+        if let Some(digest) = &self.0.shape {
+            Shared::set_shape(&mut marked.0, **digest);
+        }
+        marked
     }
 
     /// The entries, to change them. They are copied first if shared.
@@ -291,7 +340,7 @@ impl Map {
     pub(super) fn summary(&self) -> Summary {
         match &self.0.contents {
             Contents::Read(entries) => self.0.summary(entries.iter().flat_map(|(key, item)| [key, item])),
-            Contents::Deferred(deferred) => deferred.summary(),
+            Contents::Deferred(deferred) => deferred.summary().with_volatile_shape(self.0.shape.is_some()),
         }
     }
 }
@@ -346,6 +395,11 @@ mod tests {
         let after = Value::Map(map);
         assert_eq!((after.needs_templating(), after.origin()), (true, Origin::Spec));
         assert_eq!((before.needs_templating(), before.origin()), (false, Origin::Role));
+    }
+
+    #[test]
+    fn marks_take_no_room_in_a_value() {
+        assert_eq!(size_of::<Value>(), 32);
     }
 
     #[test]

@@ -2,11 +2,14 @@
 //!
 //! Containers share their contents and copy them on write. Text knows where it came from (see [`Origin`]).
 
+mod builder;
 mod compare;
 mod containers;
 mod convert;
 mod deferred;
 mod deserialize;
+mod digest;
+mod marks;
 mod object;
 mod print;
 mod summary;
@@ -17,7 +20,12 @@ use std::sync::Arc;
 use num_bigint::BigInt;
 use num_traits::ToPrimitive;
 
+pub use builder::TextBuilder;
 pub use containers::{List, Map};
+pub use digest::OMIT_PREFIX;
+pub(crate) use digest::{Digest, Digester};
+pub use marks::MASK;
+pub(crate) use marks::{Mark, Whole, overlay};
 pub use object::Object;
 pub use print::format_float;
 pub(crate) use print::is_printable;
@@ -231,7 +239,7 @@ impl Value {
     pub fn to_text(&self) -> Text {
         match self {
             Self::Text(text) => text.clone(),
-            other => Text::new(other.to_string(), other.origin()),
+            other => other.printed(),
         }
     }
 
@@ -269,13 +277,15 @@ impl Value {
         if !Summary::of(self).has_text_more_trusted_than(origin) {
             return self.clone();
         }
-        let mark_all = |items: &List| items.iter().map(|item| item.marked(origin)).collect();
         match self {
             Self::Text(text) => Self::Text(text.marked(origin)),
-            Self::List(items) => Self::List(mark_all(items)),
-            Self::Tuple(items) => Self::Tuple(mark_all(items)),
             Self::Map(map) => Self::Map(map.marked(origin)),
-            other => other.clone(),
+            other => other.map_items(|item| item.marked(origin)),
         }
+    }
+
+    /// Whether it is text or a container. Numbers and objects have no room for a mark.
+    pub(crate) fn can_be_marked(&self) -> bool {
+        matches!(self, Self::Text(_) | Self::List(_) | Self::Tuple(_) | Self::Map(_))
     }
 }

@@ -1,20 +1,23 @@
 //! What a value holds, in one word that containers remember.
 
-use super::{Flavor, Origin, Value};
+use super::{Flavor, Mark, Origin, Value};
 
-/// The origins, oddities, depth and size of everything inside a value.
+/// The origins, marks, oddities, depth and size of everything inside a value.
 #[derive(Clone, Copy)]
 pub(crate) struct Summary {
-    flags: u8,
+    flags: u16,
     depth: u16,
     bytes: u32,
 }
 
 impl Summary {
     // The three lowest bits are the origins.
-    const NEEDS_TEMPLATING: u8 = 1 << 3;
-    const OPAQUE: u8 = 1 << 4;
-    const NOT_LITERAL: u8 = 1 << 5;
+    const NEEDS_TEMPLATING: u16 = 1 << 3;
+    const OPAQUE: u16 = 1 << 4;
+    const NOT_LITERAL: u16 = 1 << 5;
+    const SECRET: u16 = 1 << 6;
+    const VOLATILE: u16 = 1 << 7;
+    const VOLATILE_SHAPE: u16 = 1 << 8;
     const ITEM_BYTES: u32 = crate::limits::ITEM_BYTES as u32;
     /// An entry of Kubernetes' JSON has about 16 bytes, and two items.
     const BYTES_FOR_A_JSON_BYTE: u32 = 4;
@@ -27,7 +30,9 @@ impl Summary {
                 let template = if text.is_template() { Self::NEEDS_TEMPLATING } else { 0 };
                 let flavored = if text.flavor() == Flavor::Plain { 0 } else { Self::NOT_LITERAL };
                 let bytes = u32::try_from(text.len()).unwrap_or(u32::MAX).saturating_add(Self::ITEM_BYTES);
-                Self { flags: Self::bit(text.origin()) | template | flavored, depth: 0, bytes }
+                let mark = |mark| if text.redacted(mark).is_some() { Self::mark_bit(mark) } else { 0 };
+                let marks = mark(Mark::Secret) | mark(Mark::Volatile);
+                Self { flags: Self::bit(text.origin()) | template | flavored | marks, depth: 0, bytes }
             }
             Value::List(list) => list.summary(),
             Value::Tuple(list) => list.summary().with(Self::NEEDS_TEMPLATING),
@@ -61,19 +66,40 @@ impl Summary {
 
     /// One word, which is never zero.
     pub(super) fn pack(self) -> u64 {
-        u64::from(self.bytes) << 32 | u64::from(self.depth) << 8 | u64::from(self.flags)
+        u64::from(self.bytes) << 32 | u64::from(self.depth) << 16 | u64::from(self.flags)
     }
 
     pub(super) fn unpack(word: u64) -> Option<Self> {
-        (word != 0).then_some(Self { flags: word as u8, depth: (word >> 8) as u16, bytes: (word >> 32) as u32 })
+        (word != 0).then_some(Self { flags: word as u16, depth: (word >> 16) as u16, bytes: (word >> 32) as u32 })
     }
 
-    fn with(self, flags: u8) -> Self {
+    fn with(self, flags: u16) -> Self {
         Self { flags: self.flags | flags, ..self }
     }
 
-    fn bit(origin: Origin) -> u8 {
+    fn bit(origin: Origin) -> u16 {
         1 << origin as u8
+    }
+
+    fn mark_bit(mark: Mark) -> u16 {
+        if mark == Mark::Secret { Self::SECRET } else { Self::VOLATILE }
+    }
+
+    pub(super) fn with_volatile_shape(self, is_volatile: bool) -> Self {
+        if is_volatile { self.with(Self::VOLATILE | Self::VOLATILE_SHAPE) } else { self }
+    }
+
+    pub(crate) fn has(self, mark: Mark) -> bool {
+        self.flags & Self::mark_bit(mark) != 0
+    }
+
+    pub(crate) fn has_marks(self) -> bool {
+        self.flags & (Self::SECRET | Self::VOLATILE) != 0
+    }
+
+    /// Whether it is, or holds, a container that is volatile as a whole.
+    pub(crate) fn has_volatile_shape(self) -> bool {
+        self.flags & Self::VOLATILE_SHAPE != 0
     }
 
     pub(crate) fn origin(self) -> Origin {

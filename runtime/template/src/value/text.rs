@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
+use super::Mark;
+
 /// Where text came from, from most to least trusted.
 ///
 /// Whatever a template renders takes the least trusted origin of all that it read.
@@ -36,14 +38,33 @@ pub enum Flavor {
     Vaulted,
 }
 
-/// Immutable text, which is shared if it is long and takes no allocation if it is short. Comparisons ignore its origin
-/// and flavor.
+/// Immutable text, which is shared if it is long and takes no allocation if it is short. Comparisons ignore its origin,
+/// flavor and marks.
 #[derive(Clone, Default)]
 pub struct Text {
-    content: SmolStr,
+    content: Content,
     origin: Origin,
     flavor: Flavor,
     has_template_syntax: bool,
+}
+
+#[derive(Clone)]
+enum Content {
+    Plain(SmolStr),
+    Marked(Arc<Marked>),
+}
+
+/// Characters with their redacted copy for each [`Mark`] that they have.
+#[derive(Clone)]
+struct Marked {
+    characters: SmolStr,
+    redacted: [Option<SmolStr>; 2],
+}
+
+impl Default for Content {
+    fn default() -> Self {
+        Self::Plain(SmolStr::default())
+    }
 }
 
 impl Text {
@@ -65,7 +86,7 @@ impl Text {
         let opens_tag = |(at, _)| matches!(bytes.get(at + 1), Some(b'{' | b'%' | b'#'));
         let has_tag = bytes.contains(&b'{') && content.match_indices('{').any(opens_tag);
         let has_template_syntax = has_tag || content.starts_with(Self::HEADER);
-        Self { content, origin, flavor: Flavor::Plain, has_template_syntax }
+        Self { content: Content::Plain(content), origin, flavor: Flavor::Plain, has_template_syntax }
     }
 
     /// Text that is never a template.
@@ -73,9 +94,39 @@ impl Text {
         Self::new(content, Origin::Data)
     }
 
+    /// Text from the operator's own files: a template with every right.
+    pub fn role(content: &str) -> Self {
+        Self::copy_of(content, Origin::Role)
+    }
+
     /// The characters.
+    #[inline]
     pub fn as_str(&self) -> &str {
-        &self.content
+        match &self.content {
+            Content::Plain(characters) => characters,
+            Content::Marked(marked) => &marked.characters,
+        }
+    }
+
+    /// The redacted copy, if it has that mark.
+    pub(crate) fn redacted(&self, mark: Mark) -> Option<&str> {
+        match &self.content {
+            Content::Plain(_) => None,
+            Content::Marked(marked) => marked.redacted[mark as usize].as_deref(),
+        }
+    }
+
+    pub(crate) fn redacted_or_same(&self, mark: Mark) -> &str {
+        self.redacted(mark).unwrap_or(self)
+    }
+
+    pub(crate) fn with_redacted(&self, mark: Mark, redacted: SmolStr) -> Self {
+        let mut marked = match &self.content {
+            Content::Plain(characters) => Marked { characters: characters.clone(), redacted: [None, None] },
+            Content::Marked(marked) => Marked::clone(marked),
+        };
+        marked.redacted[mark as usize] = Some(redacted);
+        Self { content: Content::Marked(Arc::new(marked)), ..*self }
     }
 
     /// Where it came from.
@@ -115,7 +166,7 @@ impl Deref for Text {
     type Target = str;
 
     fn deref(&self) -> &str {
-        &self.content
+        self.as_str()
     }
 }
 
@@ -145,7 +196,7 @@ impl From<String> for Text {
 
 impl PartialEq for Text {
     fn eq(&self, other: &Self) -> bool {
-        self.content == other.content
+        self.as_str() == other.as_str()
     }
 }
 
@@ -159,7 +210,7 @@ impl PartialOrd for Text {
 
 impl Ord for Text {
     fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        self.content.cmp(&other.content)
+        self.as_str().cmp(other.as_str())
     }
 }
 

@@ -141,12 +141,7 @@ fn identity(value: &Value) -> Option<usize> {
 /// A copy of `value` in which no container occurs twice. Ansible makes one whenever a template reads a variable, so
 /// `to_yaml` writes anchors only for what that template itself repeats.
 pub fn unshared(value: &Value) -> Value {
-    match value {
-        Value::List(items) => items.iter().map(unshared).collect(),
-        Value::Tuple(items) => Value::Tuple(items.iter().map(unshared).collect()),
-        Value::Map(map) => Value::Map(map.iter().map(|(key, item)| (key, unshared(item))).collect()),
-        _ => value.clone(),
-    }
+    value.map_items(unshared)
 }
 
 fn is_scalar(value: &Value) -> bool {

@@ -17,6 +17,8 @@ pub(crate) use lorem::lipsum;
 
 use crate::filters::{self, Builtin, Function};
 use crate::python::views;
+use crate::templar::Reach;
+use crate::trace::Flow;
 use crate::{
     Call, Error, ErrorKind, Flavor, Origin, Plugin, PluginKind, Result, Templar, Text, Value, did_you_mean, limits,
 };
@@ -130,7 +132,7 @@ fn simplify(value: &Value) -> Result<Value> {
 impl Templar<'_> {
     /// Fails if the running template came from a spec.
     pub(crate) fn require_rights(&self, action: &str) -> Result<()> {
-        if self.rights == Origin::Role {
+        if self.rights == Origin::Role && self.reach == Reach::All {
             return Ok(());
         }
         Err(Error::new(
@@ -146,7 +148,7 @@ impl Templar<'_> {
     }
 
     fn require_plugin_rights(&self, kind: PluginKind, name: &str) -> Result<()> {
-        if self.rights == Origin::Role {
+        if self.rights == Origin::Role && self.reach == Reach::All {
             return Ok(());
         }
         let hint = crate::nearest(name, table_of(kind).keys()).map(|near| format!(" (did you mean '{near}'?)"));
@@ -176,12 +178,25 @@ impl Templar<'_> {
         call: &Call<'_>,
     ) -> Result<Value> {
         let (result, keeps_origins) = match (self.overriding_plugin(kind, call.name), native) {
-            (None, Some(native)) => (self.apply_native(native, subject, call)?, native.is_jinjas || native.chooses()),
+            (None, Some(native)) => {
+                let flow = if native.pure { Flow::of(native.name) } else { Flow::Opaque };
+                let apply = |subject: &Value, call: &Call<'_>| self.apply_native(native, subject, call);
+                let result = match native.name {
+                    // These ask nothing about the text inside.
+                    "defined" | "undefined" | "mapping" => apply(subject, call),
+                    "length" | "count" if subject.as_text().is_none() => apply(subject, call),
+                    _ => self.trace(flow, subject, call, apply),
+                };
+                (result?, native.is_jinjas || native.chooses())
+            }
             (own, _) => {
                 self.require_plugin_rights(kind, call.name)?;
                 let plugin = own.map_or_else(|| self.scope().plugin(kind, call.name), |own| Ok(Some(own)))?;
                 let plugin = plugin.ok_or_else(|| unknown(kind, call.name))?;
-                (with_simple_values(subject, call, |subject, call| plugin.call(subject, call))?, false)
+                let apply = |subject: &Value, call: &Call<'_>| {
+                    with_simple_values(subject, call, |subject, call| plugin.call(subject, call))
+                };
+                (self.trace(Flow::Opaque, subject, call, apply)?, false)
             }
         };
         let origin = || call.origin().max(subject.origin());

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::cells::{Cell, Host, settle};
 use super::expressions::Notation;
 use super::globals::Global;
-use super::objects::{Blocks, LoopState, Macro};
+use super::objects::{Blocks, LoopState, Macro, Module};
 use super::{Output, Render};
 use crate::analysis::Guard;
 use crate::jinja::tree::{Arguments, Expr, Function};
 use crate::python::access::Method;
 use crate::python::{methods, mutation};
+use crate::trace::Flow;
 use crate::{Call, Error, Map, Result, Templar, Text, Value, limits};
 
 /// The evaluated arguments of a call.
@@ -73,8 +74,15 @@ impl Render<'_> {
         Ok(given)
     }
 
-    fn call_arguments(&mut self, arguments: &Arguments, caller: Option<Value>) -> Result<Given> {
-        let mut given = self.arguments(arguments, Self::shared)?;
+    fn call_arguments(
+        &mut self,
+        callee: Option<&Value>,
+        arguments: &Arguments,
+        caller: Option<Value>,
+    ) -> Result<Given> {
+        let function = callee.and_then(Value::downcast::<Macro>).map(|callee| &callee.function);
+        let names_each = function.is_some_and(|function| function.varargs.is_none() && function.kwargs.is_none());
+        let mut given = self.arguments(arguments, if names_each { Self::named } else { Self::shared })?;
         given.keywords.extend(caller.map(|caller| ("caller".into(), caller)));
         Ok(given)
     }
@@ -90,7 +98,8 @@ impl Render<'_> {
     }
 
     pub(super) fn call(&mut self, callee: &Expr, arguments: &Arguments, caller: Option<Value>) -> Result<Value> {
-        let (callee, given) = (self.live(callee)?, self.call_arguments(arguments, caller)?);
+        let callee = self.live(callee)?;
+        let given = self.call_arguments(Some(&callee), arguments, caller)?;
         self.call_value(&callee, given)
     }
 
@@ -101,15 +110,28 @@ impl Render<'_> {
         arguments: &Arguments,
         caller: Option<Value>,
     ) -> Result<Value> {
-        let (subject, given) = (self.shared(subject)?, self.call_arguments(arguments, caller)?);
-        self.call_method(&subject, name, given)
+        let (outer, first) = (self.templar.pending.take(), self.fetched.len());
+        let live = self.shared(subject)?;
+        let exported = live.downcast::<Module>().and_then(|module| module.exports.get(name));
+        let given = self.call_arguments(exported, arguments, caller)?;
+        if self.templar.pending.get().is_volatile
+            && let Some(cell) = Cell::of(&live).filter(|_| mutation::is_mutator(name))
+        {
+            cell.set_digest(self.digest_of(first, |walk| {
+                walk.value(&live);
+                walk.word(name);
+                walk.arguments(arguments);
+            }));
+        }
+        self.templar.note(outer);
+        self.call_method(&live, name, given)
     }
 
     fn call_value(&mut self, callee: &Value, given: Given) -> Result<Value> {
         if let Some(global) = callee.defined()?.downcast::<Global>() {
             self.call_global(*global, given)
         } else if let Some(callee) = callee.downcast::<Macro>() {
-            self.call_macro(callee, given)
+            self.call_macro(callee, given).map(|printed| self.fetch(printed))
         } else if let Some(method) = callee.downcast::<Method>() {
             self.call_method(&method.subject, &method.name, given)
         } else if let Some(state) = callee.downcast::<LoopState>() {
@@ -118,7 +140,7 @@ impl Render<'_> {
             given.call(name, &self.templar).bind([])?;
             let mut output = Output::default();
             self.block(name, *skipped, self.reopen(closure)?.context, &mut output)?;
-            self.join(output)
+            self.join(output).map(|printed| self.fetch(printed))
         } else {
             let result = match callee {
                 Value::Object(object) => object.call_method("__call__", &given.call(object.type_name(), &self.templar)),
@@ -203,7 +225,20 @@ impl Render<'_> {
         let frozen = self.freeze_arguments(given.clone())?;
         let call = frozen.call(name, &self.templar);
         call.values().chain([subject]).try_for_each(|value| self.templar.spend_on(value))?;
-        match methods::call(subject, &call) {
+        let result = match subject {
+            Value::Text(_) if methods::exists(subject, name) => {
+                Some(self.templar.trace(Flow::of(name), subject, &call, |subject, call| {
+                    methods::call(subject, call).unwrap_or_else(|| Err(methods::unknown(subject, name)))
+                }))
+            }
+            _ => {
+                if call.positional.first().is_some_and(|key| key.as_text().is_some()) {
+                    self.templar.note_use(&call.positional[0]);
+                }
+                methods::call(subject, &call)
+            }
+        };
+        match result {
             Some(result) => self.templar.admit(result?),
             None => {
                 let callee = self.member(subject, &name.clone().into(), Notation::Dot, Guard::None)?;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::python::views::View;
 use crate::python::{self, access};
-use crate::value::Summary;
+use crate::value::{Digest, Summary, Whole};
 use crate::{List, Map, Object, Result, Templar, Value, limits};
 
 /// What an object that lives until the end of the render costs, so that the budget bounds their memory.
@@ -20,12 +20,22 @@ const REVIVED_DEPTH: usize = 3;
 /// A list, mapping or namespace that can be changed.
 pub(super) struct Cell {
     contents: Mutex<Value>,
+    /// Set once its contents are volatile as a whole.
+    digest: Mutex<Option<Digest>>,
     pub is_namespace: bool,
 }
 
 impl Cell {
     pub(super) fn get(&self) -> Value {
         self.contents.lock().clone()
+    }
+
+    pub(super) fn digest(&self) -> Option<Digest> {
+        *self.digest.lock()
+    }
+
+    pub(super) fn set_digest(&self, digest: Digest) {
+        *self.digest.lock() = Some(digest);
     }
 
     /// Changes the contents. They are taken out meanwhile, since `change` may come across this same cell.
@@ -117,7 +127,11 @@ fn map_children(value: &Value, mut change: impl FnMut(&Value) -> Result<Value>) 
 impl Cells {
     pub(super) fn create(&mut self, contents: Value, is_namespace: bool, templar: &Templar<'_>) -> Result<Value> {
         templar.spend(KEPT_OBJECT_STEPS)?;
-        let cell = Arc::new(Cell { contents: Mutex::new(contents), is_namespace });
+        let cell = Arc::new(Cell {
+            digest: Mutex::new(contents.shape_digest()),
+            contents: Mutex::new(contents),
+            is_namespace,
+        });
         self.all.push(cell.clone());
         Ok(Value::Object(cell))
     }
@@ -209,13 +223,15 @@ pub(crate) fn settle(value: &Value, templar: &Templar<'_>) -> Result<Value> {
         limits::check_nesting(depth)?;
         templar.spend(limits::cost_of(value))?;
         if let Some(cell) = Cell::of(value) {
-            settle_at(&cell.get(), templar, depth)
+            let settled = settle_at(&cell.get(), templar, depth)?;
+            Ok(cell.digest().map_or_else(|| settled.clone(), |digest| Whole::Volatile(digest).apply(&settled)))
         } else if let Some(Host(variables)) = value.downcast() {
             templar.host_variable(variables, &variables.clone().into())
         } else if let Some(view) = value.downcast::<View>() {
             Ok(Value::object(View { items: settle_at(&view.items, templar, depth + 1)?, ..*view }))
         } else {
-            map_children(value, |child| settle_at(child, templar, depth + 1))
+            let settled = map_children(value, |child| settle_at(child, templar, depth + 1))?;
+            Ok(settled.with_shape_digest(value.shape_digest()))
         }
     }
     if !Summary::of(value).is_opaque() {

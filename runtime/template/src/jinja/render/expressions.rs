@@ -9,7 +9,8 @@ use crate::jinja::tree::{Apply, Expr, Name};
 use crate::python::operators::{self, Comparison, Operator};
 use crate::python::{self, access};
 use crate::templar::not_found;
-use crate::{List, Map, PluginKind, Result, Undefined, Value, limits};
+use crate::trace::Flow;
+use crate::{Call, List, Map, PluginKind, Result, Undefined, Value, limits};
 
 /// The result of a guarded read that finds nothing. The guard takes it, so its message is never seen.
 static EXPECTED_UNDEFINED: LazyLock<Value> = LazyLock::new(|| Value::undefined("a value is undefined"));
@@ -31,17 +32,28 @@ impl Render<'_> {
     pub(super) fn value(&mut self, expression: &Expr) -> Result<Value> {
         match expression {
             Expr::Constant(value) => Ok(value.clone()),
-            Expr::Apply(apply) => self.apply(apply),
+            Expr::Apply(apply) => self.apply(apply).map(|value| self.notice(value)),
             _ => self.live(expression).and_then(|value| self.freeze(value)),
         }
     }
 
     pub(super) fn truth(&mut self, expression: &Expr) -> Result<bool> {
-        python::truth(&self.live(expression)?)
+        self.live(expression).and_then(|value| self.truth_of(&value))
+    }
+
+    fn truth_of(&self, value: &Value) -> Result<bool> {
+        if value.as_text().is_some() {
+            self.templar.note_use(value);
+        }
+        python::truth(value)
     }
 
     /// Evaluates to a value that may be, or hold, a cell.
     pub(super) fn live(&mut self, expression: &Expr) -> Result<Value> {
+        self.evaluate(expression).map(|value| self.notice(value))
+    }
+
+    fn evaluate(&mut self, expression: &Expr) -> Result<Value> {
         match expression {
             Expr::Constant(value) => Ok(value.clone()),
             Expr::Name(name) => self.name(name),
@@ -75,20 +87,16 @@ impl Render<'_> {
             return Ok(value.clone());
         }
         let is_isolated = self.contexts[self.frame().place.context].is_isolated;
-        let may_be_supplied = name.guard != Guard::DefinedTest && !is_isolated;
+        let may_be_supplied =
+            name.guard != Guard::DefinedTest && !is_isolated && self.templar.reach == crate::templar::Reach::All;
         match may_be_supplied.then(|| self.templar.scope().missing(&name.read)).flatten() {
-            Some(value) => self.take_in(value),
+            Some(value) => self.take_in(value).map(|value| self.fetch(value)),
             None if name.guard != Guard::None => Ok(EXPECTED_UNDEFINED.clone()),
             None => {
                 let error = self.frame().place.program.locate(not_found(&name.read), name.line);
                 Ok(Value::Undefined(Undefined::new(error)))
             }
         }
-    }
-
-    /// Evaluates something that is about to be stored or passed on.
-    pub(super) fn shared(&mut self, expression: &Expr) -> Result<Value> {
-        self.live(expression).and_then(|value| self.thaw(value))
     }
 
     fn sequence(&mut self, items: &[Expr], kind: fn(List) -> Value) -> Result<Value> {
@@ -105,6 +113,7 @@ impl Render<'_> {
 
     fn item(&mut self, subject: &Expr, key: &Expr, guard: Guard) -> Result<Value> {
         let (subject, key) = (self.live(subject)?, self.value(key)?);
+        self.templar.note_use(&key);
         self.member(&subject, &key, Notation::Brackets, guard)
     }
 
@@ -146,14 +155,37 @@ impl Render<'_> {
     fn slice(&mut self, [subject, start, stop, step]: &[Expr; 4]) -> Result<Value> {
         let subject = self.opened(subject)?;
         self.templar.spend_on(&subject)?;
-        let slice = access::slice(&subject, [&self.value(start)?, &self.value(stop)?, &self.value(step)?])?;
-        self.templar.admit(slice)
+        let bounds = [self.value(start)?, self.value(stop)?, self.value(step)?];
+        let flow = if subject.as_text().is_some() { Flow::Opaque } else { Flow::Reads };
+        self.operate(":", flow, &subject, &bounds, |subject, bounds| {
+            access::slice(subject, std::array::from_fn(|index| &bounds[index]))
+        })
     }
 
     fn binary(&mut self, operator: Operator, left: &Expr, right: &Expr) -> Result<Value> {
         let operand = if operator == Operator::Add { Self::opened } else { Self::value };
         let (left, right) = (operand(self, left)?, operand(self, right)?);
-        self.templar.admit(operators::binary(operator, &left, &right)?)
+        if operator == Operator::Add && left.as_text().is_some() {
+            // Joining keeps the marks.
+            return self.templar.admit(operators::binary(operator, &left, &right)?);
+        }
+        let symbol = operator.symbol();
+        self.operate(symbol, Flow::of(symbol), &left, &[right], |left, right| {
+            operators::binary(operator, left, &right[0])
+        })
+    }
+
+    fn operate(
+        &self,
+        name: &str,
+        flow: Flow,
+        subject: &Value,
+        positional: &[Value],
+        operation: impl Fn(&Value, &[Value]) -> Result<Value>,
+    ) -> Result<Value> {
+        let call = Call { name, positional, keywords: &[], templar: &self.templar };
+        self.templar
+            .admit(self.templar.trace(flow, subject, &call, |subject, call| operation(subject, call.positional))?)
     }
 
     fn concat(&mut self, parts: &[Expr]) -> Result<Value> {
@@ -169,7 +201,7 @@ impl Render<'_> {
 
     fn short_circuit(&mut self, left: &Expr, right: &Expr, stops_on: bool) -> Result<Value> {
         let left = self.live(left)?;
-        if python::truth(&left)? == stops_on { Ok(left) } else { self.live(right) }
+        if self.truth_of(&left)? == stops_on { Ok(left) } else { self.live(right) }
     }
 
     fn compare(&mut self, first: &Expr, rest: &[(Comparison, Expr)]) -> Result<bool> {
@@ -184,6 +216,10 @@ impl Render<'_> {
             };
             self.templar.spend_on(&left)?;
             self.templar.spend_on(&right)?;
+            self.templar.note_use(&left);
+            if right.as_map().is_none() || !matches!(comparison, Comparison::In | Comparison::NotIn) {
+                self.templar.note_use(&right);
+            }
             if !operators::compare(*comparison, &left, &right)? {
                 return Ok(false);
             }

@@ -128,7 +128,9 @@ impl Render<'_> {
         let context = self.derive_context(file.context.as_ref())?;
         // Jinja prints an included file even after `extends`.
         let was_muted = std::mem::take(&mut output.is_muted);
+        let start = (self.volatile_statements > 0).then(|| output.start_volatile());
         self.template(&program, context, output)?;
+        self.fetched.extend(start.map(|start| output.since(start)));
         output.is_muted = was_muted;
         Ok(())
     }

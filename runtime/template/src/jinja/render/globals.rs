@@ -163,14 +163,18 @@ impl Render<'_> {
                     is_used: false.into(),
                 })
             }
-            Global::Lipsum => lipsum(&given.call("lipsum", &self.templar))?,
+            Global::Lipsum => {
+                self.templar.note_volatile();
+                lipsum(&given.call("lipsum", &self.templar))?
+            }
             Global::Now => {
+                self.templar.note_volatile();
                 let call = given.call("now", &self.templar);
                 filters::now(&call)?.marked(call.origin())
             }
             Global::Undef => {
                 let [hint] = given.call("undef", &self.templar).bind(["hint"])?;
-                let hint = hint.filter(|hint| hint.is_truthy()).map(python::text).transpose()?;
+                let hint = hint.filter(|hint| hint.is_truthy()).map(|hint| python::text(&hint.masked())).transpose()?;
                 Value::undefined(hint.as_deref().unwrap_or("Mandatory variable has not been overridden"))
             }
         };

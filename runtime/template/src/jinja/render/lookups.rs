@@ -4,7 +4,8 @@ use super::Render;
 use super::calls::Given;
 use super::output::require_defined;
 use crate::python::{self, views};
-use crate::{Error, ErrorKind, Flavor, Map, Origin, Result, Text, Value};
+use crate::value::{Digester, Whole};
+use crate::{Error, ErrorKind, Flavor, Map, Origin, Result, Templar, Text, TextBuilder, Value};
 
 /// Stands in for `default=undef()`, which may not leave the templar, until the lookup hands it back.
 const UNDEFINED_DEFAULT: &str = "\0undefined default";
@@ -47,13 +48,38 @@ impl Render<'_> {
         {
             undefined.defined()?;
         }
+        let mark = |found: Value| templar.mark_found(found, &name, &terms, &options);
         if found.is_empty() || allows_unsafe {
             let origin = terms.iter().chain(options.values()).map(Value::origin).max().unwrap_or_default();
-            let found = self.templar.admit(Value::from(found).marked(origin))?;
+            let found = self.templar.admit(mark(Value::from(found).marked(origin)))?;
+            self.fetched.push(found.clone());
             return self.take_in(found);
         }
+        let found =
+            self.templar.admit(mark(if wants_list { found.into() } else { shape(found) }.marked(Origin::Data)))?;
         self.origin = Origin::Data;
-        self.templar.admit(if wants_list { found.into() } else { shape(found) }.marked(Origin::Data))
+        Ok(self.fetch(found))
+    }
+}
+
+impl Templar<'_> {
+    /// Runs the lookup of a `with_` loop. The result is a list.
+    pub fn lookup(&self, name: &str, terms: &[Value]) -> Result<Value> {
+        let options = Map::new();
+        let found = Value::from(self.scope().lookup(name, terms, &options, self)?).marked(Origin::Data);
+        Ok(self.mark_found(found, name, terms, &options))
+    }
+
+    /// Marks what a lookup found as volatile, if it said so or if the number of its terms was.
+    fn mark_found(&self, found: Value, name: &str, terms: &[Value], options: &Map) -> Value {
+        if !self.pending.take().is_volatile && terms.iter().all(|term| term.shape_digest().is_none()) {
+            return found;
+        }
+        let digest = Digester::of(|digester| {
+            digester.text(name);
+            terms.iter().chain([&options.clone().into()]).for_each(|input| digester.value(input));
+        });
+        Whole::Volatile(digest).apply(&found)
     }
 }
 
@@ -70,11 +96,16 @@ fn can_be_ignored(error: &Error, lookup: &str) -> bool {
 
 /// Texts are joined with commas, and one result of another type stands alone.
 fn shape(mut found: Vec<Value>) -> Value {
-    match found.iter().map(Value::as_str).collect::<Option<Vec<_>>>() {
+    match found.iter().map(Value::as_text).collect::<Option<Vec<_>>>() {
         _ if found.len() == 1 => found.swap_remove(0),
         Some(texts) => {
             let flavor = found.first().and_then(Value::as_text).map_or(Flavor::Plain, Text::flavor);
-            Text::data(texts.join(",")).with_flavor(flavor).into()
+            let mut joined = TextBuilder::default();
+            for (index, text) in texts.into_iter().enumerate() {
+                joined.push_str(if index == 0 { "" } else { "," });
+                joined.push(text);
+            }
+            joined.finish(Origin::Data).with_flavor(flavor).into()
         }
         None => found.into(),
     }

@@ -8,7 +8,9 @@ mod cells;
 mod expressions;
 mod files;
 mod globals;
+mod inputs;
 mod lookups;
+mod marks;
 mod objects;
 mod output;
 mod statements;
@@ -35,6 +37,8 @@ pub(crate) fn render(templar: Templar<'_>, program: &Arc<Program>, conversion: C
         contexts: vec![Context::default()],
         cells: cells::Cells::default(),
         captured: Value::None,
+        fetched: Vec::new(),
+        volatile_statements: 0,
     };
     let mut output = Output::default();
     render.template(program, 0, &mut output)?;
@@ -55,6 +59,10 @@ struct Render<'a> {
     cells: cells::Cells,
     /// What the body of the innermost `set` or `filter` block printed.
     captured: Value,
+    /// What lookups, macros and other files gave to the statements at work: the inputs that [`inputs`] cannot see.
+    fetched: Vec<Value>,
+    /// How many of the statements at work are decided by something volatile.
+    volatile_statements: usize,
 }
 
 /// The slots of one call.
@@ -167,6 +175,7 @@ impl Render<'_> {
         }
         self.templar.spend(1)?;
         let value = match context.inherited.iter().rfind(|(own, _)| own == name) {
+            Some((_, value)) if value.downcast::<marks::Marked>().is_some() => Some(value.clone()),
             Some((_, value)) => Some(self.inherit(value)?),
             None if context.is_isolated => None,
             None => self.templar.resolve(name)?,
@@ -189,6 +198,12 @@ impl Render<'_> {
     fn take_in(&mut self, value: Value) -> Result<Value> {
         self.origin = self.origin.max(value.origin());
         self.thaw(value)
+    }
+
+    /// Notes a value that comes from outside the code at hand.
+    fn fetch(&mut self, value: Value) -> Value {
+        self.fetched.push(value.clone());
+        value
     }
 
     fn thaw(&mut self, value: Value) -> Result<Value> {

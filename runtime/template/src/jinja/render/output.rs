@@ -1,21 +1,21 @@
 //! Collects what a template prints, and gives it the type that Ansible would.
 
-use std::fmt::Write;
-
+use super::marks::Marks;
 use crate::jinja::compile::trailing_newlines;
 use crate::jinja::tree::Program;
 use crate::objects::Bytes;
 use crate::python::literal::{self, Names};
 use crate::python::views;
-use crate::value::Summary;
-use crate::{Conversion, Flavor, Origin, Result, Text, Value, limits};
+use crate::value::{Mark, Summary, Whole};
+use crate::{Conversion, Error, Flavor, Origin, Result, Text, TextBuilder, Value, limits};
 
 /// The pieces printed so far.
 #[derive(Default)]
 pub(crate) struct Output {
     /// The first piece, for as long as it is the only one.
     only: Option<Value>,
-    text: String,
+    /// While there is only one piece, a volatile copy in here stands for that piece too.
+    text: TextBuilder,
     pieces: usize,
     origin: Origin,
     /// Set after `extends`, when only the parent prints.
@@ -50,6 +50,42 @@ impl Output {
         }
     }
 
+    /// Prints a value whose marks were pending.
+    pub(super) fn print_marked(&mut self, value: Value, marks: Marks, conversion: Conversion) -> Result<()> {
+        let value = views::unroll(value)?;
+        if value.can_be_marked() {
+            return self.print(marks.apply(value), conversion);
+        }
+        if conversion == Conversion::Native && self.pieces == 0 {
+            let start = self.start_volatile();
+            self.print(value.clone(), conversion)?;
+            self.end_volatile(start, marks.apply(value.to_text().into()).to_text().redacted_or_same(Mark::Volatile));
+            return Ok(());
+        }
+        let mut alone = Self::default();
+        alone.print(value, conversion)?;
+        self.push(marks.apply(alone.join(Conversion::Text, Origin::Role)))
+    }
+
+    /// Starts a stretch of output that [`Self::end_volatile`] will replace in the redacted copy.
+    pub(super) fn start_volatile(&mut self) -> usize {
+        if let (Some(only), copy @ None) = (&self.only, self.text.copy_mut(Mark::Volatile)) {
+            *copy = Some(only.to_text().redacted_or_same(Mark::Volatile).to_owned());
+        }
+        self.text.start_copy(Mark::Volatile).len()
+    }
+
+    pub(super) fn end_volatile(&mut self, start: usize, outline: &str) {
+        if !self.is_muted {
+            self.text.start_copy(Mark::Volatile).replace_range(start.., outline);
+        }
+    }
+
+    /// The redacted copy of what was printed since [`Self::start_volatile`].
+    pub(super) fn since(&mut self, start: usize) -> Value {
+        self.text.start_copy(Mark::Volatile)[start..].into()
+    }
+
     /// Adds a piece as it is.
     pub(super) fn push(&mut self, piece: Value) -> Result<()> {
         if self.is_muted {
@@ -58,13 +94,20 @@ impl Output {
         self.origin = self.origin.max(piece.defined()?.origin());
         self.pieces += 1;
         if self.pieces == 1 {
+            if let Some(copy) = self.text.copy_mut(Mark::Volatile) {
+                copy.push_str(piece.to_text().redacted_or_same(Mark::Volatile));
+            }
             self.only = Some(piece);
             return Ok(());
         }
         if let Some(first) = self.only.take() {
-            self.write(&first);
+            let copy = self.text.copy_mut(Mark::Volatile).take();
+            self.text.push_value(&first);
+            if copy.is_some() {
+                *self.text.copy_mut(Mark::Volatile) = copy;
+            }
         }
-        self.write(&piece);
+        self.text.push_value(&piece);
         limits::check_text(self.text.len())
     }
 
@@ -77,20 +120,23 @@ impl Output {
         limits::check_text(self.text.len())
     }
 
-    fn write(&mut self, piece: &Value) {
-        match piece {
-            Value::Text(text) => self.text.push_str(text),
-            // Writing to a string cannot fail.
-            other => drop(write!(self.text, "{other}")),
-        }
-    }
-
     /// Joins the pieces: Ansible's `concat`, which also makes the results of macros and `set` blocks.
-    pub(super) fn join(self, conversion: Conversion, origin: Origin) -> Value {
+    pub(super) fn join(mut self, conversion: Conversion, origin: Origin) -> Value {
         let origin = origin.max(self.origin);
+        if let (Some(only), Some(copy)) = (&mut self.only, self.text.copy_mut(Mark::Volatile))
+            && Mark::Volatile.is_placed_in(copy)
+        {
+            *only = match &*only {
+                Value::Text(text) => text.with_redacted(Mark::Volatile, copy.as_str().into()).into(),
+                Value::Int(_) | Value::Float(_) if conversion != Conversion::Native => {
+                    only.to_text().with_redacted(Mark::Volatile, copy.as_str().into()).into()
+                }
+                other => Whole::made_from(Mark::Volatile, |digester| digester.text(copy)).apply(other),
+            };
+        }
         let text = match (self.only, conversion) {
             (None, Conversion::Native) if self.pieces == 0 => return Value::None,
-            (None, _) => Text::new(self.text, origin),
+            (None, _) => self.text.finish(origin),
             (Some(Value::Text(text)), Conversion::Literals | Conversion::Native)
                 if text.flavor() == Flavor::Verbatim =>
             {
@@ -101,14 +147,18 @@ impl Output {
             (Some(value), Conversion::Literals) if reads_back(&value) => return value.marked(origin),
             (Some(value), _) => value.to_text().marked(origin),
         };
+        let read = |names| {
+            let parse = |text: &str| literal::parse(text, names, origin).ok_or_else(|| Error::syntax(""));
+            text.parse_with(parse).ok()
+        };
         let converted = match conversion {
             Conversion::Literals if text.starts_with(['[', '{']) || matches!(text.as_str(), "True" | "False") => {
-                literal::parse(&text, Names::PythonAndJson, origin)
+                read(Names::PythonAndJson)
             }
-            Conversion::Native => literal::parse(&text, Names::Python, origin).map(|value| match value {
+            Conversion::Native => read(Names::Python).map(|value| match value {
                 Value::Text(inside) => {
                     let quote = text.chars().next().unwrap_or_default();
-                    Text::new(format!("{quote}{inside}{quote}"), origin).into()
+                    text.derive(&format!("{quote}{inside}{quote}")).into()
                 }
                 value => value,
             }),
@@ -123,7 +173,10 @@ impl Output {
             Value::Text(text) if program.trailing_newlines > trailing_newlines(&text) => {
                 let newlines = program.syntax.newline().repeat(program.trailing_newlines - trailing_newlines(&text));
                 limits::check_text(text.len() + newlines.len())?;
-                Text::new([&text, newlines.as_str()].concat(), text.origin()).into()
+                let mut whole = TextBuilder::default();
+                whole.push(&text);
+                whole.push_str(&newlines);
+                whole.finish(text.origin()).into()
             }
             value => value,
         })

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::cells::Cell;
+use super::marks::Marked;
 use super::objects::{LoopState, Macro};
 use super::{Closure, Output, Render};
 use crate::jinja::tree::{Body, Expr, Function, Loop, Statement, StatementKind, Target};
@@ -26,13 +27,21 @@ impl Render<'_> {
     }
 
     pub(super) fn statements(&mut self, statements: &[Statement], output: &mut Output) -> Result<Flow> {
+        let (outer, fetched) = (self.templar.pending.take(), self.fetched.len());
         for statement in statements {
-            match self.templar.spend(1).and_then(|()| self.statement(&statement.kind, output)) {
+            self.templar.pending.take();
+            let flow = self.templar.spend(1).and_then(|()| self.statement(&statement.kind, output));
+            if self.volatile_statements == 0 {
+                self.fetched.truncate(fetched);
+            }
+            self.templar.pending.set(outer);
+            match flow {
                 Ok(Flow::Next) => {}
                 Ok(flow) => return Ok(flow),
                 Err(error) => return Err(self.frame().place.program.locate(error, statement.line)),
             }
         }
+        self.templar.pending.set(outer);
         Ok(Flow::Next)
     }
 
@@ -41,13 +50,11 @@ impl Render<'_> {
         let done = match statement {
             Kind::Text(text) => output.push_text(text),
             Kind::Print(_) if output.is_muted => Ok(()),
-            Kind::Print(expression) => self.value(expression).and_then(|value| output.print(value, self.conversion)),
+            Kind::Print(expression) => self.print(expression, output),
             Kind::Do(expression) => self.live(expression).map(drop),
-            Kind::If(branches, otherwise) => return self.conditional(branches, otherwise, output),
-            Kind::For(items, definition) => {
-                return self.live(items).and_then(|items| self.start_loop(definition, items, output));
-            }
-            Kind::Set(target, expression) => self.live(expression).and_then(|value| self.assign(target, value)),
+            Kind::If(branches, otherwise) => return self.conditional(statement, branches, otherwise, output),
+            Kind::For(items, definition) => return self.start_loop(statement, items, definition, output),
+            Kind::Set(target, expression) => self.set(target, expression),
             Kind::Capture(target, filter, body) => return self.capture(target.as_ref(), filter, body, output),
             Kind::With(assignments, body) => return self.with(assignments, body, output),
             Kind::Macro(target, function) => self.define(function).and_then(|value| self.assign(target, value)),
@@ -64,18 +71,47 @@ impl Render<'_> {
         done.map(|()| Flow::Next)
     }
 
+    fn print(&mut self, expression: &Expr, output: &mut Output) -> Result<()> {
+        match self.with_marks(expression, Self::value)? {
+            (value, marks) if marks.is_empty() => output.print(value, self.conversion),
+            (value, marks) => output.print_marked(value, marks, self.conversion),
+        }
+    }
+
+    fn set(&mut self, target: &Target, expression: &Expr) -> Result<()> {
+        let first = self.fetched.len();
+        let value = self.named(expression)?;
+        // A namespace that is volatile as a whole must take in all that is set in it.
+        if let Target::Attribute(name, attribute) = target
+            && let Some(namespace) = self.slot(name.slot).cloned()
+            && let Some(cell) = namespace.downcast::<Cell>().filter(|cell| cell.digest().is_some())
+        {
+            cell.set_digest(self.digest_of(first, |walk| {
+                walk.word(attribute);
+                [&namespace, &value].into_iter().for_each(|value| walk.value(value));
+            }));
+        }
+        self.assign(target, value)
+    }
+
     fn conditional(
         &mut self,
+        statement: &StatementKind,
         branches: &[(u32, Expr, Vec<Statement>)],
         otherwise: &[Statement],
         output: &mut Output,
     ) -> Result<Flow> {
+        let (first, mut taken) = (self.fetched.len(), otherwise);
         for (line, test, branch) in branches {
             if self.truth(test).map_err(|error| self.frame().place.program.locate(error, *line))? {
-                return self.statements(branch, output);
+                taken = branch;
+                break;
             }
         }
-        self.statements(otherwise, output)
+        if self.templar.pending.take().is_volatile {
+            return self.decided(statement, first, output, |render, output| render.statements(taken, output));
+        }
+        self.statements(taken, output)
     }
 
     pub(super) fn define(&mut self, function: &Arc<Function>) -> Result<Value> {
@@ -91,11 +127,18 @@ impl Render<'_> {
         let mut printed = Output::default();
         let flow = self.body(body, &mut printed)?;
         if flow == Flow::Next {
-            self.captured = self.join(printed)?;
-            let value = self.value(filter)?;
+            let captured = self.join(printed)?;
+            self.captured = captured.clone();
+            let (value, mut marks) = self.with_marks(filter, Self::value)?;
+            if let Some(digest) = &mut marks.digest {
+                *digest = crate::value::Digester::of(|digester| {
+                    digester.bytes(digest);
+                    digester.value(&captured);
+                });
+            }
             match target {
-                Some(target) => self.assign(target, value)?,
-                None => output.push(value)?,
+                Some(target) => self.thaw(value).and_then(|value| self.assign(target, marks.attach(value)))?,
+                None => output.push(marks.apply(value))?,
             }
         }
         Ok(flow)
@@ -103,8 +146,7 @@ impl Render<'_> {
 
     fn with(&mut self, assignments: &[(Target, Expr)], body: &Body, output: &mut Output) -> Result<Flow> {
         for (target, expression) in assignments {
-            let value = self.live(expression)?;
-            self.assign(target, value)?;
+            self.set(target, expression)?;
         }
         self.body(body, output)
     }
@@ -128,7 +170,8 @@ impl Render<'_> {
                 namespace.edit(|contents| mutation::set_item(contents, &attribute.clone().into(), value))
             }
             Target::Unpack(targets) => {
-                let items = self.items(value)?;
+                let marks = value.downcast::<Marked>().map(|marked| marked.marks).unwrap_or_default();
+                let items = self.items(self.notice(value))?;
                 let (expected, found) = (targets.len(), items.len());
                 if expected != found {
                     let problem = if found > expected { "too many" } else { "not enough" };
@@ -136,7 +179,10 @@ impl Render<'_> {
                         "{problem} values to unpack (expected {expected}, got {found})"
                     )));
                 }
-                targets.iter().zip(&items).try_for_each(|(target, item)| self.assign(target, item.clone()))
+                targets.iter().zip(&items).try_for_each(|(target, item)| {
+                    let item = self.thaw(item.clone())?;
+                    self.assign(target, marks.attach(item))
+                })
             }
         }
     }
@@ -157,13 +203,31 @@ impl Render<'_> {
         self.templar.spend(limits::cost_of(&Value::List(items.clone()))).map(|()| items)
     }
 
-    fn start_loop(&mut self, definition: &Arc<Loop>, items: Value, output: &mut Output) -> Result<Flow> {
-        match definition.recursive {
-            Some(_) => {
-                let closure = self.closure()?;
-                output.push(self.recurse(definition, &closure, items, 0)?).map(|()| Flow::Next)
+    fn start_loop(
+        &mut self,
+        statement: &StatementKind,
+        subject: &Expr,
+        definition: &Arc<Loop>,
+        output: &mut Output,
+    ) -> Result<Flow> {
+        let first = self.fetched.len();
+        let subject = self.live(subject)?;
+        if subject.as_text().is_some() {
+            self.templar.note_use(&subject);
+        }
+        let items = definition.recursive.is_none().then(|| self.loop_items(definition, &subject)).transpose()?;
+        let run = |render: &mut Self, output: &mut Output| match items {
+            Some(items) => render.run_loop(definition, None, (subject, items), 0, output),
+            None => {
+                let closure = render.closure()?;
+                let printed = render.recurse(definition, &closure, subject, 0)?;
+                output.push(render.fetch(printed)).map(|()| Flow::Next)
             }
-            None => self.run_loop(definition, None, items, 0, output),
+        };
+        if self.templar.pending.take().is_volatile {
+            self.decided(statement, first, output, run)
+        } else {
+            run(self, output)
         }
     }
 
@@ -171,17 +235,21 @@ impl Render<'_> {
         &mut self,
         definition: &Arc<Loop>,
         closure: &Closure,
-        items: Value,
+        subject: Value,
         depth: usize,
     ) -> Result<Value> {
         self.in_frame(self.reopen(closure)?, definition.recursive.unwrap_or_default(), |render| {
             let mut printed = Output::default();
-            render.run_loop(definition, Some(closure), items, depth, &mut printed)?;
+            let items = render.loop_items(definition, &subject)?;
+            render.run_loop(definition, Some(closure), (subject, items), depth, &mut printed)?;
             render.join(printed)
         })
     }
 
-    fn filter_items(&mut self, items: List, (target, test, scope): &(Target, Expr, Body)) -> Result<List> {
+    /// The items that pass the loop's `if` clause.
+    fn loop_items(&mut self, definition: &Loop, subject: &Value) -> Result<List> {
+        let items = self.items(subject.clone())?;
+        let Some((target, test, scope)) = &definition.filter else { return Ok(items) };
         self.load(scope)?;
         let mut kept = Vec::new();
         for item in &items {
@@ -198,14 +266,10 @@ impl Render<'_> {
         &mut self,
         definition: &Arc<Loop>,
         closure: Option<&Closure>,
-        subject: Value,
+        (subject, items): (Value, List),
         depth: usize,
         output: &mut Output,
     ) -> Result<Flow> {
-        let mut items = self.items(subject.clone())?;
-        if let Some(filter) = &definition.filter {
-            items = self.filter_items(items, filter)?;
-        }
         let state = definition.state.map(|slot| {
             let recursion = closure.map(|closure| (definition.clone(), closure.clone()));
             let (index, last_seen) = Default::default();
