@@ -10,7 +10,7 @@ use rolecall_kubernetes::fake::{FakeCluster, Revision, as_authored};
 use rolecall_template::{Map, Value};
 
 use crate::project::Flags;
-use crate::rehearse::{Answers, Performance, Stage};
+use crate::simulator::{Answers, SimulationResult, Simulator};
 use crate::terminal::{self, DOUBTFUL, count, paint, show};
 
 /// As for `kubectl diff`, 1 means that there are differences, and more than that an error.
@@ -36,9 +36,9 @@ pub struct Arguments {
 
 /// Prints the diff, and gives the exit code of `kubectl diff`.
 pub fn run(arguments: &Arguments) -> ExitCode {
-    match rehearse(arguments) {
-        Ok(performance) if performance.failure.is_some() => TROUBLE.into(),
-        Ok(performance) => u8::from(!performance.revisions.is_empty()).into(),
+    match simulate(arguments) {
+        Ok(result) if result.failure.is_some() => TROUBLE.into(),
+        Ok(result) => u8::from(!result.revisions.is_empty()).into(),
         Err(error) => {
             terminal::error(&format!("{error:#}"));
             TROUBLE.into()
@@ -46,34 +46,31 @@ pub fn run(arguments: &Arguments) -> ExitCode {
     }
 }
 
-fn rehearse(arguments: &Arguments) -> anyhow::Result<Performance> {
-    let stage = Stage::new(&arguments.project)?;
-    let (object, beside) = stage.read_object(&arguments.object)?;
+fn simulate(arguments: &Arguments) -> anyhow::Result<SimulationResult> {
+    let simulator = Simulator::new(&arguments.project)?;
+    let (object, beside) = simulator.read_object(&arguments.object)?;
     let answers = Arc::new(Answers::read(arguments.answers.as_deref())?);
-    let (rehearsal, target) = stage.runtime.block_on(async {
+    let (cluster, target) = simulator.runtime.block_on(async {
         let live = Cluster::connect().await?;
         let namespace = arguments.namespace.clone().unwrap_or_else(|| live.client().default_namespace().to_owned());
-        let rehearsal = FakeCluster::over(live);
+        let cluster = FakeCluster::over(live);
         for other in &beside {
-            rehearsal.apply(other, &namespace).await?;
+            cluster.apply(other, &namespace).await?;
         }
-        let target = rehearsal.apply(&object, &namespace).await?;
-        anyhow::Ok((rehearsal, target))
+        let target = cluster.apply(&object, &namespace).await?;
+        anyhow::Ok((cluster, target))
     })?;
-    let performance = stage.scene(rehearsal, &object, target)?.perform(&answers)?;
-    let secrets = performance.revisions.iter().filter(|revision| is_secret(revision));
+    let result = simulator.simulation(cluster, &object, target)?.run(&answers)?;
+    let secrets = result.revisions.iter().filter(|revision| is_secret(revision));
     for secret in secrets.flat_map(|revision| revision.before.iter().chain(&revision.after)) {
-        data_of(Some(secret))
-            .values()
-            .filter_map(Value::as_text)
-            .for_each(|text| performance.secrets.add_encoded(text));
+        data_of(Some(secret)).values().filter_map(Value::as_text).for_each(|text| result.secrets.add_encoded(text));
     }
-    for revision in &performance.revisions {
-        show(&terminal::paint_diff(&describe(revision, &performance.secrets)?));
+    for revision in &result.revisions {
+        show(&terminal::paint_diff(&describe(revision, &result.secrets)?));
     }
-    show(&summary(&performance));
-    performance.tell(&answers);
-    Ok(performance)
+    show(&summary(&result));
+    result.tell(&answers);
+    Ok(result)
 }
 
 fn is_secret(revision: &Revision) -> bool {
@@ -111,8 +108,8 @@ fn describe(revision: &Revision, secrets: &Secrets) -> anyhow::Result<String> {
     Ok(terminal::unified_diff((&old_name, &old), (&new_name, &new)))
 }
 
-fn summary(performance: &Performance) -> String {
-    let revisions = &performance.revisions;
+fn summary(result: &SimulationResult) -> String {
+    let revisions = &result.revisions;
     if revisions.is_empty() {
         return String::new();
     }
@@ -124,7 +121,7 @@ fn summary(performance: &Performance) -> String {
     let changed = count(revisions.iter().filter(differs).count() - created - deleted, "object");
     let mut text = format!("\n{changed} to change, {created} to create, {deleted} to delete.\n");
     for workload in revisions.iter().filter(|revision| revision.rolls()).map(|revision| revision.target.to_string()) {
-        let is_for_configuration = performance.rollouts.iter().any(|rolled| rolled.to_string() == workload);
+        let is_for_configuration = result.rollouts.iter().any(|rolled| rolled.to_string() == workload);
         let cause = if is_for_configuration { "configuration that its pods use" } else { "its pod template" };
         text += &(paint(DOUBTFUL, &format!("{workload} would roll: {cause} changes.")) + "\n");
     }

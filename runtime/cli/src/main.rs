@@ -1,5 +1,6 @@
 //! The `ansible-operator` binary: one module for each command.
 
+mod ansible_args;
 mod cases;
 mod check;
 mod diff;
@@ -10,9 +11,9 @@ mod playbook;
 mod playbook_flags;
 mod plugins;
 mod project;
-mod rehearse;
 mod render;
 mod run;
+mod simulator;
 mod terminal;
 mod tls;
 mod traces;

@@ -8,8 +8,8 @@ use rolecall_engine::{Engine, Registry, RunOptions, Settings, normalize_path};
 use rolecall_operator::watches::{self, SearchPaths, Watch};
 use rolecall_template::{Error, ErrorKind, Map, Origin, Value, yaml};
 
+use crate::ansible_args::AnsibleArgs;
 use crate::dockerfile::{Dockerfile, IMAGE_HOME};
-use crate::run::AnsibleArgs;
 
 /// Where the SDK's layouts, old and new, and Helm charts keep CRDs.
 const CRD_FOLDERS: [&str; 4] = ["config/crd/bases", "deploy/crds", "crds", "crd.yaml"];

@@ -8,7 +8,7 @@ use rolecall_kubernetes::fake::as_authored;
 use rolecall_template::{map, yaml};
 
 use crate::project::{self, Flags};
-use crate::rehearse::{Answers, Stage};
+use crate::simulator::{Answers, Simulator};
 use crate::terminal::{self, show};
 
 #[derive(clap::Args)]
@@ -37,33 +37,33 @@ pub struct Arguments {
 
 /// Prints the objects as YAML documents, and as comments all else that the run did. It fails if the run does.
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
-    let stage = Stage::new(&arguments.project)?;
-    let (object, beside) = stage.read_object(&arguments.object)?;
+    let simulator = Simulator::new(&arguments.project)?;
+    let (object, beside) = simulator.read_object(&arguments.object)?;
     let mut existing: Vec<_> = arguments.project.crds()?.into_iter().map(|(_, crd)| crd).chain(beside).collect();
     for path in &arguments.existing {
         existing.extend(project::manifests(path)?);
     }
-    let scene = stage.offline(&object, &arguments.namespace, existing)?;
+    let simulation = simulator.offline(&object, &arguments.namespace, existing)?;
     if arguments.vars {
-        show(&terminal::sorted_yaml(&scene.variables()?.into())?);
+        show(&terminal::sorted_yaml(&simulation.variables()?.into())?);
         return Ok(ExitCode::SUCCESS);
     }
     let answers = Arc::new(Answers::read(arguments.answers.as_deref())?);
-    let performance = scene.perform(&answers)?;
-    for object in performance.revisions.iter().filter_map(|revision| revision.after.as_ref()) {
+    let result = simulation.run(&answers)?;
+    for object in result.revisions.iter().filter_map(|revision| revision.after.as_ref()) {
         show(&format!("---\n{}", yaml::dump(&as_authored(object))?));
     }
-    for revision in &performance.revisions {
+    for revision in &result.revisions {
         if revision.after.is_none() {
             show(&format!("# deleted: {}\n", revision.target));
         } else if revision.rolls() {
             show(&format!("# rolled: {}\n", revision.target));
         }
     }
-    if !performance.status.is_empty() {
-        let status = yaml::dump(&map! { "status" => performance.status.clone() }.into())?;
+    if !result.status.is_empty() {
+        let status = yaml::dump(&map! { "status" => result.status.clone() }.into())?;
         status.lines().for_each(|line| show(&format!("# {line}\n")));
     }
-    performance.tell(&answers);
-    Ok(if performance.failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    result.tell(&answers);
+    Ok(if result.failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

@@ -1,7 +1,6 @@
 //! The operator's settings, and the environment variables that refine them for one kind.
 
 use std::fmt::Display;
-use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
@@ -25,8 +24,8 @@ pub struct Config {
     pub inject_owner_ref: bool,
     /// The time between runs where neither watch nor object sets one. Zero means never.
     pub reconcile_period: Duration,
-    /// The most runs at once for each kind that has no variable of its own.
-    pub max_concurrent_reconciles: NonZeroUsize,
+    /// How many runs at once each kind may have, unless it has a variable of its own.
+    pub concurrency: Concurrency,
     /// The verbosity where neither a kind's variable nor an object sets one.
     pub verbosity: u8,
     /// What every run starts from. Its verbosity adds to the run's own.
@@ -55,6 +54,32 @@ pub struct Config {
     pub commit: String,
 }
 
+/// A limit on the runs of one kind. It is above zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Concurrency {
+    /// So many in progress, and never more.
+    Explicit(usize),
+    /// So many at work. One that waits, or has long been in a command, makes room for the next, up to a ceiling.
+    Default(usize),
+}
+
+impl Concurrency {
+    /// The ceiling, as a multiple of the limit. Each run holds a thread, its variables and perhaps a process.
+    const CEILING_FACTOR: usize = 8;
+
+    pub(crate) fn at_work(self) -> usize {
+        let (Self::Explicit(limit) | Self::Default(limit)) = self;
+        limit
+    }
+
+    pub(crate) fn ceiling(self) -> usize {
+        match self {
+            Self::Explicit(limit) => limit,
+            Self::Default(limit) => limit.saturating_mul(Self::CEILING_FACTOR),
+        }
+    }
+}
+
 /// How the metrics are protected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MetricsAccess {
@@ -67,16 +92,25 @@ pub enum MetricsAccess {
 }
 
 impl Config {
-    pub(crate) fn concurrency_of(&self, gvk: &GroupVersionKind) -> usize {
+    pub(crate) fn concurrency_of(&self, gvk: &GroupVersionKind) -> Concurrency {
         let mut names = ["MAX_CONCURRENT_RECONCILES", "WORKER"].into_iter().map(|setting| gvk.variable_name(setting));
         let given = names.find(|name| std::env::var_os(name).is_some());
         given
             .and_then(|name| number_from_environment(&name, 1..=usize::MAX))
-            .unwrap_or(self.max_concurrent_reconciles.get())
+            .map_or(self.concurrency, Concurrency::Explicit)
     }
 
     pub(crate) fn verbosity_of(&self, gvk: &GroupVersionKind) -> u8 {
         number_from_environment(&gvk.variable_name("ANSIBLE_VERBOSITY"), VERBOSITIES).unwrap_or(self.verbosity)
+    }
+}
+
+/// Go's `strconv.ParseBool`.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
     }
 }
 

@@ -1,23 +1,23 @@
 //! The controller that runs roles for Kubernetes objects.
 //!
-//! [`watches`] reads `watches.yaml`, [`version`] picks the watch that serves an object, and
-//! [`watches::Watch::run_options`] gives that object's variables. None of these needs a cluster.
+//! [`watches`] reads `watches.yaml`, and [`version`] picks the watch that serves an object. Neither needs a cluster. A
+//! [`Runner`] runs that watch's role for the object, in a real cluster or a simulated one.
 //!
-//! An [`Operator`] adds the rest: one watch and one queue for each group and kind, the status, finalizers, Events,
-//! leader election, probes and metrics.
+//! An [`Operator`] adds the rest. Its `manager` runs the `server`s and, while it holds the `lease`, a `controller` for
+//! each group and kind. That decides which object is due, and has `reconcile` see to its finalizer, run and status.
 
-mod conditions;
+pub mod annotation;
 mod config;
 mod controller;
 pub mod duration;
-mod election;
-mod events;
 pub mod inventory;
+mod kind;
+mod lease;
+mod manager;
 mod metrics;
-mod object;
 mod operator;
-mod queue;
-mod rehearsal;
+mod reconcile;
+mod runner;
 mod server;
 mod snake_case;
 mod task_log;
@@ -25,11 +25,20 @@ mod variables;
 pub mod version;
 pub mod watches;
 
-pub use config::{Config, MetricsAccess, number_from_environment};
+pub use config::{Concurrency, Config, MetricsAccess, number_from_environment, parse_bool};
 pub use controller::RUN_SPAN;
-pub use election::Election;
+pub use lease::Election;
 pub use metrics::register_modules;
-pub use object::{annotation, parse_bool};
 pub use operator::{Error, Handle, Operator, runtime};
+pub use runner::{Mode, RunOutput, Runner};
 pub use snake_case::snake_case;
 pub use task_log::LogEvents;
+
+/// The name of the operator's own writes in `managedFields`. Roles write under another.
+const FIELD_MANAGER: &str = "ansible-operator-controller";
+
+/// An object for a test.
+#[cfg(test)]
+fn from_json(json: serde_json::Value) -> rolecall_template::Value {
+    serde_json::from_value(json).unwrap()
+}

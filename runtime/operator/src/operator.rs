@@ -1,4 +1,4 @@
-//! The whole operator: its servers, its election, its controllers, and the way in which they stop.
+//! Puts the operator together: its servers, its election and its controllers, as the services of one manager.
 
 use std::io;
 use std::sync::Arc;
@@ -9,18 +9,21 @@ use futures::future::join_all;
 use parking_lot::RwLock;
 use rolecall_engine::Engine;
 use rolecall_kubernetes::{Cache, CacheEvents, Cluster, Fence, Proxy, ProxyError};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout};
+use tokio::net::TcpListener;
+use tokio::time::timeout;
 
-use crate::controller::{Controller, Shared};
-use crate::election::Candidate;
-use crate::events::Recorder;
-use crate::metrics::{self, Metrics, Tls};
-use crate::{Config, MetricsAccess, server, watches};
+use crate::controller::Controller;
+use crate::kind::WatchedKind;
+use crate::lease::Candidate;
+use crate::manager::{Health, Manager, Shutdown};
+use crate::metrics::Metrics;
+use crate::reconcile::{Context, Recorder};
+use crate::server::{self, Tls};
+use crate::{Config, MetricsAccess, Mode, Runner, watches};
 
 /// How long cancelled runs get to end their child processes.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(2);
-/// Far above any sum of limits, so that only those limits hold a run back, and a name lookup always finds a thread.
+/// Far above any sum of ceilings on runs, so that only those hold a run back, and a name lookup always finds a thread.
 const MOST_THREADS: usize = 16_384;
 
 /// Why the operator could not start or go on.
@@ -61,161 +64,85 @@ pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
 /// An operator that has yet to run.
 pub struct Operator {
     handle: Handle,
-    triggers: CacheEvents,
+    cluster: Cluster,
+    proxy: Proxy,
+    events: CacheEvents,
 }
 
 /// Reaches an operator while it runs.
 #[derive(Clone)]
 pub struct Handle {
-    shared: Arc<Shared>,
-    pub(crate) controllers: Arc<[Arc<Controller>]>,
+    context: Arc<Context>,
+    controllers: Arc<[Arc<Controller>]>,
+    /// Every write of this replica must pass it.
+    fence: Fence,
 }
 
 impl Handle {
     /// Gives later runs another engine, and queues every object again. Runs in progress keep the one they have.
     pub fn replace_engine(&self, engine: Engine) {
-        *self.shared.engine.write() = Arc::new(engine);
+        *self.context.engine.write() = Arc::new(engine);
         self.controllers.iter().for_each(|controller| controller.run_all_again());
-    }
-
-    /// What follows the dependents and begins each run's session.
-    pub fn cache(&self) -> &Cache {
-        &self.shared.cache
     }
 
     fn render_metrics(&self) -> String {
         self.controllers.iter().for_each(|controller| controller.measure());
-        self.shared.metrics.render()
+        self.context.metrics.render()
     }
 
-    async fn start_servers(&self) -> Result<JoinSet<()>, Error> {
-        let config = &self.shared.config;
-        let listen = async |what, address: &str| {
-            server::listen(address).await.map_err(|source| Error::Listen { what, address: address.to_owned(), source })
-        };
-        let mut servers = JoinSet::new();
-        servers.spawn(self.shared.proxy.listen(config.proxy_port).await?);
-        if let Some(listener) = listen("the metrics", &config.metrics_address).await? {
-            let tls = (config.metrics_access != MetricsAccess::Open).then(Tls::new).transpose().map_err(Error::Tls)?;
-            let gatekeeper =
-                (config.metrics_access == MetricsAccess::Authorized).then(|| self.shared.cluster().client().clone());
-            let handle = self.clone();
-            servers.spawn(server::serve(
-                listener,
-                metrics::page(move || handle.render_metrics(), gatekeeper),
-                tls.map(Arc::new),
-            ));
-        }
-        if config.metrics_api_port != 0 {
-            let address = format!("127.0.0.1:{}", config.metrics_api_port);
-            match tokio::net::TcpListener::bind(&address).await {
-                Ok(listener) => {
-                    drop(servers.spawn(server::serve(listener, metrics::api(self.shared.metrics.custom.clone()), None)))
-                }
-                Err(error) => tracing::warn!(address, %error, "Other processes cannot post custom metrics"),
+    async fn route(self, mut events: CacheEvents) {
+        while let Some(event) = events.next().await {
+            if let Some(controller) = self.controllers.iter().find(|controller| controller.serves(&event)) {
+                controller.observe_dependent(event);
             }
         }
-        if let Some(listener) = listen("the probes", &config.probe_address).await? {
-            servers.spawn(server::serve(listener, server::probes(), None));
-        }
-        Ok(servers)
-    }
-
-    /// Starts runs until `stop`, and then lets those in progress finish within the grace period.
-    async fn serve(&self, triggers: CacheEvents, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let mut tasks = JoinSet::new();
-        for controller in self.controllers.iter() {
-            tasks.spawn(controller.clone().serve());
-        }
-        let controllers = self.controllers.clone();
-        tasks.spawn(triggers.for_each(move |trigger| {
-            controllers.iter().for_each(|controller| controller.offer(&trigger));
-            std::future::ready(())
-        }));
-        tokio::select! {
-            () = stop => {}
-            error = first_death(&mut tasks) => return Err(error),
-        }
-        tasks.shutdown().await;
-        let grace_period = self.shared.config.grace_period;
-        tracing::info!(?grace_period, "Stopping; runs in progress may finish");
-        if !self.drain(grace_period).await {
-            tracing::warn!("The grace period is over, so the remaining runs are cancelled");
-        }
-        Ok(())
     }
 
     /// Whether all runs ended within `limit`.
-    async fn drain(&self, limit: Duration) -> bool {
+    async fn drained(&self, limit: Duration) -> bool {
         timeout(limit, join_all(self.controllers.iter().map(|controller| controller.drained()))).await.is_ok()
-    }
-
-    /// Ends all writing, and every run with its child processes.
-    async fn halt(&self) {
-        self.controllers.iter().for_each(|controller| controller.cancel_runs());
-        self.shared.fence.close();
-        self.drain(CANCEL_PATIENCE).await;
-    }
-
-    async fn lead(&self, triggers: CacheEvents, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let (cluster, mut stop) = (self.shared.cluster(), std::pin::pin!(stop));
-        let Some(terms) = &self.shared.config.election else {
-            let outcome = self.serve(triggers, stop).await;
-            self.halt().await;
-            return outcome;
-        };
-        let is_leader = self.shared.metrics.leader(&terms.name);
-        let extend = |until: Instant| self.shared.fence.open_until(until.into_std());
-        let mut candidate = Candidate::new(cluster.client().clone(), terms.clone());
-        let acquired = tokio::select! {
-            until = candidate.acquire() => Some(until),
-            () = &mut stop => None,
-        };
-        let mut outcome = Ok(());
-        if let Some(until) = acquired {
-            extend(until);
-            is_leader.set(1);
-            outcome = tokio::select! {
-                outcome = self.serve(triggers, stop) => outcome,
-                () = candidate.hold(until, extend) => Err(Error::LeaseLost),
-            };
-            is_leader.set(0);
-        }
-        self.halt().await;
-        candidate.release().await;
-        outcome
     }
 }
 
-/// Waits for one of `tasks` to end. With none, it waits for ever.
-async fn first_death(tasks: &mut JoinSet<()>) -> Error {
-    match tasks.join_next().await {
-        Some(ended) => Error::TaskDied(ended.err()),
-        None => std::future::pending().await,
+impl Shutdown for Handle {
+    async fn drain(&self) {
+        let grace_period = self.context.config.grace_period;
+        tracing::info!(?grace_period, "Stopping; runs in progress may finish");
+        if !self.drained(grace_period).await {
+            tracing::warn!("The grace period is over, so the remaining runs are cancelled");
+        }
+    }
+
+    async fn abort(&self) {
+        self.controllers.iter().for_each(|controller| controller.cancel_runs());
+        self.fence.close();
+        self.drained(CANCEL_PATIENCE).await;
     }
 }
 
 impl Operator {
     /// Puts an operator together. It makes no request and opens no port.
-    pub fn new(mut config: Config, engine: Engine, cluster: Cluster) -> Self {
+    pub fn new(mut config: Config, engine: Engine, cluster: &Cluster) -> Self {
         let fence = Fence::default();
-        let cluster = cluster.fenced(fence.clone());
         if config.election.is_some() {
             fence.close();
         }
+        let cluster = cluster.fenced(fence.clone());
         let kinds = watches::by_kind(std::mem::take(&mut config.watches));
-        let (cache, triggers) = Cache::new(cluster.clone(), config.namespaces.clone());
-        let shared = Arc::new(Shared {
+        let (cache, events) = Cache::new(cluster.clone(), config.namespaces.clone());
+        let proxy = Proxy::new(cache.clone(), config.inject_owner_ref);
+        let mode = Mode::Live { proxy: proxy.clone(), fence: fence.clone(), inject_owner: config.inject_owner_ref };
+        let context = Arc::new(Context {
             engine: RwLock::new(engine.into()),
+            runner: Runner::new(cache, mode),
             metrics: Metrics::new(&config.version, &config.commit).into(),
-            recorder: Recorder::new(cluster),
-            proxy: Proxy::new(cache.clone(), config.inject_owner_ref),
-            cache,
-            fence,
+            recorder: Recorder::new(cluster.clone()),
             config,
         });
-        let controllers = kinds.into_iter().filter_map(|watches| Controller::new(shared.clone(), watches));
-        Self { handle: Handle { controllers: controllers.map(Arc::new).collect(), shared }, triggers }
+        let controller =
+            |watches| Arc::new(Controller::new(context.clone(), WatchedKind::new(cluster.clone(), watches)));
+        let controllers = kinds.into_iter().map(controller).collect();
+        Self { handle: Handle { context, controllers, fence }, cluster, proxy, events }
     }
 
     /// A way to reach it once it runs.
@@ -225,15 +152,47 @@ impl Operator {
 
     /// Serves until `stop` is ready. It must be awaited on a [`runtime`].
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let mut servers = self.handle.start_servers().await?;
-        let mut failure = None;
-        let stop = async {
-            tokio::select! {
-                () = stop => {}
-                error = first_death(&mut servers) => failure = Some(error),
-            }
+        let (mut manager, health) = (Manager::default(), Health::default());
+        self.add_servers(&mut manager, &health).await?;
+        let Self { handle, cluster, events, .. } = self;
+        let Context { config, metrics, .. } = &*handle.context;
+        let candidate = config.election.clone().map(|terms| {
+            let (readiness, is_leader) = (health.readiness("leader election".into()), metrics.leader(&terms.name));
+            Candidate::new(cluster.client().clone(), terms, handle.fence.clone(), readiness, is_leader)
+        });
+        for controller in handle.controllers.iter().cloned() {
+            manager.add_leader_only(controller.service(config.namespaces.clone(), &health, candidate.is_none()));
+        }
+        manager.add_leader_only(handle.clone().route(events));
+        manager.run(candidate, &handle, stop).await
+    }
+
+    async fn add_servers(&self, manager: &mut Manager, health: &Health) -> Result<(), Error> {
+        let Context { config, metrics, .. } = &*self.handle.context;
+        let listen = async |what, address: &str| {
+            server::listen(address).await.map_err(|source| Error::Listen { what, address: address.to_owned(), source })
         };
-        self.handle.lead(self.triggers, stop).await?;
-        failure.map_or(Ok(()), Err)
+        manager.add(self.proxy.listen(config.proxy_port).await?);
+        if let Some(listener) = listen("the metrics", &config.metrics_address).await? {
+            let tls = (config.metrics_access != MetricsAccess::Open).then(Tls::new).transpose().map_err(Error::Tls)?;
+            let gatekeeper =
+                (config.metrics_access == MetricsAccess::Authorized).then(|| self.cluster.client().clone());
+            let handle = self.handle();
+            let page = server::metrics::page(move || handle.render_metrics(), gatekeeper);
+            manager.add(server::serve(listener, page, tls.map(Arc::new)));
+        }
+        if config.metrics_api_port != 0 {
+            let address = format!("127.0.0.1:{}", config.metrics_api_port);
+            match TcpListener::bind(&address).await {
+                Ok(listener) => {
+                    manager.add(server::serve(listener, server::metrics::api(metrics.custom.clone()), None))
+                }
+                Err(error) => tracing::warn!(address, %error, "Other processes cannot post custom metrics"),
+            }
+        }
+        if let Some(listener) = listen("the probes", &config.probe_address).await? {
+            manager.add(server::serve(listener, server::probes::routes(health.clone()), None));
+        }
+        Ok(())
     }
 }

@@ -7,8 +7,8 @@ use rolecall_engine::{Event, Observer, Secrets, TaskInfo, TaskStatus};
 use rolecall_template::Map;
 use tracing::{error, info, warn};
 
-use crate::conditions::shortened;
 use crate::metrics::WatchMetrics;
+use crate::reconcile::conditions::shortened;
 
 /// The name that upstream logs task events under.
 const TASK_LOGGER: &str = "logging_event_handler";

@@ -1,9 +1,9 @@
 //! What a role is given for one object.
 
 use rolecall_engine::{Entry, RunOptions};
+use rolecall_kubernetes::object;
 use rolecall_template::{Map, Origin, Text, Value, map};
 
-use crate::object::Metadata;
 use crate::snake_case::snake_case;
 use crate::watches::{Finalizer, TaskOrder, Watch};
 
@@ -13,7 +13,9 @@ const RUNNER_FOLDER: &str = "/tmp/ansible-operator/runner";
 impl Watch {
     /// The finalizer, if `object` is being deleted and still waits for it.
     pub fn due_finalizer(&self, object: &Value) -> Option<&Finalizer> {
-        self.finalizer.as_ref().filter(|finalizer| object.is_deleting() && object.has_finalizer(&finalizer.name))
+        self.finalizer
+            .as_ref()
+            .filter(|finalizer| object::is_deleting(object) && object::has_finalizer(object, &finalizer.name))
     }
 
     /// What runs for `object`: the finalizer's role or playbook when that is due, else the watch's.
@@ -28,12 +30,12 @@ impl Watch {
 
     /// `base` with the variables of `object`, which beat those that it has, and with `taskOrder`.
     pub fn run_options_over(&self, mut base: RunOptions, object: &Value) -> RunOptions {
-        let identity = map! { "name" => plain(object.name()), "namespace" => plain(object.namespace()) };
+        let [name, namespace] = [object::name(object), object::namespace(object)].map(Option::unwrap_or_default);
+        let identity = map! { "name" => plain(name), "namespace" => plain(namespace) };
         base.extra_vars.update(&self.extra_vars(object, &identity));
         base.fallback_vars.insert("meta", identity);
 
-        let parts =
-            [RUNNER_FOLDER, &self.gvk.group, &self.gvk.version, &self.gvk.kind, object.namespace(), object.name()];
+        let parts = [RUNNER_FOLDER, &self.gvk.group, &self.gvk.version, &self.gvk.kind, namespace, name];
         let folder = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/") + "/inventory";
         base.host_vars.insert("inventory_file", plain(&format!("{folder}/hosts")));
         base.host_vars.insert("inventory_dir", plain(&folder));
@@ -111,7 +113,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::from_json;
+    use crate::from_json;
     use crate::watches::sample;
 
     fn app() -> Value {

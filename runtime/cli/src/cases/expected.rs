@@ -8,7 +8,7 @@ use rolecall_kubernetes::object;
 use rolecall_template::{Map, Value, did_you_mean, map, yaml};
 
 use crate::project;
-use crate::rehearse::Performance;
+use crate::simulator::SimulationResult;
 use crate::terminal::{sorted_yaml, unified_diff};
 
 pub(super) const FILE: &str = "expected.yaml";
@@ -79,7 +79,7 @@ fn sorted(list: impl IntoIterator<Item = Value>) -> Value {
 }
 
 /// What a run did, under the keys of [`SNAPSHOT`].
-fn snapshot(run: &Performance) -> Map {
+fn snapshot(run: &SimulationResult) -> Map {
     let names = |is_wanted: fn(&Revision) -> bool| {
         sorted(run.revisions.iter().filter(|each| is_wanted(each)).map(|each| each.target.to_string().into()))
     };
@@ -130,7 +130,7 @@ impl Expected {
     }
 
     /// Writes what `run` did, and says whether that changed the file. A failure is never made the expected outcome.
-    pub(super) fn update(&mut self, run: &Performance) -> anyhow::Result<bool> {
+    pub(super) fn update(&mut self, run: &SimulationResult) -> anyhow::Result<bool> {
         if self.failure_fault(run).is_some() {
             return Ok(false);
         }
@@ -159,7 +159,7 @@ impl Expected {
         key == "deleted" && self.content.contains("objects")
     }
 
-    fn failure_fault(&self, run: &Performance) -> Option<String> {
+    fn failure_fault(&self, run: &SimulationResult) -> Option<String> {
         match (self.content.get_str("failure"), run.explained_failure()) {
             (None, None) => None,
             (None, Some(failure)) => Some(format!("The run failed: {failure}")),
@@ -170,7 +170,7 @@ impl Expected {
     }
 
     /// How `run` differs from what is expected.
-    pub(super) fn faults(&self, run: &Performance) -> anyhow::Result<Vec<String>> {
+    pub(super) fn faults(&self, run: &SimulationResult) -> anyhow::Result<Vec<String>> {
         if let Some(fault) = self.failure_fault(run) {
             return Ok(vec![fault]);
         }

@@ -13,7 +13,7 @@ use rolecall_kubernetes::fake::as_authored;
 use rolecall_template::{Map, Value};
 
 use crate::project::{self, Flags};
-use crate::rehearse::{Answers, Performance, Stage};
+use crate::simulator::{Answers, SimulationResult, Simulator};
 use crate::terminal::{self, BAD, DOUBTFUL, GOOD, paint, show};
 use expected::Expected;
 
@@ -56,12 +56,12 @@ struct Verdict {
 
 /// Runs the cases. It fails if one does.
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
-    let stage = Stage::new(&arguments.project)?;
+    let simulator = Simulator::new(&arguments.project)?;
     let crds: Vec<Map> = arguments.project.crds()?.into_iter().map(|(_, crd)| crd).collect();
     let mut verdicts = Vec::new();
     for folder in find_cases(&arguments.folders)? {
         let (started, mut is_updated) = (Instant::now(), false);
-        let faults = run_case(&stage, &crds, &folder, arguments, &mut is_updated)
+        let faults = run_case(&simulator, &crds, &folder, arguments, &mut is_updated)
             .unwrap_or_else(|error| vec![format!("{error:#}")]);
         let faults: Vec<String> = faults.iter().map(|fault| terminal::shorten(fault)).collect();
         let (style, word) = match faults.is_empty() {
@@ -103,22 +103,22 @@ fn find_cases(folders: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
 
 /// What is wrong with one case.
 fn run_case(
-    stage: &Stage,
+    simulator: &Simulator,
     crds: &[Map],
     folder: &Path,
     arguments: &Arguments,
     is_updated: &mut bool,
 ) -> anyhow::Result<Vec<String>> {
     let optional = |name: &str| Some(folder.join(name)).filter(|path| path.exists());
-    let (object, beside) = stage.read_object(&folder.join(OBJECT))?;
+    let (object, beside) = simulator.read_object(&folder.join(OBJECT))?;
     let mut existing = [crds, &beside].concat();
     for path in ["existing.yaml", "existing"].into_iter().filter_map(optional) {
         existing.extend(project::manifests(&path)?);
     }
     let answers = Arc::new(Answers::read(optional("answers.yaml").as_deref())?.with_fixed_passwords());
     let mut expected = Expected::read(folder, arguments.update)?;
-    let scene = stage.offline(&object, "default", existing)?;
-    let first = scene.perform(&answers)?;
+    let simulation = simulator.offline(&object, "default", existing)?;
+    let first = simulation.run(&answers)?;
 
     let mut faults: Vec<String> =
         first.unanswered.iter().map(|call| format!("{call}\nIt needs an entry in answers.yaml.")).collect();
@@ -127,7 +127,7 @@ fn run_case(
     }
     faults.extend(expected.faults(&first)?);
     if first.failure.is_none() && expected.is_idempotent().unwrap_or(arguments.idempotent) {
-        let second = scene.perform(&answers)?;
+        let second = simulation.run(&answers)?;
         faults.extend(repeat_faults(&first, &second)?);
     }
     if faults.is_empty() {
@@ -140,7 +140,7 @@ fn run_case(
 }
 
 /// What a second run did that it should not have.
-fn repeat_faults(first: &Performance, second: &Performance) -> anyhow::Result<Vec<String>> {
+fn repeat_faults(first: &SimulationResult, second: &SimulationResult) -> anyhow::Result<Vec<String>> {
     let mut faults: Vec<String> =
         second.explained_failure().iter().map(|failure| format!("A second run failed: {failure}")).collect();
     let unanswered = second.unanswered.iter().filter(|call| !first.unanswered.contains(call));

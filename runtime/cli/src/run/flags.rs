@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::Arg;
-use rolecall_operator::{Election, LogEvents, MetricsAccess, duration, parse_bool};
+use rolecall_operator::{Concurrency, Election, LogEvents, MetricsAccess, duration, parse_bool};
 
 use crate::logging::LogFlags;
 
 /// Where a pod finds its own namespace.
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// Runs mostly wait for the API server, so even a small machine keeps this many busy.
-const LEAST_DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::new(16).unwrap();
+const LEAST_DEFAULT_CONCURRENCY: usize = 16;
 
 fn go_bool(text: &str) -> Result<bool, &'static str> {
     parse_bool(text).ok_or("expected true or false")
@@ -50,7 +50,7 @@ pub struct Arguments {
     /// The time between runs of an object; 0s means never
     #[arg(long, value_name = "DURATION", default_value = "10h", allow_hyphen_values = true, value_parser = duration::parse)]
     pub(super) reconcile_period: Duration,
-    /// The most runs at once for each kind [default: 16, or the number of CPUs if that is more]
+    /// The most runs at once for each kind [default: 16 at work, or the number of CPUs if that is more; runs that wait make room, up to 8 times as many]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     max_concurrent_reconciles: Option<i64>,
     /// How long runs may go on after SIGTERM
@@ -142,12 +142,15 @@ struct ElectionFlags {
 }
 
 impl Arguments {
-    pub(super) fn concurrency(&self) -> NonZeroUsize {
-        let default =
-            || std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN).max(LEAST_DEFAULT_CONCURRENCY);
-        // controller-runtime takes zero and less as one.
-        let given = |limit| usize::try_from(limit).ok().and_then(NonZeroUsize::new).unwrap_or(NonZeroUsize::MIN);
-        self.max_concurrent_reconciles.map_or_else(default, given)
+    pub(super) fn concurrency(&self) -> Concurrency {
+        match self.max_concurrent_reconciles {
+            // controller-runtime takes zero and less as one.
+            Some(limit) => Concurrency::Explicit(usize::try_from(limit).unwrap_or(0).max(1)),
+            None => {
+                let processors = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+                Concurrency::Default(processors.max(LEAST_DEFAULT_CONCURRENCY))
+            }
+        }
     }
 
     pub(super) fn log_events(&self) -> LogEvents {
@@ -219,7 +222,10 @@ mod tests {
         )
         .unwrap();
         assert_eq!((flags.metrics_bind_address.as_str(), flags.log_events()), (":8080", LogEvents::Everything));
-        assert_eq!((flags.election().unwrap().unwrap().name.as_str(), flags.concurrency().get()), ("a", 1));
+        assert_eq!(
+            (flags.election().unwrap().unwrap().name.as_str(), flags.concurrency()),
+            ("a", Concurrency::Explicit(1))
+        );
     }
 
     #[test]

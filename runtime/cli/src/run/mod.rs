@@ -1,6 +1,5 @@
 //! `ansible-operator run`: turns flags and the environment into an operator, and serves until it is told to stop.
 
-mod ansible_args;
 mod flags;
 mod reload;
 
@@ -15,9 +14,9 @@ use rolecall_operator::watches::{self, SearchPaths};
 use rolecall_operator::{Config, LogEvents, Operator, number_from_environment, parse_bool};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use ansible_args::AnsibleArgs;
 pub use flags::{Arguments, Switch};
 
+use crate::ansible_args::AnsibleArgs;
 use crate::traces::Exporter;
 use crate::version::{COMMIT, VERSION};
 
@@ -58,7 +57,7 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
     let outcome = runtime.block_on(async {
         let stop = stop_signal().context("cannot listen for signals")?;
         let cluster = Cluster::connect().await?;
-        let operator = Operator::new(config, engine, cluster);
+        let operator = Operator::new(config, engine, &cluster);
         reloader.map(|reloader| reloader.start(operator.handle())).transpose().context("cannot follow the roles")?;
         Ok(operator.run(stop).await?)
     });
@@ -152,7 +151,7 @@ fn config(arguments: &Arguments, base_options: RunOptions) -> anyhow::Result<Con
         namespaces,
         inject_owner_ref: arguments.inject_owner_ref,
         reconcile_period: arguments.reconcile_period,
-        max_concurrent_reconciles: arguments.concurrency(),
+        concurrency: arguments.concurrency(),
         verbosity: arguments.ansible_verbosity,
         base_options,
         log_events,

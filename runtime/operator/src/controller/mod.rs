@@ -1,112 +1,88 @@
 //! The controller of one group and kind, for all its watched versions.
 //!
-//! `follow` feeds the `roster` from the API server, `dispatch` takes runs from it within the limit, and `reconcile`
-//! takes one object from its finalizer and status through `play` to its status again.
+//! The primary `watch` and the cache's events feed the `scheduler`, which keeps each object's `state` and says which
+//! is due. The controller hands that one to the reconciler, and the result back to the scheduler.
 
-mod follow;
-mod pace;
-mod play;
-mod reconcile;
-mod roster;
-mod subject;
+mod backoff;
+mod fingerprint;
+mod queue;
+mod scheduler;
+mod state;
 mod trigger;
+mod watch;
 
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Once};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
-use rolecall_engine::Engine;
-use rolecall_kubernetes::{Cache, CacheEvent, Cluster, Fence, ObjectRef, Policy, Proxy, ResourceVersion, WriteHistory};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use rolecall_kubernetes::{CacheEvent, ResourceVersion};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
+use tracing::{Instrument, error, info_span, warn};
 
-pub use reconcile::RUN_SPAN;
-use roster::{Roster, Standing};
+use crate::kind::WatchedKind;
+use crate::manager::Health;
+use crate::metrics::{QueueMetrics, RunResult};
+use crate::reconcile::{Action, Context, LOGGER, Phase, Progress, ReconcileResult, Reconciler, Snapshot};
+use crate::runner::panic_message;
+use scheduler::{Job, Key, Scheduler};
+use state::Loop;
 use trigger::Trigger;
+use watch::PrimaryWatch;
 
-use crate::events::Recorder;
-use crate::metrics::{Metrics, QueueMetrics, WatchMetrics};
-use crate::watches::Watch;
-use crate::{Config, version};
-
-/// What all controllers use.
-pub(crate) struct Shared {
-    pub(crate) config: Config,
-    pub(crate) engine: RwLock<Arc<Engine>>,
-    pub(crate) cache: Cache,
-    pub(crate) fence: Fence,
-    pub(crate) proxy: Proxy,
-    pub(crate) metrics: Arc<Metrics>,
-    pub(crate) recorder: Recorder,
-}
-
-impl Shared {
-    pub(crate) fn cluster(&self) -> &Cluster {
-        self.cache.cluster()
-    }
-}
-
-/// What is worked out once for each watch.
-struct Served {
-    policy: Arc<Policy>,
-    verbosity: u8,
-    metrics: Arc<WatchMetrics>,
-}
+/// The name of the tracing span around each run. Its fields say which object and which run a log line is about.
+pub const RUN_SPAN: &str = "run";
 
 pub(crate) struct Controller {
-    shared: Arc<Shared>,
-    watches: Vec<Watch>,
-    /// In the order of `watches`.
-    served: Vec<Served>,
-    limit: usize,
-    roster: Mutex<Roster>,
-    histories: Mutex<std::collections::HashMap<ObjectRef, WriteHistory>>,
-    /// Tells the dispatcher to look at the roster again.
+    reconciler: Arc<Reconciler>,
+    scheduler: Mutex<Scheduler>,
+    /// Tells the dispatcher to look at the scheduler again.
     changed: Notify,
     metrics: QueueMetrics,
-    no_status_warning: Once,
-    writes_by_update: AtomicBool,
 }
 
 impl Controller {
-    /// `watches` are of one group and kind. Without any there is no controller.
-    pub(crate) fn new(shared: Arc<Shared>, watches: Vec<Watch>) -> Option<Self> {
-        let highest = &watches.iter().max_by_key(|watch| version::rank(&watch.gvk.version))?.gvk;
-        let limit = shared.config.concurrency_of(highest);
-        let served = watches.iter().map(|watch| Served {
-            policy: watch.policy(shared.config.inject_owner_ref).into(),
-            verbosity: shared.config.verbosity_of(&watch.gvk),
-            metrics: shared.metrics.watch(&watch.gvk).into(),
-        });
-        Some(Self {
-            served: served.collect(),
-            metrics: shared.metrics.queue(highest, limit),
-            roster: Mutex::default(),
-            histories: Mutex::default(),
+    pub(crate) fn new(context: Arc<Context>, kind: WatchedKind) -> Self {
+        let concurrency = context.config.concurrency_of(kind.gvk());
+        Self {
+            metrics: context.metrics.queue(kind.gvk(), concurrency.at_work()),
+            scheduler: Mutex::new(Scheduler::new(concurrency)),
             changed: Notify::new(),
-            no_status_warning: Once::new(),
-            writes_by_update: AtomicBool::new(false),
-            limit,
-            watches,
-            shared,
-        })
+            reconciler: Reconciler::new(context, kind).into(),
+        }
     }
 
-    /// Watches the kind and starts runs until it is dropped. Runs in progress then go on.
-    pub(crate) async fn serve(self: Arc<Self>) {
-        tokio::join!(self.follow(), self.dispatch());
+    /// The service that watches the kind in `namespaces`, or in all, and starts runs. Those in progress outlive it.
+    /// With `is_awaited`, the replica is not ready before the first list.
+    pub(crate) fn service(
+        self: Arc<Self>,
+        namespaces: Vec<String>,
+        health: &Health,
+        is_awaited: bool,
+    ) -> impl Future<Output = ()> + use<> {
+        let watch = PrimaryWatch::new(self.clone(), namespaces, health, is_awaited);
+        async move {
+            tokio::join!(watch.run(), self.dispatch());
+        }
+    }
+
+    /// Changes the scheduler, and has the dispatcher look at it.
+    fn update<T>(&self, change: impl FnOnce(&mut Scheduler) -> T) -> T {
+        let outcome = change(&mut self.scheduler.lock());
+        self.changed.notify_one();
+        outcome
     }
 
     async fn dispatch(self: &Arc<Self>) {
         loop {
             let due = {
-                let mut roster = self.roster.lock();
-                while let Some(job) = roster.next_job(self.limit) {
+                let mut scheduler = self.scheduler.lock();
+                while let Some(job) = scheduler.next_job() {
                     tokio::spawn(self.clone().work(job));
                 }
-                // With every worker busy, a timer can wait for the end of a run.
-                roster.next_due().filter(|_| roster.run_ages().len() < self.limit)
+                scheduler.next_due()
             };
             tokio::select! {
                 () = self.changed.notified() => {}
@@ -115,60 +91,97 @@ impl Controller {
         }
     }
 
-    /// Waits until no run is in progress. [`Self::serve`] must have been dropped.
+    /// Does `job`, and tells the scheduler however it ends.
+    async fn work(self: Arc<Self>, Job { key, watch, waited, request }: Job) {
+        let span = info_span!(
+            RUN_SPAN,
+            job = %rand::random::<u32>(),
+            gvk = %self.reconciler.kind.watches[watch].gvk,
+            name = key.name,
+            namespace = key.namespace.as_deref().unwrap_or_default(),
+        );
+        let (metrics, started) = (&self.reconciler.metrics[watch], Instant::now());
+        let progress = Arc::new(RunProgress { controller: self.clone(), key: key.clone() });
+        let reconcile = self.reconciler.reconcile(request, progress).instrument(span.clone());
+        let result = AssertUnwindSafe(reconcile).catch_unwind().await.unwrap_or_else(|panic| {
+            metrics.panics.inc();
+            error!(target: LOGGER, parent: &span, error = panic_message(&*panic), "Internal error");
+            ReconcileResult { action: Action::Retry, ..ReconcileResult::default() }
+        });
+
+        let class = match result.action {
+            Action::AwaitChange if result.phase == Some(Phase::Pending) => RunResult::Requeue,
+            Action::AwaitChange => RunResult::Success,
+            Action::Resync(_) | Action::RequeueAfter(_) => RunResult::RequeueAfter,
+            Action::Retry => RunResult::Error,
+        };
+        metrics.count_reconcile(class, started.elapsed());
+        self.metrics.retries.inc_by(u64::from(class == RunResult::Error));
+        self.metrics.wait_times.observe(waited.as_secs_f64());
+        self.metrics.work_times.observe(started.elapsed().as_secs_f64());
+
+        if let Some(Loop { hold, task, object, field }) = self.update(|scheduler| scheduler.finish(&key, result)) {
+            warn!(target: LOGGER, parent: &span, task, object, field, ?hold, "The object keeps triggering itself, and is slowed");
+        }
+    }
+
+    /// Waits until no run is in progress. The [`Self::service`] must have been dropped.
     pub(crate) async fn drained(&self) {
-        while self.roster.lock().run_ages().len() > 0 {
+        while self.scheduler.lock().run_ages().len() > 0 {
             self.changed.notified().await;
         }
     }
 
     pub(crate) fn cancel_runs(&self) {
-        self.roster.lock().cancel_runs();
+        self.scheduler.lock().cancel_runs();
     }
 
-    /// Takes a dependent's trigger, if its owner is of this kind.
-    pub(crate) fn offer(self: &Arc<Self>, event: &CacheEvent) {
-        let Some(history) = self.histories.lock().get(&event.owner).cloned() else { return };
-        let (controller, event) = (self.clone(), event.clone());
-        tokio::spawn(async move {
-            history.answered().await;
-            if !history.is_own(&event) {
-                let trigger = Trigger::Dependent { description: event.to_string(), by_rollout: false };
-                controller.roster.lock().trigger(&event.owner, trigger);
-                controller.changed.notify_one();
-            }
-        });
+    /// Whether the owner in `event` is of this kind.
+    pub(crate) fn serves(&self, event: &CacheEvent) -> bool {
+        let gvk = self.reconciler.kind.gvk();
+        gvk.kind == event.owner.kind && gvk.group == event.owner.group
     }
 
-    fn history(&self, id: &ObjectRef) -> WriteHistory {
-        self.histories.lock().entry(id.clone()).or_default().clone()
-    }
-
-    fn forget(&self, id: &ObjectRef) {
-        self.histories.lock().remove(id);
+    /// Takes the change of something that one of its objects owns or has read.
+    pub(crate) fn observe_dependent(&self, event: CacheEvent) {
+        self.update(|scheduler| scheduler.observe_dependent(event));
     }
 
     pub(crate) fn run_all_again(&self) {
-        self.roster.lock().trigger_all(&Trigger::Reload);
-        self.changed.notify_one();
+        self.update(|scheduler| scheduler.trigger_all(&Trigger::Reload));
     }
 
-    fn is_own(&self, id: &ObjectRef, revision: u64) -> bool {
-        ResourceVersion::parse(&revision.to_string()).is_some_and(|version| self.history(id).wrote(id, version))
-    }
-
-    /// Brings up to date the metrics that are read off the roster.
+    /// Brings up to date the metrics that are read off the scheduler.
     pub(crate) fn measure(&self) {
-        let mut roster = self.roster.lock();
-        self.metrics.adds.inc_by(std::mem::take(&mut roster.triggers));
-        self.metrics.depth.set(roster.depth() as i64);
-        self.metrics.active_workers.set(roster.run_ages().len() as i64);
-        self.metrics.unfinished_work.set(roster.run_ages().sum::<Duration>().as_secs_f64());
-        self.metrics.longest_running.set(roster.run_ages().max().unwrap_or_default().as_secs_f64());
-        for (watch, served) in self.served.iter().enumerate() {
-            for (standing, name) in Standing::ALL {
-                served.metrics.set_objects(name, roster.count(watch, standing));
+        let mut scheduler = self.scheduler.lock();
+        self.metrics.adds.inc_by(scheduler.take_trigger_count());
+        self.metrics.depth.set(scheduler.depth() as i64);
+        self.metrics.active_workers.set(scheduler.run_ages().len() as i64);
+        self.metrics.unfinished_work.set(scheduler.run_ages().sum::<Duration>().as_secs_f64());
+        self.metrics.longest_running.set(scheduler.run_ages().max().unwrap_or_default().as_secs_f64());
+        for (watch, metrics) in self.reconciler.metrics.iter().enumerate() {
+            for (phase, name) in Phase::ALL {
+                metrics.set_objects(name, scheduler.count(watch, phase));
             }
         }
+    }
+}
+
+struct RunProgress {
+    controller: Arc<Controller>,
+    key: Key,
+}
+
+impl Progress for RunProgress {
+    fn begin_run(&self, version: Option<ResourceVersion>) -> bool {
+        self.controller.scheduler.lock().begin_run(&self.key, version)
+    }
+
+    fn latest(&self) -> Option<Snapshot> {
+        self.controller.scheduler.lock().latest(&self.key)
+    }
+
+    fn set_blocked(&self, is_blocked: bool) {
+        self.controller.update(|scheduler| scheduler.set_blocked(&self.key, is_blocked));
     }
 }

@@ -113,7 +113,7 @@ mod tests {
     use serde_json::{Value as Json, json};
 
     use super::*;
-    use crate::object::from_json;
+    use crate::from_json;
 
     fn page(kind: &str, changes: &[Json]) -> Result<String, String> {
         let metrics = CustomMetrics::default();

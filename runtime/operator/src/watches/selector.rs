@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use kube::core::{Expression, SelectorExt};
+use rolecall_kubernetes::object;
 use rolecall_template::yaml::Node;
 use rolecall_template::{Result, Value};
 
 use super::fields::{Fields, fault, text};
-use crate::object::Metadata;
 
 /// A label selector. It prints as the API's `labelSelector` parameter.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,7 +29,8 @@ impl Selector {
 
     /// Whether the labels of `object` meet it.
     pub fn matches(&self, object: &Value) -> bool {
-        let labels = object.labels().into_iter().flatten().map(|(key, value)| (key.to_string(), value.to_string()));
+        let labels =
+            object::labels(object).into_iter().flatten().map(|(key, value)| (key.to_string(), value.to_string()));
         self.selects_all() || self.0.matches(&labels.collect())
     }
 }

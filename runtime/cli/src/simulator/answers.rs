@@ -1,4 +1,4 @@
-//! What an author supplies in place of the calls that a rehearsal does not make.
+//! What an author supplies in place of the calls that a simulation does not make.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};

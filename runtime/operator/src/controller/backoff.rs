@@ -1,4 +1,6 @@
 //! How long an object waits after failures, and after runs that only set off the next.
+//!
+//! An echo is a trigger that the object's own last run may have caused.
 
 use std::time::Duration;
 
@@ -19,7 +21,7 @@ fn doubled(times: u32, limit: Duration) -> Duration {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Pace {
+pub(super) struct Backoff {
     failures: u32,
     /// How many runs in a row were set off by the one before, and changed something again.
     echoes: u32,
@@ -27,19 +29,19 @@ pub(super) struct Pace {
     changed_at: Option<Instant>,
 }
 
-impl Pace {
+impl Backoff {
     /// Counts a failure, and returns the wait before the retry.
-    pub(super) fn back_off(&mut self) -> Duration {
+    pub(super) fn count_failure(&mut self) -> Duration {
         self.failures = self.failures.saturating_add(1);
         doubled(self.failures - 1, LONGEST_BACKOFF)
     }
 
-    pub(super) fn forgive(&mut self) {
+    pub(super) fn reset_failures(&mut self) {
         self.failures = 0;
     }
 
     /// Whether something that happens now may be the last run's doing.
-    pub(super) fn hears_echo(&self) -> bool {
+    pub(super) fn may_be_echo(&self) -> bool {
         self.changed_at.is_some_and(|at| at.elapsed() < ECHO_WINDOW)
     }
 
@@ -53,9 +55,10 @@ impl Pace {
         self.echoes.checked_sub(FREE_ECHOES).map(|excess| doubled(excess, LONGEST_HOLD))
     }
 
-    /// The first moment at which an echo may start a run.
-    pub(super) fn next_echo(&self) -> Instant {
-        self.changed_at.zip(self.hold()).map_or_else(Instant::now, |(at, hold)| at + hold)
+    /// The first moment at which an echo may start a run, if it must wait. It does not cut the wait before a retry short.
+    pub(super) fn next_echo(&self) -> Option<Instant> {
+        let retry = self.failures.checked_sub(1).map(|earlier| doubled(earlier, LONGEST_HOLD));
+        self.changed_at.zip(self.hold().max(retry)).map(|(at, wait)| at + wait)
     }
 }
 
@@ -65,21 +68,21 @@ mod tests {
 
     #[test]
     fn retries_double_from_a_second_up_to_a_limit() {
-        let mut pace = Pace::default();
-        let delays: Vec<u64> = (0..40).map(|_| pace.back_off().as_secs()).collect();
+        let mut backoff = Backoff::default();
+        let delays: Vec<u64> = (0..40).map(|_| backoff.count_failure().as_secs()).collect();
         assert_eq!((&delays[..3], delays[39]), (&[1, 2, 4][..], 1000));
-        pace.forgive();
-        assert_eq!(pace.back_off(), FIRST_DELAY);
+        backoff.reset_failures();
+        assert_eq!(backoff.count_failure(), FIRST_DELAY);
     }
 
     #[tokio::test(start_paused = true)]
     async fn only_an_unbroken_chain_of_echoes_is_slowed() {
-        let mut pace = Pace::default();
-        (0..=FREE_ECHOES).for_each(|_| pace.count_run(true, true));
-        assert_eq!((pace.hears_echo(), pace.next_echo()), (true, Instant::now() + 2 * FIRST_DELAY));
+        let mut backoff = Backoff::default();
+        (0..=FREE_ECHOES).for_each(|_| backoff.count_run(true, true));
+        assert_eq!((backoff.may_be_echo(), backoff.next_echo()), (true, Some(Instant::now() + 2 * FIRST_DELAY)));
         tokio::time::advance(ECHO_WINDOW).await;
-        assert!(!pace.hears_echo());
-        pace.count_run(true, false);
-        assert_eq!(pace.hold(), None);
+        assert!(!backoff.may_be_echo());
+        backoff.count_run(true, false);
+        assert_eq!(backoff.hold(), None);
     }
 }

@@ -1,4 +1,4 @@
-//! The modules and lookups of a rehearsal. Each takes an answer if there is one, and acts only if that is harmless.
+//! The modules and lookups of a simulation. Each takes an answer if there is one, and acts only if that is harmless.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -36,8 +36,8 @@ struct Notes {
     warnings: Vec<String>,
 }
 
-/// What the stand-ins of one run share.
-pub(super) struct Prompter {
+/// What the stubs of one run share.
+pub(super) struct Stubs {
     answers: Arc<Answers>,
     notes: Mutex<Notes>,
     scratch: Mutex<Scratch>,
@@ -49,7 +49,7 @@ fn add_once(list: &mut Vec<String>, text: String) {
     }
 }
 
-impl Prompter {
+impl Stubs {
     pub(super) fn new(answers: Arc<Answers>) -> Self {
         Self { answers, notes: Mutex::default(), scratch: Mutex::default() }
     }
@@ -81,7 +81,7 @@ impl Prompter {
     }
 }
 
-impl Observer for Prompter {
+impl Observer for Stubs {
     fn observe(&self, event: &Event<'_>) {
         match event {
             Event::Warning { message } => add_once(&mut self.notes.lock().warnings, (*message).to_owned()),
@@ -91,17 +91,17 @@ impl Observer for Prompter {
     }
 }
 
-fn prompter<'a>(context: &Context<'a>) -> Result<&'a Prompter> {
-    context.extension().ok_or_else(|| rolecall_template::Error::evaluation("this run is no rehearsal"))
+fn stubs<'a>(context: &Context<'a>) -> Result<&'a Stubs> {
+    context.extension().ok_or_else(|| rolecall_template::Error::evaluation("this run is no simulation"))
 }
 
-struct StandIn<T: ?Sized> {
+struct Stub<T: ?Sized> {
     name: String,
     real: Arc<T>,
     is_native: bool,
 }
 
-impl<T: ?Sized> StandIn<T> {
+impl<T: ?Sized> Stub<T> {
     fn new(name: &str, real: Arc<T>, is_native: bool) -> Self {
         Self { name: short_name(name).to_owned(), real, is_native }
     }
@@ -111,7 +111,7 @@ impl<T: ?Sized> StandIn<T> {
     }
 }
 
-impl StandIn<dyn Module> {
+impl Stub<dyn Module> {
     /// A result with the fields that roles read of this module, and `given` over them.
     fn result(&self, given: &Map) -> Map {
         let mut result = match self.name.as_str() {
@@ -134,24 +134,24 @@ impl StandIn<dyn Module> {
         result
     }
 
-    fn writes_only_scratch(&self, args: &Args, context: &Context<'_>, prompter: &Prompter) -> bool {
+    fn writes_only_scratch(&self, args: &Args, context: &Context<'_>, stubs: &Stubs) -> bool {
         let reaches_further =
             args.get("validate").is_some() || args.flag("backup") || matches!(args.str("state"), Some("link" | "hard"));
         let path = args.path("dest").or(args.path("path")).filter(|_| !reaches_further);
         FILE_WRITERS.contains(&self.name.as_str())
-            && path.is_some_and(|path| prompter.scratch.lock().claim(&context.base_dir().join(path)))
+            && path.is_some_and(|path| stubs.scratch.lock().claim(&context.base_dir().join(path)))
     }
 }
 
-impl Module for StandIn<dyn Module> {
+impl Module for Stub<dyn Module> {
     fn spec(&self) -> &ArgSpec {
         self.real.spec()
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> ModuleResult {
-        let prompter = prompter(context)?;
+        let stubs = stubs(context)?;
         if let Some(Value::Map(given)) =
-            prompter.answers.answer(&self.question(context, false, &args.all().clone().into()))
+            stubs.answers.answer(&self.question(context, false, &args.all().clone().into()))
         {
             return Ok(self.result(&given));
         }
@@ -159,38 +159,38 @@ impl Module for StandIn<dyn Module> {
             _ if !self.is_native => {}
             "osdk_metric" => return Ok(map! { "changed" => true }),
             "pause" | "wait_for" => {
-                prompter.pass_over_wait(context.task());
+                stubs.pass_over_wait(context.task());
                 return Ok(map! { "changed" => false, "elapsed" => 0, "user_input" => "" });
             }
             "tempfile" => {
                 let made = self.real.run(args, context)?;
-                made.get_str("path").inspect(|path| prompter.scratch.lock().adopt(Path::new(path)));
+                made.get_str("path").inspect(|path| stubs.scratch.lock().adopt(Path::new(path)));
                 return Ok(made);
             }
             name if HARMLESS.split(' ').any(|harmless| harmless == name) => {
                 if !(name.starts_with("k8s") && args.flag("wait")) {
                     return self.real.run(args, context);
                 }
-                prompter.pass_over_wait(context.task());
+                stubs.pass_over_wait(context.task());
                 return self.real.run(&args.clone().with("wait", false), context);
             }
-            _ if self.writes_only_scratch(args, context, prompter) => return self.real.run(args, context),
+            _ if self.writes_only_scratch(args, context, stubs) => return self.real.run(args, context),
             _ => {}
         }
-        prompter.leave_unanswered(context, &self.name, TELLING.iter().find_map(|key| args.get(key)));
+        stubs.leave_unanswered(context, &self.name, TELLING.iter().find_map(|key| args.get(key)));
         Ok(self.result(&Map::new()))
     }
 }
 
-impl Lookup for StandIn<dyn Lookup> {
+impl Lookup for Stub<dyn Lookup> {
     fn run(&self, terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
-        let prompter = prompter(context)?;
+        let stubs = stubs(context)?;
         let arguments = terms.iter().chain(options.values()).collect();
-        if let Some(given) = prompter.answers.answer(&self.question(context, true, &arguments)) {
+        if let Some(given) = stubs.answers.answer(&self.question(context, true, &arguments)) {
             return Ok(given.as_list().map_or_else(|| vec![given.clone()], |items| items.to_vec()));
         }
         if !self.is_native || ACTING_LOOKUPS.contains(&self.name.as_str()) {
-            prompter.leave_unanswered(context, &format!("the lookup {}", self.name), terms.first());
+            stubs.leave_unanswered(context, &format!("the lookup {}", self.name), terms.first());
             return Ok(vec![Text::data("").into()]);
         }
         if self.name != "password" {
@@ -207,7 +207,7 @@ impl Lookup for StandIn<dyn Lookup> {
             }
             let mut options = options.clone();
             if !options.contains("seed") && !settings.contains("seed=") {
-                options.update(&prompter.answers.password_seed().into_iter().map(|seed| ("seed", seed)).collect());
+                options.update(&stubs.answers.password_seed().into_iter().map(|seed| ("seed", seed)).collect());
             }
             passwords.extend(self.real.run(&[format!("/dev/null{settings}").into()], &options, context)?);
         }
@@ -215,18 +215,18 @@ impl Lookup for StandIn<dyn Lookup> {
     }
 }
 
-/// Python's filters and tests, which only compute, and stand-ins for its modules and lookups, which may do anything.
-struct ForeignStandIns(Bridge);
+/// Python's filters and tests, which only compute, and stubs for its modules and lookups, which may do anything.
+struct ForeignStubs(Bridge);
 
 fn foreign_module(name: &str, real: Option<Arc<dyn Module>>) -> Option<Arc<dyn Module>> {
-    Some(Arc::new(StandIn::new(name, real?, false)))
+    Some(Arc::new(Stub::new(name, real?, false)))
 }
 
 fn foreign_lookup(name: &str, real: Option<Arc<dyn Lookup>>) -> Option<Arc<dyn Lookup>> {
-    Some(Arc::new(StandIn::new(name, real?, false)))
+    Some(Arc::new(Stub::new(name, real?, false)))
 }
 
-impl ForeignPlugins for ForeignStandIns {
+impl ForeignPlugins for ForeignStubs {
     fn own_module(&self, name: &str, search: PluginSearch<'_>) -> Option<Arc<dyn Module>> {
         foreign_module(name, self.0.own_module(name, search))
     }
@@ -252,15 +252,15 @@ impl ForeignPlugins for ForeignStandIns {
     }
 }
 
-/// The registry of `run`, with a stand-in around every module and lookup.
+/// The registry of `run`, with a stub around every module and lookup.
 pub(super) fn registry() -> Registry {
     let (real, mut registry) = (crate::plugins::registry(), Registry::default());
     for (name, module) in real.module_names().iter().filter_map(|name| Some((name, real.module(name)?))) {
-        registry.add_module(name, StandIn::new(name, module.clone(), true));
+        registry.add_module(name, Stub::new(name, module.clone(), true));
     }
     for (name, lookup) in real.lookup_names().iter().filter_map(|name| Some((name, real.lookup(name)?))) {
-        registry.add_lookup(name, StandIn::new(name, lookup.clone(), true));
+        registry.add_lookup(name, Stub::new(name, lookup.clone(), true));
     }
-    registry.set_foreign(Arc::new(ForeignStandIns(Bridge::from_environment())));
+    registry.set_foreign(Arc::new(ForeignStubs(Bridge::from_environment())));
     registry
 }

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rolecall_kubernetes::{Cluster, Error, Request};
+use rolecall_kubernetes::{Cluster, ErrorKind, Request, object};
 use rolecall_template::Value;
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::conditions::shortened;
-use crate::object::Metadata;
+use super::conditions::shortened;
 
 const COMPONENT: &str = "ansible-operator";
 /// The API's limit on an Event's note.
@@ -43,23 +42,22 @@ impl Recorder {
 
     fn record(&self, object: &Value, severity: &str, reason: &str, message: &str) {
         // Events about cluster-scoped objects live in `default`.
-        let namespace =
-            Some(object.namespace()).filter(|namespace| !namespace.is_empty()).unwrap_or("default").to_owned();
+        let namespace = object::namespace(object).unwrap_or("default").to_owned();
         if self.refusals.lock().get(&namespace).is_some_and(|at| at.elapsed() < REFUSAL_PAUSE) {
             return;
         }
         let now = Timestamp::now();
-        let prefix =
-            object.name()[..object.name().floor_char_boundary(LONGEST_NAME_PREFIX)].trim_end_matches(['.', '-']);
+        let name = object::name(object).unwrap_or_default();
+        let prefix = name[..name.floor_char_boundary(LONGEST_NAME_PREFIX)].trim_end_matches(['.', '-']);
         // Core Events, as those are what scaffolded operators have the right to create.
         let event = json!({
             "metadata": {"name": format!("{prefix}.{:x}", now.as_nanosecond())},
             "involvedObject": {
                 "apiVersion": object.get("apiVersion"),
                 "kind": object.get("kind"),
-                "namespace": object.namespace(),
-                "name": object.name(),
-                "uid": object.uid(),
+                "namespace": object::namespace(object),
+                "name": name,
+                "uid": object::uid(object),
             },
             "type": severity,
             "reason": reason,
@@ -79,7 +77,8 @@ impl Recorder {
         };
         match send.await {
             Ok(_) => {}
-            Err(error) if error.is_forbidden() && !is_terminating(&error) => {
+            // The refusal of a namespace that is being deleted says nothing of one made in its place.
+            Err(error) if error.kind() == ErrorKind::Forbidden => {
                 tracing::info!(namespace, %error, "The operator may not create Events here, and goes on without");
                 let mut refusals = self.refusals.lock();
                 refusals.retain(|_, at| at.elapsed() < REFUSAL_PAUSE);
@@ -88,9 +87,4 @@ impl Recorder {
             Err(error) => tracing::debug!(namespace, %error, "An Event was not recorded"),
         }
     }
-}
-
-/// Whether the refusal comes from a namespace that is being deleted, which says nothing of one made in its place.
-fn is_terminating(error: &Error) -> bool {
-    error.kind() == rolecall_kubernetes::ErrorKind::NamespaceTerminating
 }

@@ -1,4 +1,4 @@
-//! The files that a rehearsal may write: new ones in the temporary folder, which roles use to hand data along.
+//! The files that a simulation may write: new ones in the temporary folder, which roles use to hand data along.
 
 use std::path::{Path, PathBuf};
 

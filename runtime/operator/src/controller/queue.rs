@@ -1,4 +1,4 @@
-//! The objects of one kind that wait for a run: by priority, each at most once, and never while it runs.
+//! The objects of one kind that wait for a run: by priority, and each at most once.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
@@ -11,7 +11,7 @@ const FAIR_TURN: u64 = 16;
 
 /// Which keys go first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Priority {
+pub(super) enum Priority {
     /// Someone is waiting for it.
     Urgent,
     /// Something is known to need work.
@@ -22,13 +22,12 @@ pub(crate) enum Priority {
 
 #[derive(Default)]
 struct Slot {
-    /// Its place in line, or the place that it takes when its run ends.
+    /// Its place in line, and since when it has stood there.
     wanted: Option<((Priority, u64), Instant)>,
     timer: Option<((Instant, u64), Priority)>,
-    running: bool,
 }
 
-pub(crate) struct Queue<K> {
+pub(super) struct Queue<K> {
     slots: HashMap<K, Slot>,
     line: BTreeMap<(Priority, u64), K>,
     timers: BTreeMap<(Instant, u64), K>,
@@ -44,7 +43,7 @@ impl<K> Default for Queue<K> {
 
 impl<K: Clone + Eq + Hash> Queue<K> {
     /// Puts `key` in line, or moves it up. This replaces its timer.
-    pub(crate) fn push(&mut self, key: &K, priority: Priority) {
+    pub(super) fn push(&mut self, key: &K, priority: Priority) {
         let slot = self.slots.entry(key.clone()).or_default();
         if let Some((timer, _)) = slot.timer.take() {
             self.timers.remove(&timer);
@@ -59,13 +58,11 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         };
         self.tickets += 1;
         slot.wanted = Some(((priority, self.tickets), since));
-        if !slot.running {
-            self.line.insert((priority, self.tickets), key.clone());
-        }
+        self.line.insert((priority, self.tickets), key.clone());
     }
 
     /// Puts `key` in line at `due`, unless it gets there sooner.
-    pub(crate) fn push_at(&mut self, key: &K, priority: Priority, due: Instant) {
+    pub(super) fn push_at(&mut self, key: &K, priority: Priority, due: Instant) {
         if due <= Instant::now() {
             return self.push(key, priority);
         }
@@ -80,9 +77,8 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         self.timers.insert((due, self.tickets), key.clone());
     }
 
-    /// The next key of at least the priority `lowest`, with its priority and how long it stood in line. It counts as
-    /// running until [`Self::finish`].
-    pub(crate) fn pop(&mut self, lowest: Priority) -> Option<(K, Priority, Duration)> {
+    /// Puts the keys in line whose time has come.
+    pub(super) fn fire_timers(&mut self) {
         let now = Instant::now();
         while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
             let key = timer.remove();
@@ -90,6 +86,10 @@ impl<K: Clone + Eq + Hash> Queue<K> {
                 self.push(&key, priority);
             }
         }
+    }
+
+    /// The next key of at least the priority `lowest`, with its priority and how long it stood in line.
+    pub(super) fn pop(&mut self, lowest: Priority) -> Option<(K, Priority, Duration)> {
         let eligible =
             |lane| self.line.range((lane, 0)..).next().map(|(place, _)| *place).filter(|place| place.0 <= lowest);
         let mut place = eligible(Priority::Urgent)?;
@@ -99,25 +99,12 @@ impl<K: Clone + Eq + Hash> Queue<K> {
             place = heads.into_iter().flatten().chain([place]).min_by_key(|head| head.1)?;
         }
         let key = self.line.remove(&place)?;
-        let slot = self.slots.get_mut(&key)?;
-        slot.running = true;
-        let (_, since) = slot.wanted.take()?;
-        Some((key, place.0, now - since))
+        let (_, since) = self.slots.remove(&key)?.wanted?;
+        Some((key, place.0, since.elapsed()))
     }
 
-    /// Notes that the run of `key` has ended.
-    pub(crate) fn finish(&mut self, key: &K) {
-        let Some(slot) = self.slots.get_mut(key) else { return };
-        slot.running = false;
-        if let Some((place, _)) = slot.wanted {
-            self.line.insert(place, key.clone());
-        } else if slot.timer.is_none() {
-            self.slots.remove(key);
-        }
-    }
-
-    /// Takes `key` out of line and drops its timer. A run in progress still keeps a new one from starting.
-    pub(crate) fn cancel(&mut self, key: &K) {
+    /// Takes `key` out of line and drops its timer.
+    pub(super) fn cancel(&mut self, key: &K) {
         let Some(slot) = self.slots.remove(key) else { return };
         if let Some((place, _)) = slot.wanted {
             self.line.remove(&place);
@@ -125,18 +112,15 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         if let Some((timer, _)) = slot.timer {
             self.timers.remove(&timer);
         }
-        if slot.running {
-            self.slots.insert(key.clone(), Slot { running: true, ..Slot::default() });
-        }
     }
 
     /// When the first timer is due.
-    pub(crate) fn next_due(&self) -> Option<Instant> {
+    pub(super) fn next_due(&self) -> Option<Instant> {
         self.timers.first_key_value().map(|((due, _), _)| *due)
     }
 
     /// How many keys stand in line.
-    pub(crate) fn depth(&self) -> usize {
+    pub(super) fn depth(&self) -> usize {
         self.line.len()
     }
 }
@@ -148,6 +132,7 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     fn drain(queue: &mut Queue<u32>) -> Vec<u32> {
+        queue.fire_timers();
         std::iter::from_fn(|| queue.pop(Priority::Resync)).map(|(key, ..)| key).collect()
     }
 
@@ -163,20 +148,6 @@ mod tests {
         assert_eq!(drain(&mut queue), [2, 3, 1]);
     }
 
-    #[test]
-    fn a_key_waits_for_its_own_run_even_after_it_was_cancelled() {
-        let mut queue = Queue::default();
-        queue.push(&1, Priority::Urgent);
-        assert_eq!(drain(&mut queue), [1]);
-        queue.cancel(&1);
-        queue.push(&1, Priority::Urgent);
-        assert!(queue.pop(Priority::Resync).is_none());
-        queue.finish(&1);
-        assert_eq!(drain(&mut queue), [1]);
-        queue.finish(&1);
-        assert!(queue.slots.is_empty());
-    }
-
     #[tokio::test(start_paused = true)]
     async fn the_earliest_timer_wins_and_fires_once() {
         let mut queue = Queue::default();
@@ -184,7 +155,7 @@ mod tests {
             queue.push_at(&1, Priority::Resync, Instant::now() + seconds * SECOND);
         }
         tokio::time::advance(SECOND).await;
-        assert!(queue.pop(Priority::Resync).is_none());
+        assert!(drain(&mut queue).is_empty());
         tokio::time::advance(SECOND).await;
         assert_eq!((drain(&mut queue), queue.next_due()), (vec![1], None));
     }

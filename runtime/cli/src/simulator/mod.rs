@@ -1,11 +1,11 @@
 //! Runs a role for one object without changing anything: what `render`, `test` and `diff` share.
 //!
 //! The engine and the Kubernetes modules are those of `run`, but their cluster is a [`FakeCluster`]. Whatever would act
-//! on anything else has one of the [`stand_ins`], which takes the author's [`answers`].
+//! on anything else has one of the [`stubs`], which takes the author's [`answers`].
 
 mod answers;
 mod scratch;
-mod stand_ins;
+mod stubs;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,20 +13,20 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use rolecall_engine::{Engine, Outcome, RunOptions, Secrets};
 use rolecall_kubernetes::fake::{FakeCluster, Revision, as_authored};
-use rolecall_kubernetes::{Cache, Policy, Session, Target};
+use rolecall_kubernetes::{Cache, Target, WriteHistory};
 use rolecall_operator::watches::Watch;
-use rolecall_operator::{annotation, version};
+use rolecall_operator::{Mode, RunOutput, Runner, annotation, version};
 use rolecall_template::{Map, Value};
 use tokio::runtime::Runtime;
 
 pub use answers::Answers;
-use stand_ins::Prompter;
+use stubs::Stubs;
 
 use crate::project::{self, Flags};
 use crate::terminal;
 
-/// An operator that is ready to rehearse.
-pub struct Stage {
+/// An operator that is ready to simulate.
+pub struct Simulator {
     /// What connections to clusters live on.
     pub runtime: Runtime,
     engine: Engine,
@@ -34,17 +34,17 @@ pub struct Stage {
     watches: Vec<Watch>,
 }
 
-/// One object in its rehearsal.
-pub struct Scene<'a> {
-    stage: &'a Stage,
+/// One object in its simulation.
+pub struct Simulation<'a> {
+    simulator: &'a Simulator,
     watch: &'a Watch,
-    rehearsal: FakeCluster,
+    cluster: FakeCluster,
     /// The object.
     pub target: Target,
 }
 
 /// What one run came to.
-pub struct Performance {
+pub struct SimulationResult {
     /// Why it failed.
     pub failure: Option<String>,
     /// The objects that it made, changed or deleted. A new status alone is no change.
@@ -63,11 +63,11 @@ pub struct Performance {
     pub secrets: Arc<Secrets>,
 }
 
-impl Stage {
+impl Simulator {
     /// Reads the project.
     pub fn new(project: &Flags) -> anyhow::Result<Self> {
         let watches = project.watches()?;
-        let (engine, base) = project.engine(stand_ins::registry())?;
+        let (engine, base) = project.engine(stubs::registry())?;
         Ok(Self { runtime: rolecall_operator::runtime().context("cannot start the runtime")?, engine, base, watches })
     }
 
@@ -80,7 +80,7 @@ impl Stage {
         let object = Value::Map(object.clone());
         let is_steered = rolecall_kubernetes::object::annotation(&object, annotation::VERSION).is_some();
         let as_written = versions.iter().find(|watch| watch.gvk.version == written && !is_steered);
-        let chosen = as_written.or_else(|| versions.get(version::choose(&versions, &object).0))?;
+        let chosen = as_written.or_else(|| versions.get(version::choose(&versions, &object).watch))?;
         self.watches.iter().find(|watch| watch.gvk == chosen.gvk)
     }
 
@@ -95,71 +95,70 @@ impl Stage {
         Ok((objects.remove(position), objects))
     }
 
-    /// A scene with no cluster, in which `existing` exist. They go in the object's namespace unless they name one.
-    pub fn offline(&self, object: &Map, namespace: &str, mut existing: Vec<Map>) -> anyhow::Result<Scene<'_>> {
-        let rehearsal = FakeCluster::offline();
+    /// A simulation with no cluster, in which `existing` exist. They go in the object's namespace unless they name one.
+    pub fn offline(&self, object: &Map, namespace: &str, mut existing: Vec<Map>) -> anyhow::Result<Simulation<'_>> {
+        let cluster = FakeCluster::offline();
         let namespace =
             object.get("metadata").and_then(|metadata| metadata.str_at(&["namespace"])).unwrap_or(namespace);
         existing.sort_by_key(|object| !project::is_crd(object));
         let home = rolecall_template::map! { "name" => namespace };
         let home = rolecall_template::map! { "apiVersion" => "v1", "kind" => "Namespace", "metadata" => home };
         for other in std::iter::once(&home).chain(&existing) {
-            rehearsal.add(other, namespace)?;
+            cluster.add(other, namespace)?;
         }
-        let target = rehearsal.add(object, namespace)?;
-        self.scene(rehearsal, object, target)
+        let target = cluster.add(object, namespace)?;
+        self.simulation(cluster, object, target)
     }
 
-    /// The scene of `object`, which `rehearsal` has at `target`.
-    pub fn scene(&self, rehearsal: FakeCluster, object: &Map, target: Target) -> anyhow::Result<Scene<'_>> {
+    /// The simulation of `object`, which `cluster` has at `target`.
+    pub fn simulation(&self, cluster: FakeCluster, object: &Map, target: Target) -> anyhow::Result<Simulation<'_>> {
         let watch = self.watch_for(object).with_context(|| format!("no watch serves {target}"))?;
-        Ok(Scene { stage: self, watch, rehearsal, target })
+        Ok(Simulation { simulator: self, watch, cluster, target })
     }
 }
 
-impl Scene<'_> {
+impl Simulation<'_> {
     /// The object as a run gets it: in the watch's version, with its finalizer and its first status.
     fn owner(&self) -> anyhow::Result<Value> {
-        let owner = self.rehearsal.prepare(&self.target, |object| self.watch.as_first_run_sees(object));
+        let owner = self.cluster.prepare(&self.target, |object| self.watch.as_first_run_sees(object));
         owner.with_context(|| format!("{} no longer exists", self.target))
     }
 
     /// The variables that the role gets.
     pub fn variables(&self) -> anyhow::Result<Map> {
-        Ok(self.watch.run_options_over(self.stage.base.clone(), &self.owner()?).extra_vars)
+        Ok(self.watch.run_options_over(self.simulator.base.clone(), &self.owner()?).extra_vars)
     }
 
     /// Runs the role once, as an operator that has just started would. It needs the engine's stack.
-    pub fn perform(&self, answers: &Arc<Answers>) -> anyhow::Result<Performance> {
-        let (owner, stage) = (self.owner()?, self.stage);
-        let cluster = stage.runtime.block_on(async { self.rehearsal.connect() });
-        let policy = Policy { inject_owner: true, rollout: self.watch.rollout_on_config_change, ..Policy::default() };
-        let (cache, _events) = Cache::new(cluster.clone(), Vec::new());
-        let session = Arc::new(Session::new(cache, cluster, Default::default(), owner.clone(), Arc::new(policy)));
-        let prompter = Arc::new(Prompter::new(answers.clone()));
-        let (control, secrets) = Default::default();
-        let base = RunOptions { control, secrets, observer: Some(prompter.clone()), ..stage.base.clone() };
-        let mut options = self.watch.run_options_over(base, &owner);
-        options.control.skip_waits();
-        options.extensions.insert(session.clone());
-        options.extensions.insert(prompter.clone());
+    pub fn run(&self, answers: &Arc<Answers>) -> anyhow::Result<SimulationResult> {
+        let (owner, simulator) = (self.owner()?, self.simulator);
+        let (cache, _events) = Cache::new(simulator.runtime.block_on(async { self.cluster.connect() }), Vec::new());
+        let (stubs, secrets) = (Arc::new(Stubs::new(answers.clone())), Arc::<Secrets>::default());
+        let mut options = RunOptions {
+            control: Arc::default(),
+            secrets: secrets.clone(),
+            observer: Some(stubs.clone()),
+            ..simulator.base.clone()
+        };
+        options.extensions.insert(stubs.clone());
 
-        let outcome = stage.engine.run(self.watch.entry_for(&owner), &options).outcome;
-        let summary = session.finish(matches!(outcome, Outcome::Succeeded));
-        let failure = match outcome {
-            Outcome::Succeeded => summary.rollout_error.map(|error| format!("cannot roll out: {error}")),
+        let runner = Runner::new(cache, Mode::Simulated);
+        let RunOutput { report, record, .. } =
+            runner.run(&simulator.engine, self.watch, &owner, WriteHistory::default(), options);
+        let failure = match report.outcome {
+            Outcome::Succeeded => None,
             Outcome::Failed(failure) => Some(failure.to_string()),
             Outcome::Interrupted(_) => Some("the run was interrupted".into()),
         };
-        let mut revisions = self.rehearsal.take_revisions();
+        let mut revisions = self.cluster.take_revisions();
         // An Event tells of a change and is none itself. Its name and times differ in each run.
         revisions.retain(|revision| {
             let [before, after] = [&revision.before, &revision.after].map(|object| object.as_ref().map(as_authored));
             revision.target.kind.kind != "Event" && (before != after || revision.rolls())
         });
-        let (unanswered, waits, mut warnings) = prompter.finish(&options.secrets);
+        let (unanswered, waits, mut warnings) = stubs.finish(&secrets);
         warnings.extend(
-            self.rehearsal.take_pruned().iter().map(|field| format!("{field} is not in the CRD, and is dropped")),
+            self.cluster.take_pruned().iter().map(|field| format!("{field} is not in the CRD, and is dropped")),
         );
         if !self.watch.selector.matches(&owner) {
             warnings.push(format!(
@@ -167,14 +166,21 @@ impl Scene<'_> {
                 self.target
             ));
         }
-        let status =
-            self.rehearsal.object(&self.target).map(|object| self.watch.own_status(&object)).unwrap_or_default();
-        let secrets = options.secrets;
-        Ok(Performance { failure, revisions, rollouts: summary.rollouts, status, unanswered, waits, warnings, secrets })
+        let status = self.cluster.object(&self.target).map(|object| self.watch.own_status(&object)).unwrap_or_default();
+        Ok(SimulationResult {
+            failure,
+            revisions,
+            rollouts: record.rollouts,
+            status,
+            unanswered,
+            waits,
+            warnings,
+            secrets,
+        })
     }
 }
 
-impl Performance {
+impl SimulationResult {
     /// Says on standard error all that makes this less than a real run, and why it failed.
     pub fn tell(&self, answers: &Answers) {
         self.waits.iter().for_each(|wait| terminal::note(wait));
@@ -187,11 +193,11 @@ impl Performance {
         }
     }
 
-    /// The failure, with a hint where the rehearsal may be its cause.
+    /// The failure, with a hint where the simulation may be its cause.
     pub fn explained_failure(&self) -> Option<String> {
         let failure = self.failure.as_ref()?;
         let hint = if failure.contains("gave up after") {
-            "\nNothing starts or becomes ready in a rehearsal. Supply what the task waits for, or an answer for it."
+            "\nNothing starts or becomes ready in a simulation. Supply what the task waits for, or an answer for it."
         } else if failure.contains("Failed to find exact match for") {
             "\nThe cluster has no such kind. Without a cluster, supply its CRD."
         } else {

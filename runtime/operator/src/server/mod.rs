@@ -1,19 +1,23 @@
 //! The small HTTP servers: probes, metrics and the API for custom metrics.
 
+mod access;
+pub(crate) mod metrics;
+pub(crate) mod probes;
+mod tls;
+
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::routing::get;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::metrics::Tls;
+pub(crate) use tls::Tls;
 
 /// How long a client may take over a handshake or a request's head: controller-runtime's figure.
 const PATIENCE: Duration = Duration::from_secs(32);
@@ -36,12 +40,6 @@ pub(crate) async fn listen(address: &str) -> io::Result<Option<TcpListener>> {
         None => TcpListener::bind(address).await,
     };
     listener.map(Some)
-}
-
-/// `/healthz` and `/readyz`. A standby is ready too, or a rolling upgrade would never get past it.
-pub(crate) fn probes() -> Router {
-    let paths = ["/healthz", "/healthz/", "/healthz/healthz", "/healthz/ping", "/readyz", "/readyz/", "/readyz/readyz"];
-    paths.into_iter().fold(Router::new(), |router, path| router.route(path, get("ok")))
 }
 
 /// Answers requests until it is dropped.

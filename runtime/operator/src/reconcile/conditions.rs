@@ -12,7 +12,7 @@ const LONGEST_MESSAGE: usize = 32 * 1024;
 
 /// What the conditions should say.
 #[derive(Clone, Debug)]
-pub(crate) enum Phase {
+pub(crate) enum RunStatus {
     Running,
     Paused,
     Succeeded(Recap),
@@ -57,19 +57,19 @@ pub(crate) fn shortened(message: &str, limit: usize) -> String {
         .concat()
 }
 
-/// The conditions of `object` once they say `phase` about `generation`. Those of other types stay as they are.
-pub(crate) fn updated(object: &Value, phase: &Phase, generation: Option<i64>, now: Timestamp) -> Value {
+/// The conditions of `object` once they say `status` about `generation`. Those of other types stay as they are.
+pub(crate) fn updated(object: &Value, status: &RunStatus, generation: Option<i64>, now: Timestamp) -> Value {
     let list = of(object).iter().filter_map(Value::as_map).cloned().collect();
     let mut conditions = Conditions { list, generation, now };
-    match phase {
-        Phase::Running => conditions.start(),
-        Phase::Paused => conditions.set(RUNNING, false, "Paused", "Reconciliation is paused", None),
-        Phase::Succeeded(recap) => {
+    match status {
+        RunStatus::Running => conditions.start(),
+        RunStatus::Paused => conditions.set(RUNNING, false, "Paused", "Reconciliation is paused", None),
+        RunStatus::Succeeded(recap) => {
             conditions.set(RUNNING, true, "Successful", "Awaiting next reconciliation", Some(recap));
             conditions.set(SUCCESSFUL, true, "Successful", "Last reconciliation succeeded", None);
             conditions.set(FAILURE, false, "", "", None);
         }
-        Phase::Failed(message, recap) => {
+        RunStatus::Failed(message, recap) => {
             conditions.set(RUNNING, false, "Running", "Running reconciliation", None);
             conditions.set(FAILURE, true, "Failed", &shortened(message, LONGEST_MESSAGE), recap.as_ref());
             conditions.set(SUCCESSFUL, false, "", "", None);
@@ -139,11 +139,11 @@ impl Conditions {
 mod tests {
     use super::*;
 
-    /// The object after `phases`, one a second, each about the next generation.
-    fn after(start: Value, phases: &[Phase]) -> Value {
+    /// The object after `statuses`, one a second, each about the next generation.
+    fn after(start: Value, statuses: &[RunStatus]) -> Value {
         let object = |conditions| Value::from(map! { "status" => map! { "conditions" => conditions } });
-        phases.iter().zip(1..).fold(object(start), |earlier, (phase, step)| {
-            object(updated(&earlier, phase, Some(step), Timestamp::from_second(step).unwrap()))
+        statuses.iter().zip(1..).fold(object(start), |earlier, (status, step)| {
+            object(updated(&earlier, status, Some(step), Timestamp::from_second(step).unwrap()))
         })
     }
 
@@ -153,13 +153,13 @@ mod tests {
         of(object).iter().map(line).collect()
     }
 
-    fn succeeded() -> Phase {
-        Phase::Succeeded(Recap::default())
+    fn succeeded() -> RunStatus {
+        RunStatus::Succeeded(Recap::default())
     }
 
     #[test]
     fn a_second_success_leaves_upstreams_order() {
-        let object = after(Value::None, &[Phase::Running, succeeded(), Phase::Running, succeeded()]);
+        let object = after(Value::None, &[RunStatus::Running, succeeded(), RunStatus::Running, succeeded()]);
         assert_eq!(summary(&object), ["Running True Successful", "Successful True Successful", "Failure False "]);
         assert_eq!(of(&object)[0].str_at(&["lastTransitionTime"]), Some("1970-01-01T00:00:01Z"));
         assert_eq!(of(&object)[0].str_at(&["ansibleResult", "completion"]), Some("1970-01-01T00:00:04.000000+00:00"));
@@ -167,7 +167,8 @@ mod tests {
 
     #[test]
     fn a_failure_stays_true_and_keeps_its_generation_while_the_next_run_goes() {
-        let object = after(Value::None, &[Phase::Running, Phase::Failed("no".into(), None), Phase::Running]);
+        let object =
+            after(Value::None, &[RunStatus::Running, RunStatus::Failed("no".into(), None), RunStatus::Running]);
         assert_eq!(summary(&object), ["Failure True Failed", "Successful False ", "Running True Running"]);
         let generations: Vec<_> = of(&object).iter().map(|c| c.get("observedGeneration").unwrap().as_i64()).collect();
         assert_eq!(generations, [Some(2), Some(3), Some(3)]);
@@ -176,7 +177,7 @@ mod tests {
     #[test]
     fn a_roles_own_condition_keeps_every_field() {
         let own = Value::from(map! { "type" => "Available", "extra" => 1 });
-        assert_eq!(of(&after(vec![own.clone()].into(), &[Phase::Running, succeeded()]))[0], own);
+        assert_eq!(of(&after(vec![own.clone()].into(), &[RunStatus::Running, succeeded()]))[0], own);
     }
 
     #[test]

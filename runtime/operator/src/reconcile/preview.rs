@@ -1,10 +1,10 @@
 //! What the controller does to an object around a run, for the commands that run a role without one.
 
 use jiff::Timestamp;
+use rolecall_kubernetes::object;
 use rolecall_template::{Map, Text, Value};
 
-use crate::conditions::{self, Phase};
-use crate::object::Metadata;
+use super::conditions::{self, RunStatus};
 use crate::watches::Watch;
 
 impl Watch {
@@ -12,12 +12,15 @@ impl Watch {
     pub fn as_first_run_sees(&self, object: &Value) -> Value {
         let mut seen = object.as_map().cloned().unwrap_or_default();
         seen.insert("apiVersion", Text::data(self.gvk.api_version()));
-        if let Some(finalizer) = self.finalizer.as_ref().filter(|finalizer| !object.has_finalizer(&finalizer.name)) {
-            let names = object.finalizers().iter().cloned().chain([Text::data(finalizer.name.as_str()).into()]);
+        if let Some(finalizer) =
+            self.finalizer.as_ref().filter(|finalizer| !object::has_finalizer(object, &finalizer.name))
+        {
+            let names = object::finalizers(object).iter().cloned().chain([Text::data(finalizer.name.as_str()).into()]);
             seen.child_mut("metadata").insert("finalizers", names.collect::<Value>());
         }
         if self.manage_status && !conditions::of(object).iter().any(conditions::is_ours) {
-            let running = conditions::updated(object, &Phase::Running, object.generation(), Timestamp::UNIX_EPOCH);
+            let running =
+                conditions::updated(object, &RunStatus::Running, object::generation(object), Timestamp::UNIX_EPOCH);
             seen.child_mut("status").insert("conditions", running);
         }
         seen.into()

@@ -5,12 +5,17 @@
 
 use std::time::Duration;
 
+use http::StatusCode;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client};
+use prometheus_client::metrics::gauge::Gauge;
+use rolecall_kubernetes::Fence;
 use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::manager::Readiness;
 
 /// client-go's time between renewals.
 const RENEW_EVERY: Duration = Duration::from_secs(2);
@@ -31,15 +36,25 @@ pub struct Election {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Setback {
-    #[error(transparent)]
-    Api(#[from] kube::Error),
+enum LeaseError {
+    /// The verb as RBAC names it, and the cause.
+    #[error("{1}")]
+    Api(&'static str, #[source] kube::Error),
     #[error("the API server did not answer in time")]
     Timeout(#[from] tokio::time::error::Elapsed),
 }
 
+fn failed(verb: &'static str) -> impl FnOnce(kube::Error) -> LeaseError {
+    move |error| LeaseError::Api(verb, error)
+}
+
+/// This replica's part in the election.
 pub(crate) struct Candidate {
     terms: Election,
+    /// Open for as long as the Lease is surely ours.
+    fence: Fence,
+    readiness: Readiness,
+    is_leader: Gauge,
     api: Api<Lease>,
     identity: String,
     /// The Lease as last seen, and since when it has been like that.
@@ -72,10 +87,19 @@ fn claimed(mut lease: Lease, identity: &str, duration: Duration) -> Lease {
 }
 
 impl Candidate {
-    pub(crate) fn new(client: Client, terms: Election) -> Self {
+    pub(crate) fn new(client: Client, terms: Election, fence: Fence, readiness: Readiness, is_leader: Gauge) -> Self {
+        readiness.set_starting();
         let host = nix::unistd::gethostname().unwrap_or_default();
         let identity = format!("{}_{}", host.to_string_lossy(), uuid::Uuid::new_v4());
-        Self { api: Api::namespaced(client, &terms.namespace), terms, identity, seen: None }
+        Self {
+            api: Api::namespaced(client, &terms.namespace),
+            terms,
+            fence,
+            readiness,
+            is_leader,
+            identity,
+            seen: None,
+        }
     }
 
     /// Waits for the lease, and returns the moment up to which it is surely ours.
@@ -85,12 +109,23 @@ impl Candidate {
         let mut last_complaint = String::new();
         loop {
             let until = Instant::now() + self.terms.renew_deadline;
-            match self.attempt(until).await {
+            let attempt = self.attempt(until).await;
+            // A standby is ready too, or a rolling upgrade would never get past it.
+            if attempt.is_ok() {
+                self.readiness.set_ready();
+            }
+            match attempt {
                 Ok(true) => {
+                    self.fence.open_until(until.into_std());
+                    self.is_leader.set(1);
                     tracing::info!(lease, identity = self.identity, "Acquired the leader lease");
                     return until;
                 }
                 Ok(false) => last_complaint.clear(),
+                Err(LeaseError::Api(verb, kube::Error::Api(status))) if status.code == StatusCode::FORBIDDEN => {
+                    let right = format!("{verb} leases.coordination.k8s.io in the namespace {}", self.terms.namespace);
+                    self.readiness.set_forbidden(&right, &kube::Error::Api(status));
+                }
                 Err(error) if error.to_string() == last_complaint => {}
                 Err(error) => {
                     last_complaint = error.to_string();
@@ -101,8 +136,8 @@ impl Candidate {
         }
     }
 
-    /// Renews the lease, and tells `extend` each new moment up to which it is ours. Returns once it is lost.
-    pub(crate) async fn hold(&mut self, mut until: Instant, extend: impl Fn(Instant)) {
+    /// Renews the lease, which is ours up to `until`. Returns once it is lost.
+    pub(crate) async fn hold(&mut self, mut until: Instant) {
         loop {
             sleep(RENEW_EVERY.min(self.terms.renew_deadline / 4)).await;
             let sent = Instant::now();
@@ -113,7 +148,7 @@ impl Candidate {
             match self.attempt(until.min(sent + self.terms.renew_deadline / 2)).await {
                 Ok(true) => {
                     until = sent + self.terms.renew_deadline;
-                    extend(until);
+                    self.fence.open_until(until.into_std());
                 }
                 // Someone touched the Lease without taking it.
                 Ok(false) if self.own_lease().is_some() => {}
@@ -124,9 +159,10 @@ impl Candidate {
     }
 
     /// Frees the lease if it is ours, so that a standby need not wait for it to run out.
-    pub(crate) async fn release(&self) {
+    pub(crate) async fn release(self) {
+        self.is_leader.set(0);
         let release = async {
-            let mut lease = self.api.get(&self.terms.name).await?;
+            let mut lease = self.api.get(&self.terms.name).await.map_err(failed("get"))?;
             if holder(&lease) == self.identity {
                 let freed = LeaseSpec {
                     holder_identity: Some(String::new()),
@@ -134,12 +170,12 @@ impl Candidate {
                     ..lease.spec.take().unwrap_or_default()
                 };
                 lease.spec = Some(freed);
-                self.api.replace(&self.terms.name, &PostParams::default(), &lease).await?;
+                self.api.replace(&self.terms.name, &PostParams::default(), &lease).await.map_err(failed("update"))?;
             }
             Ok(())
         };
         let released = timeout_at(Instant::now() + RENEW_EVERY, release).await;
-        if let Err(error) = released.unwrap_or_else(|timeout| Err(Setback::Timeout(timeout))) {
+        if let Err(error) = released.unwrap_or_else(|timeout| Err(LeaseError::Timeout(timeout))) {
             tracing::warn!(%error, "Cannot release the leader lease");
         }
     }
@@ -148,18 +184,18 @@ impl Candidate {
         self.seen.as_ref().map(|(lease, _)| lease).filter(|lease| holder(lease) == self.identity)
     }
 
-    async fn attempt(&mut self, deadline: Instant) -> Result<bool, Setback> {
-        Ok(timeout_at(deadline, self.take_or_renew()).await??)
+    async fn attempt(&mut self, deadline: Instant) -> Result<bool, LeaseError> {
+        timeout_at(deadline, self.take_or_renew()).await?
     }
 
-    async fn take_or_renew(&mut self) -> kube::Result<bool> {
+    async fn take_or_renew(&mut self) -> Result<bool, LeaseError> {
         // A leader saves the read. The write fails if anyone has touched the Lease since.
         if let Some(ours) = self.own_lease()
             && self.claim(ours.clone()).await?
         {
             return Ok(true);
         }
-        let Some(lease) = self.api.get_opt(&self.terms.name).await? else {
+        let Some(lease) = self.api.get_opt(&self.terms.name).await.map_err(failed("get"))? else {
             // Its holder may write until it notices, and makes the Lease again when it does.
             if self.seen.as_ref().is_some_and(|(last, since)| !is_free(last, &self.identity, since.elapsed())) {
                 return Ok(false);
@@ -174,17 +210,17 @@ impl Candidate {
     }
 
     /// Writes our name into `lease`. `false` means that someone else changed or deleted it first.
-    async fn claim(&mut self, lease: Lease) -> kube::Result<bool> {
+    async fn claim(&mut self, lease: Lease) -> Result<bool, LeaseError> {
         let lease = claimed(lease, &self.identity, self.terms.lease_duration);
-        let written = match lease.metadata.resource_version {
-            Some(_) => self.api.replace(&self.terms.name, &PostParams::default(), &lease).await,
-            None => self.api.create(&PostParams::default(), &lease).await,
+        let (verb, written) = match lease.metadata.resource_version {
+            Some(_) => ("update", self.api.replace(&self.terms.name, &PostParams::default(), &lease).await),
+            None => ("create", self.api.create(&PostParams::default(), &lease).await),
         };
         match written {
             Ok(lease) => self.seen = Some((lease, Instant::now())),
-            Err(kube::Error::Api(status)) if status.code == http::StatusCode::CONFLICT => return Ok(false),
+            Err(kube::Error::Api(status)) if status.code == StatusCode::CONFLICT => return Ok(false),
             Err(kube::Error::Api(status)) if status.is_not_found() && lease.metadata.uid.is_some() => return Ok(false),
-            Err(error) => return Err(error),
+            Err(error) => return Err(LeaseError::Api(verb, error)),
         }
         Ok(true)
     }

@@ -1,0 +1,293 @@
+//! All that the operator knows of one object: its newest copy, what its runs wrote, and every reason to run it.
+//!
+//! Triggers come only from comparing one watch event with the one before, since those arrive in order. The copy also
+//! takes the answers to our own writes, so that a run always sees the last run's status.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rolecall_engine::Control;
+use rolecall_kubernetes::{CacheEvent, Change, EventKind, ObjectRef, ResourceVersion, RunSummary, WriteHistory};
+use tokio::time::Instant;
+
+use super::backoff::Backoff;
+use super::fingerprint::Fingerprint;
+use super::queue::Priority;
+use super::trigger::Trigger;
+use crate::reconcile::{Action, Phase, ReconcileResult, Reported, Request, Snapshot};
+
+/// More reasons than this for one run say nothing new. It is above the number of writes that a run has in flight.
+const MOST_REASONS: usize = 32;
+
+/// How an object came to be seen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    FirstList,
+    /// A list can hide someone else's change behind one of ours.
+    LaterList,
+    Event,
+}
+
+/// An object as the watch shows it.
+pub(super) struct Observation {
+    pub(super) copy: Snapshot,
+    pub(super) fingerprint: Fingerprint,
+    pub(super) source: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Due {
+    Now,
+    /// It may be the last run's own doing, and waits as long as [`Backoff`] says.
+    Echo,
+    At(Instant),
+}
+
+#[derive(Debug)]
+pub(super) struct Reason {
+    trigger: Trigger,
+    due: Due,
+    /// The version that showed it, of the object or of its dependent. Without one, nothing can explain it away.
+    version: Option<ResourceVersion>,
+}
+
+impl Reason {
+    pub(super) fn now(trigger: Trigger) -> Self {
+        Self { trigger, due: Due::Now, version: None }
+    }
+
+    /// Whether it makes a run in progress out of date, unless that run is its cause.
+    pub(super) fn supersedes(&self) -> bool {
+        self.trigger.supersedes()
+    }
+
+    /// Accounts for a change that the object's own run made. `false` means that it is then no reason.
+    fn attribute(&mut self, key: &ObjectRef, history: &WriteHistory) -> bool {
+        let is_own = |object| self.version.is_some_and(|version| history.wrote(object, version));
+        match &self.trigger {
+            Trigger::Dependent(event) => !is_own(&event.object),
+            Trigger::Changed | Trigger::AnnotationsChanged => !is_own(key),
+            Trigger::SpecChanged if is_own(key) => {
+                (self.trigger, self.due) = (Trigger::OwnEdit, Due::Echo);
+                true
+            }
+            _ => true,
+        }
+    }
+}
+
+/// What started a reconcile.
+pub(super) struct Cause {
+    /// The most urgent of its triggers.
+    pub(super) trigger: Trigger,
+    /// Whether all of them were echoes.
+    is_echo: bool,
+}
+
+/// An object that keeps triggering itself, and the change most likely behind it.
+pub(super) struct Loop {
+    pub(super) hold: Duration,
+    pub(super) task: Option<String>,
+    pub(super) object: String,
+    pub(super) field: String,
+}
+
+pub(super) struct ObjectState {
+    pub(super) copy: Snapshot,
+    /// Of the last event.
+    pub(super) fingerprint: Fingerprint,
+    pub(super) history: WriteHistory,
+    pub(super) phase: Phase,
+    /// Set while a new list has yet to show it.
+    pub(super) awaits_list: bool,
+    /// The version that the last run began with. Events up to it hold nothing new.
+    covered: Option<ResourceVersion>,
+    reasons: Vec<Reason>,
+    /// Whether the record of its version was rewritten since its last run. Once is enough for a writer that removes it.
+    has_rewritten_record: bool,
+    reported: Reported,
+    backoff: Backoff,
+}
+
+impl ObjectState {
+    pub(super) fn new(Observation { copy, fingerprint, source }: Observation) -> Self {
+        let is_settled = fingerprint.is_settled;
+        let trigger = if source == Source::FirstList { Trigger::Found { is_settled } } else { Trigger::Created };
+        Self {
+            copy,
+            fingerprint,
+            history: WriteHistory::default(),
+            phase: Phase::Pending,
+            awaits_list: false,
+            covered: None,
+            reasons: vec![Reason::now(trigger)],
+            has_rewritten_record: false,
+            reported: Reported::default(),
+            backoff: Backoff::default(),
+        }
+    }
+
+    /// Takes in a later state of the object. Returns the reason to run that it shows, for [`Self::add`].
+    pub(super) fn observe(&mut self, Observation { copy, fingerprint, source }: Observation) -> Option<Reason> {
+        // Versions go back only when etcd is restored, and then all that we know is void.
+        let is_restored = fingerprint.version < self.fingerprint.version;
+        if is_restored {
+            self.covered = None;
+        }
+        if is_restored || !self.copy.includes(copy.version) {
+            self.copy = copy;
+        }
+        self.awaits_list = false;
+        let trigger = fingerprint.trigger_since(&std::mem::replace(&mut self.fingerprint, fingerprint))?;
+        if is_covered(fingerprint.version, self.covered)
+            || (trigger == Trigger::RecordOutdated && self.has_rewritten_record)
+        {
+            return None;
+        }
+        Some(Reason { trigger, due: Due::Now, version: fingerprint.version.filter(|_| source == Source::Event) })
+    }
+
+    /// The reason to run that a dependent's change is, for [`Self::add`].
+    pub(super) fn observe_dependent(&self, event: CacheEvent, is_running: bool) -> Reason {
+        let due = if is_running || self.backoff.may_be_echo() { Due::Echo } else { Due::Now };
+        Reason { version: event.version, trigger: Trigger::Dependent(event.into()), due }
+    }
+
+    /// Keeps `reason`, unless it is known to be the object's own doing. An event can beat the answer to the write that
+    /// caused it, so those that are kept during a run are judged again at its end.
+    pub(super) fn add(&mut self, key: &ObjectRef, mut reason: Reason) -> bool {
+        if !reason.attribute(key, &self.history) {
+            return false;
+        }
+        if self.reasons.len() >= MOST_REASONS {
+            self.attribute_all(key);
+        }
+        let is_like = |other: &&mut Reason| {
+            other.due == reason.due && std::mem::discriminant(&other.trigger) == std::mem::discriminant(&reason.trigger)
+        };
+        let is_full = self.reasons.len() >= MOST_REASONS;
+        match self.reasons.iter_mut().find(is_like).filter(|_| is_full) {
+            // It now stands for the new one too.
+            Some(other) => other.version = None,
+            None => self.reasons.push(reason),
+        }
+        true
+    }
+
+    fn attribute_all(&mut self, key: &ObjectRef) {
+        self.reasons.retain_mut(|reason| reason.attribute(key, &self.history));
+    }
+
+    fn due_at(&self, reason: &Reason, now: Instant) -> Instant {
+        match reason.due {
+            Due::Now => now,
+            Due::Echo => self.backoff.next_echo().unwrap_or(now),
+            Due::At(time) => time,
+        }
+    }
+
+    /// When each reason is due, and how urgent it is then.
+    pub(super) fn schedule(&self) -> impl Iterator<Item = (Priority, Instant)> {
+        let now = Instant::now();
+        self.reasons.iter().map(move |reason| (reason.trigger.priority(), self.due_at(reason, now)))
+    }
+
+    /// Begins a reconcile, which answers every reason, due or not. A record of the version answers only its own.
+    pub(super) fn start(&mut self, control: Arc<Control>) -> (Cause, Request) {
+        let now = Instant::now();
+        let is_for_run =
+            |reason: &&Reason| reason.trigger != Trigger::RecordOutdated && self.due_at(reason, now) <= now;
+        let due = || self.reasons.iter().filter(is_for_run);
+        let first = due().map(|reason| &reason.trigger).min_by_key(|trigger| trigger.priority());
+        // A retry that is due with an echo does not make that echo anyone else's.
+        let is_echo = due().any(|reason| reason.due == Due::Echo) && due().all(|reason| reason.due != Due::Now);
+        let cause = Cause { trigger: first.cloned().unwrap_or(Trigger::RecordOutdated), is_echo };
+
+        let is_record_only = cause.trigger == Trigger::RecordOutdated;
+        self.has_rewritten_record = is_record_only;
+        if is_record_only {
+            self.reasons.retain(|reason| reason.trigger != Trigger::RecordOutdated);
+        } else {
+            self.reasons = Vec::new();
+        }
+        let request = Request {
+            object: self.copy.clone(),
+            trigger: cause.trigger.to_string(),
+            is_record_only,
+            reported: self.reported,
+            history: self.history.clone(),
+            control,
+        };
+        (cause, request)
+    }
+
+    /// Notes that the role starts on `version`. Returns whether that is out of date already.
+    pub(super) fn begin_run(&mut self, version: Option<ResourceVersion>) -> bool {
+        self.covered = version;
+        self.reasons
+            .retain(|reason| matches!(reason.trigger, Trigger::Dependent(_)) || !is_covered(reason.version, version));
+        self.reasons.iter().any(Reason::supersedes)
+    }
+
+    /// Ends the reconcile that `cause` started, and plans the next.
+    pub(super) fn finish(&mut self, key: &ObjectRef, cause: &Cause, result: ReconcileResult) -> Option<Loop> {
+        self.reported = result.reported.unwrap_or(self.reported);
+        self.phase = result.phase.unwrap_or(self.phase);
+        // Of two equal copies the run's is kept, as it is in the version that the next run needs.
+        if let Some(copy) = result.object.filter(|copy| copy.includes(self.copy.version)) {
+            self.copy = copy;
+        }
+        self.attribute_all(key);
+        if cause.trigger == Trigger::RecordOutdated {
+            return None;
+        }
+
+        let change = result.record.as_ref().and_then(|record| likely_cause(record, &cause.trigger));
+        self.backoff.count_run(cause.is_echo, change.is_some());
+        if result.action != Action::Retry || cause.trigger.supersedes() {
+            self.backoff.reset_failures();
+        }
+        match result.action {
+            Action::AwaitChange => {}
+            Action::Retry => {
+                let delay = self.backoff.count_failure();
+                self.set_timer(Trigger::Retry, delay);
+            }
+            Action::Resync(delay) => self.set_timer(Trigger::Period, delay),
+            Action::RequeueAfter(delay) => self.set_timer(Trigger::RequeueAfter, delay),
+        }
+        // After a failure, the retry is the second pass.
+        if result.action != Action::Retry && result.record.as_ref().is_some_and(needs_second_pass) {
+            self.reasons.push(Reason { trigger: Trigger::SecondPass, due: Due::Echo, version: None });
+        }
+        self.reasons.shrink_to_fit();
+
+        let (hold, Change { task, object, field }) = (self.backoff.hold()?, change?.clone());
+        Some(Loop { hold, task: task.map(|task| task.to_string()), object, field })
+    }
+
+    fn set_timer(&mut self, trigger: Trigger, delay: Duration) {
+        if let Some(time) = Instant::now().checked_add(delay) {
+            self.reasons.push(Reason { trigger, due: Due::At(time), version: None });
+        }
+    }
+}
+
+fn is_covered(version: Option<ResourceVersion>, covered: Option<ResourceVersion>) -> bool {
+    version.is_some() && version <= covered
+}
+
+fn needs_second_pass(_: &RunSummary) -> bool {
+    false
+}
+
+/// The change most likely to set off another run. Making again what someone deleted is a repair, and no such change.
+fn likely_cause<'a>(record: &'a RunSummary, trigger: &Trigger) -> Option<&'a Change> {
+    let event = if let Trigger::Dependent(event) = trigger { Some(event) } else { None };
+    let is_about = |change: &Change| event.is_some_and(|event| event.object.to_string() == change.object);
+    let was_deleted = event.is_some_and(|event| event.kind == EventKind::Deleted);
+    let has_deleted = record.changes.iter().any(|change| change.field == "deleted");
+    let is_repair = |change: &Change| change.field == "created" && was_deleted && is_about(change) && !has_deleted;
+    let changes = record.changes.iter().filter(|change| !change.field.starts_with("status") && !is_repair(change));
+    changes.max_by_key(|change| (is_about(change), change.field == "deleted"))
+}

@@ -1,0 +1,139 @@
+//! Brings one object to the state that its spec asks for, and says so in its status.
+//!
+//! [`Reconciler::reconcile`] is the one way in. A `pass` decides what is due and has `run` do it. `primary` reads and
+//! writes the object itself, and `status` turns the outcome into `conditions`, `events` and metrics.
+
+pub(crate) mod conditions;
+mod events;
+mod pass;
+mod preview;
+mod primary;
+mod run;
+mod status;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use rolecall_engine::{Control, Engine};
+use rolecall_kubernetes::{ResourceVersion, RunSummary, WriteHistory};
+
+pub(crate) use events::Recorder;
+pub(crate) use primary::Snapshot;
+pub(crate) use status::Reported;
+
+use crate::kind::WatchedKind;
+use crate::metrics::{Metrics, WatchMetrics};
+use crate::{Config, Runner};
+
+/// The name that upstream logs runs under.
+pub(crate) const LOGGER: &str = "reconciler";
+
+/// What the reconcilers of all kinds use.
+pub(crate) struct Context {
+    pub(crate) config: Config,
+    pub(crate) engine: RwLock<Arc<Engine>>,
+    pub(crate) runner: Runner,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) recorder: Recorder,
+}
+
+/// One object to reconcile.
+pub(crate) struct Request {
+    pub(crate) object: Snapshot,
+    /// Why, for the log.
+    pub(crate) trigger: String,
+    /// Whether all that is due is a new record of the object's version, and no run.
+    pub(crate) is_record_only: bool,
+    pub(crate) reported: Reported,
+    pub(crate) history: WriteHistory,
+    pub(crate) control: Arc<Control>,
+}
+
+/// How a reconcile keeps in touch with whoever watches its object.
+pub(crate) trait Progress: Send + Sync {
+    /// Notes that the role starts on this version of the object. `false` means that the object has gone.
+    fn begin_run(&self, version: Option<ResourceVersion>) -> bool;
+    /// The newest copy of the object, unless it has gone.
+    fn latest(&self) -> Option<Snapshot>;
+    /// Notes that the run has begun or ceased to wait, or to be long in a command.
+    #[expect(dead_code, reason = "the engine does not tell yet")]
+    fn set_blocked(&self, is_blocked: bool);
+}
+
+/// When to come back, short of a new trigger.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Action {
+    #[default]
+    AwaitChange,
+    Retry,
+    /// After the reconcile period.
+    Resync(Duration),
+    /// When the role asked to.
+    RequeueAfter(Duration),
+}
+
+/// How an object stands, for the metrics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Paused,
+}
+
+impl Phase {
+    pub(crate) const ALL: [(Self, &str); 5] = [
+        (Self::Pending, "pending"),
+        (Self::Running, "running"),
+        (Self::Succeeded, "succeeded"),
+        (Self::Failed, "failed"),
+        (Self::Paused, "paused"),
+    ];
+}
+
+/// What a reconcile came to. What is missing stays as it was.
+#[derive(Default)]
+pub(crate) struct ReconcileResult {
+    pub(crate) action: Action,
+    pub(crate) phase: Option<Phase>,
+    /// The object as last read or written, in the version that serves it.
+    pub(crate) object: Option<Snapshot>,
+    pub(crate) reported: Option<Reported>,
+    /// What the role did, if it ran.
+    pub(crate) record: Option<RunSummary>,
+}
+
+/// Reconciles the objects of one group and kind.
+pub(crate) struct Reconciler {
+    context: Arc<Context>,
+    pub(crate) kind: WatchedKind,
+    /// In the order of the watches, as are the verbosities.
+    pub(crate) metrics: Vec<Arc<WatchMetrics>>,
+    verbosities: Vec<u8>,
+    no_status_warning: Once,
+    no_record_warning: Once,
+    /// Whether RBAC allows only `update`, the verb that upstream uses, and not the cheaper `patch`.
+    writes_by_update: AtomicBool,
+}
+
+impl Reconciler {
+    pub(crate) fn new(context: Arc<Context>, kind: WatchedKind) -> Self {
+        Self {
+            metrics: kind.watches.iter().map(|watch| context.metrics.watch(&watch.gvk).into()).collect(),
+            verbosities: kind.watches.iter().map(|watch| context.config.verbosity_of(&watch.gvk)).collect(),
+            no_status_warning: Once::new(),
+            no_record_warning: Once::new(),
+            writes_by_update: AtomicBool::new(false),
+            context,
+            kind,
+        }
+    }
+
+    /// Does what is due for one object. It must be awaited on a [`crate::runtime`], once at a time for each object.
+    pub(crate) async fn reconcile(self: &Arc<Self>, request: Request, progress: Arc<dyn Progress>) -> ReconcileResult {
+        pass::Pass::new(self, request, progress).complete().await
+    }
+}

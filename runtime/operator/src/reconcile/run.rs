@@ -1,0 +1,114 @@
+//! The run of a pass: the role on a thread that may block, and what its outcome means for the object.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rolecall_engine::{Interruption, Outcome, Report, RunOptions};
+use rolecall_kubernetes::{RunSummary, object};
+use tracing::{Span, error, info, warn};
+
+use super::conditions::RunStatus;
+use super::pass::Pass;
+use super::primary::{ReconcileError, Result};
+use super::{Action, LOGGER, Phase};
+use crate::task_log::TaskLog;
+use crate::{LogEvents, RunOutput, annotation};
+
+impl Pass<'_> {
+    pub(super) async fn run(&mut self, period: Duration) -> Result<Action> {
+        if !self.progress.begin_run(self.primary.snapshot().version) {
+            return Err(ReconcileError::Gone);
+        }
+        let (purpose, is_finalizing) = (self.purpose(), object::is_deleting(self.primary.object()));
+        let started = Instant::now();
+        let RunOutput { report: Report { outcome, recap, .. }, record, has_panicked } = self.run_role().await?;
+        let (ok, changed, seconds) = (recap.ok, recap.changed, started.elapsed().as_secs_f64());
+        let metrics = &self.reconciler.metrics[self.watch];
+        metrics.run_times.observe(seconds);
+        metrics.panics.inc_by(has_panicked.into());
+        let requeue_after = record.requeue_after;
+        self.take_in(record);
+
+        let (status, action) = match (outcome, requeue_after) {
+            (Outcome::Interrupted(interruption), _) => {
+                match interruption {
+                    Interruption::GaveWay => info!(target: LOGGER, seconds, "The run gave way to newer work"),
+                    Interruption::Cancelled => warn!(target: LOGGER, seconds, "The run was cancelled"),
+                }
+                self.phase = Some(Phase::Pending);
+                return Ok(Action::AwaitChange);
+            }
+            (Outcome::Failed(failure), _) => {
+                error!(target: LOGGER, error = %failure, ok, changed, seconds, "Run failed");
+                (RunStatus::Failed(failure.to_string(), Some(recap)), Action::Retry)
+            }
+            // As on upstream, a role that asks to come back is not done: it stays running, and keeps its finalizer.
+            (Outcome::Succeeded, Some(after)) => {
+                info!(target: LOGGER, ok, changed, seconds, ?after, "Run requeued");
+                (RunStatus::Running, if after.is_zero() { Action::AwaitChange } else { Action::RequeueAfter(after) })
+            }
+            (Outcome::Succeeded, None) => {
+                info!(target: LOGGER, ok, changed, seconds, "Run succeeded");
+                let is_last = is_finalizing || period.is_zero();
+                (RunStatus::Succeeded(recap), if is_last { Action::AwaitChange } else { Action::Resync(period) })
+            }
+        };
+        self.reported.handled = Some(purpose);
+        if is_finalizing && matches!(status, RunStatus::Succeeded(_)) {
+            self.remove_finalizers().await?;
+        }
+        self.report(&status).await?;
+        Ok(action)
+    }
+
+    async fn run_role(&self) -> Result<RunOutput> {
+        let (reconciler, watch, object) = (self.reconciler.clone(), self.watch, self.primary.object().clone());
+        let (history, (options, log), span) = (self.request.history.clone(), self.options(), Span::current());
+        let run = move || {
+            let _entered = span.enter();
+            let (context, watch) = (&reconciler.context, &reconciler.kind.watches[watch]);
+            let engine = context.engine.read().clone();
+            let outcome = context.runner.run(&engine, watch, &object, history, options);
+            log.flush();
+            outcome
+        };
+        tokio::task::spawn_blocking(run).await.map_err(|error| match error.try_into_panic() {
+            Ok(panic) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down.
+            Err(_) => ReconcileError::Gone,
+        })
+    }
+
+    fn options(&self) -> (RunOptions, Arc<TaskLog>) {
+        let (context, metrics) = (&self.reconciler.context, self.reconciler.metrics[self.watch].clone());
+        let (config, base) = (&context.config, &context.config.base_options);
+        let asked = object::annotation(self.primary.object(), annotation::VERBOSITY).and_then(|text| {
+            let complain = |_: &_| warn!(value = text, "The verbosity annotation is no number, and is ignored");
+            text.parse::<u8>().inspect_err(complain).ok()
+        });
+        let verbosity = asked.unwrap_or(self.reconciler.verbosities[self.watch]).saturating_add(base.verbosity);
+        let level = match config.log_events {
+            LogEvents::Tasks if asked.is_some_and(|asked| asked > 0) => LogEvents::Everything,
+            level => level,
+        };
+        let mut options =
+            RunOptions { control: self.request.control.clone(), secrets: Arc::default(), verbosity, ..base.clone() };
+        let log = Arc::new(TaskLog::new(level, config.readable_log, verbosity, options.secrets.clone(), metrics));
+        options.observer = Some(log.clone());
+        options.extensions.insert(context.metrics.custom.clone());
+        (options, log)
+    }
+
+    /// Takes the newest copy of the object that is known without a read, and tells of the run's rollouts.
+    fn take_in(&mut self, record: RunSummary) {
+        self.primary.catch_up(&record.owner);
+        if let Some(watched) = self.progress.latest().filter(|copy| !self.primary.snapshot().includes(copy.version)) {
+            self.primary.catch_up(&watched.unpack());
+        }
+        for workload in &record.rollouts {
+            let message = format!("Rolled {workload}, because configuration that its pods use has changed");
+            self.reconciler.context.recorder.note(self.primary.object(), "RolledOut", &message);
+        }
+        self.record = Some(record);
+    }
+}

@@ -1,0 +1,95 @@
+//! The one way in which an outcome reaches the metrics, the Events and the status.
+
+use jiff::Timestamp;
+use rolecall_kubernetes::object::{self, digest};
+use rolecall_template::Value;
+use tracing::warn;
+
+use super::conditions::{self, RunStatus};
+use super::pass::Pass;
+use super::primary::{MOST_ATTEMPTS, ReconcileError, Result};
+use super::{LOGGER, Phase};
+
+/// What this process has told the world about an object. A schema may prune it, so it is never read back.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Reported {
+    /// The [`Pass::purpose`] of the last run that came to an end.
+    pub(super) handled: Option<u64>,
+    /// Digests of what was last sent, and of our conditions as the server then had them.
+    written: Option<(u64, u64)>,
+    /// A digest of the last run's failure.
+    failure: Option<u64>,
+    pub(super) is_finalized: bool,
+    /// Whether the server would not take the record of the object's version.
+    pub(super) is_record_refused: bool,
+}
+
+fn our_conditions(object: &Value) -> u64 {
+    let ours = conditions::of(object).iter().filter(|condition| conditions::is_ours(condition));
+    ours.map(|condition| digest::of(["type", "status", "reason", "message"].map(|key| condition.str_at(&[key]))))
+        .fold(0, u64::wrapping_add)
+}
+
+impl Pass<'_> {
+    pub(super) async fn report(&mut self, status: &RunStatus) -> Result<()> {
+        self.count(status);
+        if self.reported.is_finalized && object::finalizers(self.primary.object()).is_empty() {
+            return Ok(());
+        }
+        for _ in 0..MOST_ATTEMPTS {
+            match self.set_status(status).await {
+                Err(ReconcileError::Conflict) => self.primary.reload().await?,
+                outcome => return outcome,
+            }
+        }
+        Err(ReconcileError::Conflict)
+    }
+
+    /// Sees to the metrics and the Events.
+    fn count(&mut self, status: &RunStatus) {
+        let (metrics, recorder) = (&self.reconciler.metrics[self.watch], &self.reconciler.context.recorder);
+        let (object, is_present) = (self.primary.object(), self.progress.latest().is_some());
+        self.phase = Some(match status {
+            RunStatus::Failed(message, _) => {
+                metrics.failed.inc();
+                let failure = digest::of(message);
+                if self.reported.failure.replace(failure) != Some(failure) && is_present {
+                    recorder.warn(object, "Failed", message);
+                }
+                Phase::Failed
+            }
+            RunStatus::Succeeded(_) => {
+                metrics.succeeded.inc();
+                let failed_before_restart = self.watch().manage_status && conditions::show_failure(object);
+                if (self.reported.failure.take().is_some() || failed_before_restart) && is_present {
+                    recorder.note(object, "Recovered", "The run succeeded after a failure");
+                }
+                Phase::Succeeded
+            }
+            RunStatus::Running => Phase::Running,
+            RunStatus::Paused => Phase::Paused,
+        });
+    }
+
+    /// Makes the conditions say `status` about the pass's generation, unless they still do.
+    pub(super) async fn set_status(&mut self, status: &RunStatus) -> Result<()> {
+        let message = if let RunStatus::Failed(message, _) = status { message.as_str() } else { "" };
+        let meaning = digest::of((std::mem::discriminant(status), message, self.generation));
+        let object = self.primary.object();
+        if !self.watch().manage_status || self.reported.written == Some((meaning, our_conditions(object))) {
+            return Ok(());
+        }
+        let conditions = conditions::updated(object, status, self.generation, Timestamp::now());
+        match self.primary.set_conditions(conditions).await {
+            Err(ReconcileError::Gone | ReconcileError::NotServed) => {
+                self.primary.reload().await?;
+                self.reconciler.no_status_warning.call_once(|| {
+                    warn!(target: LOGGER, "The kind has no status subresource; add one, or set manageStatus: false");
+                });
+            }
+            outcome => outcome?,
+        }
+        self.reported.written = Some((meaning, our_conditions(self.primary.object())));
+        Ok(())
+    }
+}

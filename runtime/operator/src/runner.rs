@@ -1,0 +1,116 @@
+//! Runs a watch's role for one object. The operator and the authors' commands both come through here.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use rolecall_engine::{Engine, Failure, Outcome, Recap, Report, RunOptions, Secrets, Stage};
+use rolecall_kubernetes::{Cache, Fence, Policy, Proxy, RunSummary, Session, WriteHistory};
+use rolecall_template::{Map, Value};
+
+use crate::version;
+use crate::watches::Watch;
+
+/// What surrounds a run.
+pub enum Mode {
+    /// A real cluster, which child processes reach through the proxy.
+    Live {
+        /// The proxy.
+        proxy: Proxy,
+        /// Every run's writes end when this closes.
+        fence: Fence,
+        /// `--inject-owner-ref`.
+        inject_owner: bool,
+    },
+    /// A cluster in which nothing happens by itself, so that nothing is watched or waited for.
+    Simulated,
+}
+
+/// What a run came to.
+pub struct RunOutput {
+    /// How it ended.
+    pub report: Report,
+    /// What it read and changed in the cluster.
+    pub record: RunSummary,
+    /// Whether its failure is a fault of this program.
+    pub has_panicked: bool,
+}
+
+/// Runs roles against one cluster.
+pub struct Runner {
+    cache: Cache,
+    mode: Mode,
+}
+
+impl Runner {
+    /// A runner for the cluster of `cache`.
+    pub fn new(cache: Cache, mode: Mode) -> Self {
+        Self { cache, mode }
+    }
+
+    /// Runs what `watch` has for `object`, whose earlier runs left `history`. It adds the object's variables to
+    /// `options`, and blocks a thread that needs a stack of [`Engine::STACK_SIZE`].
+    ///
+    /// A panic or a failed rollout is a failure like any other, with no secret in its message.
+    pub fn run(
+        &self,
+        engine: &Engine,
+        watch: &Watch,
+        object: &Value,
+        history: WriteHistory,
+        options: RunOptions,
+    ) -> RunOutput {
+        let mut options = watch.run_options_over(options, &version::without_record(object));
+        add_own_data(&options.secrets, object);
+        let (fence, policy) = match &self.mode {
+            Mode::Live { fence, inject_owner, .. } => (fence.child(), watch.policy(*inject_owner)),
+            Mode::Simulated => {
+                let policy =
+                    Policy { inject_owner: true, rollout: watch.rollout_on_config_change, ..Policy::default() };
+                (Fence::default(), policy)
+            }
+        };
+        let cluster = self.cache.cluster().fenced(fence.clone());
+        let session = Arc::new(Session::new(self.cache.clone(), cluster, history, object.clone(), policy.into()));
+        options.extensions.insert(session.clone());
+        match &self.mode {
+            Mode::Live { proxy, .. } => {
+                options.child_environment = Some(proxy.environment(&session, options.child_environment.take()));
+            }
+            Mode::Simulated => options.control.skip_waits(),
+        }
+
+        let failed = |message: String| {
+            let message = options.secrets.mask(&message).into_owned();
+            Outcome::Failed(Failure { stage: Stage::Setup, task: None, message })
+        };
+        let run = AssertUnwindSafe(|| engine.run(watch.entry_for(object), &options));
+        let outcome = catch_unwind(run);
+        let has_panicked = outcome.is_err();
+        let mut report = outcome.unwrap_or_else(|panic| Report {
+            outcome: failed(format!("internal error: {}", panic_message(&*panic))),
+            recap: Recap::default(),
+            stats: Map::new(),
+        });
+        let record = session.finish(matches!(report.outcome, Outcome::Succeeded));
+        fence.close();
+        if let Some(error) = &record.rollout_error {
+            report.outcome = failed(format!("cannot roll out: {error}"));
+        }
+        RunOutput { report, record, has_panicked }
+    }
+}
+
+/// What a panic said.
+pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
+}
+
+/// Adds the data of `object`, where the watched kind is Secret itself.
+fn add_own_data(secrets: &Secrets, object: &Value) {
+    if object.str_at(&["kind"]) == Some("Secret") && object.str_at(&["apiVersion"]) == Some("v1") {
+        let data = object.get("data").and_then(Value::as_map).into_iter().flat_map(Map::values);
+        data.filter_map(Value::as_text).for_each(|text| secrets.add_encoded(text));
+    }
+}
