@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rolecall_template::{Error, Map, Result, Templar, Value, map};
 
-use crate::{Args, Context, Engine, Module, ModuleError, RunOptions, Site};
+use crate::{Args, Change, Context, Control, Engine, Module, ModuleError, RunOptions, Site};
 
 /// How long after its time limit a job's result can still be asked for.
 const KEPT_FOR: Duration = Duration::from_secs(3600);
@@ -47,17 +47,20 @@ impl Jobs {
         if jobs.values().filter(|job| job.result.get().is_none()).count() >= MAX_RUNNING {
             return Err(Error::limit(format!("the limit of {MAX_RUNNING} running async jobs is reached")));
         }
-        site.options.control.commit();
+        site.control.note(Change::Irreversible);
         let (id, slot) = (new_id(), Arc::new(OnceLock::new()));
-        let options = RunOptions { control: Arc::default(), observer: None, ..site.options.clone() };
+        let (options, control) = (RunOptions { observer: None, ..site.options.clone() }, site.control.for_job());
         let (engine, module, args, task) = (site.engine.clone(), module.clone(), args.clone(), site.task.clone());
         let (base_dir, search_path): (Arc<Path>, _) = (site.base_dir.into(), site.search_path.to_vec());
         let (environment, no_log, result) = (site.environment.to_vec(), site.no_log, slot.clone());
-        let work = move || {
+        let registers_result = site.registers_result;
+        let run = move |control: &Arc<Control>| {
             let site = Site {
                 engine: &engine,
                 options: &options,
+                control,
                 task: &task,
+                registers_result,
                 base_dir: &base_dir,
                 search_path: &search_path,
                 template_folders: &RefCell::default(),
@@ -68,8 +71,11 @@ impl Jobs {
             };
             let variables = Map::new();
             let context = Context { site: &site, templar: &Templar::new(&engine.environment, &variables) };
+            context.run_module(&*module, &args, module.effects(&args))
+        };
+        let work = move || {
             let failed = |message: Value| map! { "failed" => true, "msg" => message };
-            result.get_or_init(|| match options.control.limited(Some(limit), || module.run(&args, &context)) {
+            result.get_or_init(|| match control.limited(Some(limit), run) {
                 Some(Ok(result)) => result,
                 Some(Err(ModuleError::Failed(result))) => result.with("failed", true),
                 Some(Err(ModuleError::Error(error))) => failed(error.to_string().into()),

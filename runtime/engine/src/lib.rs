@@ -18,13 +18,15 @@ mod report;
 mod run;
 mod secrets;
 mod settings;
+mod work_dir;
 
-pub use control::{Control, Interruption, Waited};
+pub use control::{BeforeWaiting, Change, Control, InterruptWaits, Interruption, OnBlocked, Waited};
 pub use engine::{Engine, Entry};
 pub use files::{expand_path, normalize_path};
 pub use lint::{Finding, Lint, Severity, Unset};
 pub use options::{ChildEnvironment, Extensions, RunOptions};
 pub use plugin::*;
-pub use report::{Event, Failure, Observer, Outcome, Recap, Report, Stage, TaskInfo, TaskStatus};
+pub use report::{Event, FailedAt, Failure, Observer, Outcome, Recap, Report, TaskInfo, TaskStatus};
 pub use secrets::Secrets;
 pub use settings::{Gathering, Settings};
+pub use work_dir::WorkDir;

@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use rolecall_template::{Map, Result};
+use rolecall_template::{Map, Origin, Result};
 
-use crate::{Control, Observer, Secrets};
+use crate::{BeforeWaiting, Control, InterruptWaits, Observer, OnBlocked, Secrets, WorkDir};
 
 /// Supplies the variables that a run's child processes get on top of this process's.
 pub trait ChildEnvironment: Send + Sync {
@@ -54,6 +54,17 @@ pub struct RunOptions {
     pub early_facts: bool,
     /// Stops and wakes the run.
     pub control: Arc<Control>,
+    /// When the run gives way, if it is asked to.
+    pub interrupt_waits: InterruptWaits,
+    /// Called before the run waits, starts a process or acts on another system.
+    pub before_waiting: Option<BeforeWaiting>,
+    /// Told when the run starts and stops being blocked.
+    pub on_blocked: Option<OnBlocked>,
+    /// The `playbook_dir` of a role. Without one that is the current folder.
+    pub work_dir: Option<Arc<WorkDir>>,
+    /// The rights of text from the object's spec, which it keeps when it passes through a file. Without them, files are
+    /// trusted as Ansible trusts them.
+    pub spec_origin: Option<Origin>,
     /// Gathers what must be masked.
     pub secrets: Arc<Secrets>,
     /// Follows the run.

@@ -121,7 +121,7 @@ pub struct Recap {
 
 /// How far a failed run came. It decides ansible-playbook's exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum FailedAt {
     /// A file could not be parsed (4).
     Parsing,
     /// A file, role or handler is missing, or something else stopped the whole run (1).
@@ -130,7 +130,7 @@ pub enum Stage {
     Task,
 }
 
-impl Stage {
+impl FailedAt {
     /// The stage at which an error outside any task stops a run.
     pub fn of(error: &Error) -> Self {
         if error.kind() == ErrorKind::Syntax { Self::Parsing } else { Self::Setup }
@@ -141,7 +141,7 @@ impl Stage {
 #[derive(Clone, Debug)]
 pub struct Failure {
     /// How far the run came.
-    pub stage: Stage,
+    pub stage: FailedAt,
     /// The task, if one failed.
     pub task: Option<TaskInfo>,
     /// The cause.
@@ -175,6 +175,16 @@ pub struct Report {
     pub outcome: Outcome,
     /// What its tasks did.
     pub recap: Recap,
-    /// What `set_stats` gathered.
-    pub stats: Map,
+    /// Whether it reached the end of every play and role, with no failure rescued or ignored and no tags to choose
+    /// tasks by. Only then is what it wrote all that it wants.
+    pub is_complete: bool,
+    /// What `set_fact` and `register` had set by its end. They may hold secrets.
+    pub facts: Map,
+}
+
+impl Report {
+    /// The report of a run that failed outside the engine.
+    pub fn failed(failure: Failure) -> Self {
+        Self { outcome: Outcome::Failed(failure), recap: Recap::default(), is_complete: false, facts: Map::new() }
+    }
 }

@@ -39,6 +39,7 @@ impl Watch {
         let folder = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/") + "/inventory";
         base.host_vars.insert("inventory_file", plain(&format!("{folder}/hosts")));
         base.host_vars.insert("inventory_dir", plain(&folder));
+        base.spec_origin = Some(self.spec_origin);
         base.early_facts = self.task_order == TaskOrder::Dependency;
         base
     }

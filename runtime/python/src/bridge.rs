@@ -107,7 +107,7 @@ impl Bridge {
     }
 
     fn handle(&self, kind: Kind, name: &str, search: PluginSearch<'_>) -> Arc<PythonPlugin> {
-        Arc::new(PythonPlugin::new(self.pool.clone(), Target::new(kind, name, search)))
+        Arc::new(PythonPlugin::new(self.pool.clone(), Target::new(kind, name, search), search.control.clone()))
     }
 
     fn own(&self, kind: Kind, name: &str, search: PluginSearch<'_>) -> Option<Arc<PythonPlugin>> {

@@ -16,7 +16,7 @@ use crate::worker::Worker;
 #[derive(Clone, Copy)]
 pub(crate) struct Caller<'a> {
     pub(crate) templar: &'a Templar<'a>,
-    pub(crate) control: Option<&'a Control>,
+    pub(crate) control: &'a Control,
 }
 
 pub(crate) fn converse(
@@ -27,7 +27,7 @@ pub(crate) fn converse(
 ) -> Result<Value, Fault> {
     let started = Instant::now();
     let go_on = || {
-        caller.and_then(|caller| caller.control).map_or(Ok(()), Control::check)?;
+        caller.map_or(Ok(()), |caller| caller.control.check())?;
         if started.elapsed() < limit { Ok(()) } else { Err(Fault::TimedOut(limit)) }
     };
     worker.send(request, &go_on)?;

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rolecall_engine::{ArgSpec, Args, Context, Lookup, Module, ModuleError, ModuleResult, Param, PluginSearch};
+use rolecall_engine::{
+    ArgSpec, Args, Context, Control, Lookup, Module, ModuleError, ModuleResult, Param, PluginSearch,
+};
 use rolecall_template::{Call, Error, Map, Plugin, Result, Text, Value};
 use serde_json::{Value as Json, json};
 
@@ -46,14 +48,16 @@ pub(crate) struct PythonPlugin {
     pool: Arc<Pool>,
     target: Target,
     spec: ArgSpec,
+    /// That of the task which asked for it. A module or lookup is given its own.
+    control: Arc<Control>,
 }
 
 impl PythonPlugin {
-    pub(crate) fn new(pool: Arc<Pool>, target: Target) -> Self {
+    pub(crate) fn new(pool: Arc<Pool>, target: Target, control: Arc<Control>) -> Self {
         let short = target.name.rsplit('.').next().unwrap_or_default();
         let free_form = FREE_FORM_MODULES.contains(&short).then(|| Param::raw(ArgSpec::FREE_FORM));
         // The module checks its own arguments, and skips itself if it has no check mode.
-        Self { spec: ArgSpec::new(free_form).open().check_mode(), pool, target }
+        Self { spec: ArgSpec::new(free_form).open().check_mode(), pool, target, control }
     }
 
     pub(crate) fn target(&self) -> &Target {
@@ -98,7 +102,7 @@ impl PythonPlugin {
             "task": task.name.as_str(),
             "role": task.role.as_deref(),
             "place": task.location.to_string(),
-            "base_dir": context.base_dir().to_string_lossy(),
+            "base_dir": context.start_dir().to_string_lossy(),
             "search_path": context.search_path().iter().map(|folder| folder.to_string_lossy()).collect::<Json>(),
             "check_mode": context.check_mode(),
             "diff_mode": context.options().diff_mode,
@@ -106,7 +110,7 @@ impl PythonPlugin {
             "verbosity": context.options().verbosity,
             "vault_passwords": context.engine().settings().template.vault_passwords,
         });
-        let caller = Caller { templar: context.templar(), control: Some(context.control()) };
+        let caller = Caller { templar: context.templar(), control: context.control() };
         self.request("run", body, habitat, Some(caller)).map_err(|fault| self.error(fault))
     }
 }
@@ -117,7 +121,6 @@ impl Module for PythonPlugin {
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> ModuleResult {
-        context.control().commit();
         let habitat = Habitat { environment: context.task_environment().to_vec(), ..self.target.habitat.clone() };
         let result = self.run_in_task(&args.all().clone().into(), &Map::new(), &habitat, context)?;
         let mut result = result.as_map().cloned().unwrap_or_default();
@@ -148,7 +151,7 @@ impl Plugin for PythonPlugin {
             (inputs().collect(), Value::Map(call.keywords.iter().cloned().collect()));
         let encoder = Encoder::new(call.templar);
         let body = json!({ "arguments": encoder.encode(&arguments)?, "keywords": encoder.encode(&keywords)? });
-        let caller = Caller { templar: call.templar, control: None };
+        let caller = Caller { templar: call.templar, control: &self.control };
         match self.request("run", body, &self.target.habitat, Some(caller)) {
             // Python's string methods drop the mark, so the result is trusted no more than what went in.
             Ok(result) => Ok(result.marked(arguments.origin().max(keywords.origin()))),

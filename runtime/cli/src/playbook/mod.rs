@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use rolecall_engine::{Engine, Entry, Outcome, RunOptions, Settings, Stage};
+use rolecall_engine::{Engine, Entry, FailedAt, Outcome, RunOptions, Settings};
 
 use crate::playbook_flags::PlaybookFlags;
 use printer::Printer;
@@ -53,7 +53,7 @@ fn play(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         options.host_vars.insert("inventory_file", inventory.as_str());
     }
     if arguments.syntax_check {
-        return Ok(engine.load(&entry).map_or_else(|error| stop(Stage::of(&error), &error), |()| ExitCode::SUCCESS));
+        return Ok(engine.load(&entry).map_or_else(|error| stop(FailedAt::of(&error), &error), |()| ExitCode::SUCCESS));
     }
     let printer = Arc::new(Printer::new(options.secrets.clone(), options.verbosity > 0));
     options.observer = Some(printer.clone());
@@ -65,7 +65,7 @@ fn play(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         }
         Outcome::Failed(failure) => {
             let code = stop(failure.stage, &failure);
-            if failure.stage == Stage::Task {
+            if failure.stage == FailedAt::Task {
                 printer.recap(report.recap);
             }
             code
@@ -74,11 +74,11 @@ fn play(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     })
 }
 
-fn stop(stage: Stage, cause: &dyn std::fmt::Display) -> ExitCode {
+fn stop(stage: FailedAt, cause: &dyn std::fmt::Display) -> ExitCode {
     eprintln!("ERROR! {cause}");
     ExitCode::from(match stage {
-        Stage::Setup => 1,
-        Stage::Task => 2,
-        Stage::Parsing => 4,
+        FailedAt::Setup => 1,
+        FailedAt::Task => 2,
+        FailedAt::Parsing => 4,
     })
 }

@@ -7,7 +7,7 @@ use rolecall_template::{Error, ErrorKind, Map, Result, Value, map};
 
 use crate::files::unreadable;
 use crate::load::merge;
-use crate::{ArgSpec, Args, Context, ModuleResult, Param, Registry, module};
+use crate::{ArgSpec, Args, Context, Effects, Module, ModuleResult, Param, Registry, module};
 
 pub(super) fn register(registry: &mut Registry) {
     let spec = ArgSpec::new([
@@ -22,7 +22,8 @@ pub(super) fn register(registry: &mut Registry) {
         Param::str("hash_behaviour").choices(&["replace", "merge"]),
     ]);
     let spec = spec.mutually_exclusive(&["file", "dir"]).required_one_of(&["file", "dir"]).check_mode();
-    registry.add_module("ansible.builtin.include_vars", module(spec, include_vars));
+    registry
+        .add_module("ansible.builtin.include_vars", module(spec, include_vars).with_effects(|_| Effects::SETS_FACTS));
 }
 
 fn include_vars(args: &Args, context: &Context<'_>) -> ModuleResult {

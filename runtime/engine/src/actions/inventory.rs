@@ -3,16 +3,22 @@
 use rolecall_template::{Value, map};
 
 use crate::run::is_local;
-use crate::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, Registry, module};
+use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, Registry, module};
 
 pub(super) fn register(registry: &mut Registry) {
     let host = [
         Param::str("name").aliases(&["host", "hostname"]).required(),
         Param::list("groups").aliases(&["group", "groupname"]),
     ];
-    registry.add_module("ansible.builtin.add_host", module(ArgSpec::new(host).open().check_mode(), add_host));
+    registry.add_module(
+        "ansible.builtin.add_host",
+        module(ArgSpec::new(host).open().check_mode(), add_host).with_effects(|_| Effects::EDITS_INVENTORY),
+    );
     let group = [Param::str("key").required(), Param::list("parents").default(Value::from_iter(["all"]))];
-    registry.add_module("ansible.builtin.group_by", module(ArgSpec::new(group).check_mode(), group_by));
+    registry.add_module(
+        "ansible.builtin.group_by",
+        module(ArgSpec::new(group).check_mode(), group_by).with_effects(|_| Effects::EDITS_INVENTORY),
+    );
 }
 
 fn add_host(args: &Args, _: &Context<'_>) -> ModuleResult {

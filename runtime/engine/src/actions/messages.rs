@@ -3,7 +3,7 @@
 use rolecall_template::{ErrorKind, Value, map};
 
 use crate::model::listed;
-use crate::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, Registry, module};
+use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, Registry, module};
 
 pub(super) fn register(registry: &mut Registry) {
     let spec = ArgSpec::new([
@@ -11,16 +11,19 @@ pub(super) fn register(registry: &mut Registry) {
         Param::raw("var"),
         Param::int("verbosity").default(0),
     ]);
-    registry.add_module("ansible.builtin.debug", module(spec.mutually_exclusive(&["msg", "var"]).check_mode(), debug));
+    registry.add_module(
+        "ansible.builtin.debug",
+        module(spec.mutually_exclusive(&["msg", "var"]).check_mode(), debug).with_effects(|_| Effects::NONE),
+    );
     let spec = ArgSpec::new([Param::raw("msg").default("Failed as requested from task")]);
-    registry.add_module("ansible.builtin.fail", module(spec.check_mode(), fail));
+    registry.add_module("ansible.builtin.fail", module(spec.check_mode(), fail).with_effects(|_| Effects::CHECKS));
     let spec = ArgSpec::new([
         Param::raw("that").required(),
         Param::raw("fail_msg").aliases(&["msg"]),
         Param::raw("success_msg"),
         Param::bool("quiet"),
     ]);
-    registry.add_module("ansible.builtin.assert", module(spec.check_mode(), assert));
+    registry.add_module("ansible.builtin.assert", module(spec.check_mode(), assert).with_effects(|_| Effects::CHECKS));
 }
 
 fn debug(args: &Args, context: &Context<'_>) -> ModuleResult {

@@ -1,4 +1,4 @@
-//! The builtin modules that work on the run itself: its variables, its verdict and its statistics.
+//! The builtin modules that work on the run itself: its variables and its verdict.
 
 mod include_vars;
 mod inventory;
@@ -8,21 +8,29 @@ mod validate;
 use rolecall_template::{Map, Value, map};
 
 use crate::model::is_identifier;
-use crate::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, Registry, module};
+use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, Registry, module};
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_module(
         "ansible.builtin.set_fact",
-        module(ArgSpec::new([Param::bool("cacheable")]).open().check_mode(), set_fact),
+        module(ArgSpec::new([Param::bool("cacheable")]).open().check_mode(), set_fact)
+            .with_effects(|_| Effects::SETS_FACTS),
     );
     let stats = [
         Param::dict("data").required(),
         Param::bool("per_host").default(false),
         Param::bool("aggregate").default(true),
     ];
-    registry.add_module("ansible.builtin.set_stats", module(ArgSpec::new(stats).check_mode(), set_stats));
+    registry.add_module(
+        "ansible.builtin.set_stats",
+        module(ArgSpec::new(stats).check_mode(), set_stats).with_effects(|_| Effects::NONE),
+    );
     let status = [Param::str("jid").required(), Param::str("mode").choices(&["status", "cleanup"])];
-    registry.add_module("ansible.builtin.async_status", module(ArgSpec::new(status).check_mode(), async_status));
+    registry.add_module(
+        "ansible.builtin.async_status",
+        module(ArgSpec::new(status).check_mode(), async_status)
+            .with_effects(|_| Effects::SETS_FACTS | Effects::VOLATILE),
+    );
     include_vars::register(registry);
     inventory::register(registry);
     messages::register(registry);
@@ -63,26 +71,6 @@ fn set_stats(args: &Args, context: &Context<'_>) -> ModuleResult {
     let data = named(args.map("data").into_iter().flatten().map(|(name, value)| (name, value.clone())), context)?;
     let stats = map! { "data" => data, "per_host" => args.flag("per_host"), "aggregate" => args.flag("aggregate") };
     Ok(map! { "changed" => false, "ansible_stats" => stats })
-}
-
-/// Adds the `ansible_stats` of one result to those of the run.
-pub(crate) fn gather_stats(all: &mut Map, stats: &Value) {
-    let aggregate = stats.get("aggregate").is_none_or(Value::is_truthy);
-    for (name, value) in stats.get("data").and_then(Value::as_map).into_iter().flatten() {
-        let sum = match (all.get_by(name).filter(|_| aggregate), value) {
-            (Some(Value::Int(old)), Value::Int(new)) => old.saturating_add(*new).into(),
-            (Some(Value::Float(old)), Value::Float(new)) => (old + new).into(),
-            (Some(Value::Text(old)), Value::Text(new)) => format!("{old}{new}").into(),
-            (Some(Value::List(old)), Value::List(new)) => old.iter().chain(new).collect(),
-            (Some(Value::Map(old)), Value::Map(new)) => {
-                let mut merged = old.clone();
-                crate::load::merge(&mut merged, new);
-                merged.into()
-            }
-            _ => value.clone(),
-        };
-        all.insert(name, sum);
-    }
 }
 
 fn async_status(args: &Args, context: &Context<'_>) -> ModuleResult {

@@ -3,7 +3,7 @@
 use rolecall_template::{Error, Map, Result, Value, map};
 
 use crate::model::listed;
-use crate::{ArgSpec, Args, Context, ModuleResult, Param, ParamType, Registry, module};
+use crate::{ArgSpec, Args, Context, Effects, Module, ModuleResult, Param, ParamType, Registry, module};
 
 pub(super) fn register(registry: &mut Registry) {
     let spec = ArgSpec::new([
@@ -11,7 +11,10 @@ pub(super) fn register(registry: &mut Registry) {
         Param::dict("provided_arguments"),
         Param::dict("validate_args_context"),
     ]);
-    registry.add_module("ansible.builtin.validate_argument_spec", module(spec.check_mode(), validate));
+    registry.add_module(
+        "ansible.builtin.validate_argument_spec",
+        module(spec.check_mode(), validate).with_effects(|_| Effects::CHECKS),
+    );
 }
 
 fn type_named(name: &Value) -> Result<ParamType> {

@@ -146,6 +146,16 @@ impl Args {
         self.bool(name).unwrap_or(false)
     }
 
+    /// Whether one is `wanted`, or is a template that may yet come to that.
+    pub fn may_be(&self, name: &str, wanted: impl Into<Value>) -> bool {
+        let wanted = wanted.into();
+        self.get(name).is_some_and(|given| {
+            given.needs_templating()
+                || *given == wanted
+                || wanted.as_bool().is_some_and(|flag| given.as_option_bool() == Some(flag))
+        })
+    }
+
     /// An integer.
     pub fn int(&self, name: &str) -> Option<i64> {
         self.get(name)?.as_i64()

@@ -19,7 +19,9 @@ pub(crate) type Wakers = RefCell<Vec<Box<dyn Any>>>;
 pub(crate) struct Site<'a> {
     pub(crate) engine: &'a Engine,
     pub(crate) options: &'a RunOptions,
+    pub(crate) control: &'a Arc<Control>,
     pub(crate) task: &'a TaskInfo,
+    pub(crate) registers_result: bool,
     pub(crate) base_dir: &'a Path,
     pub(crate) search_path: &'a [Arc<Path>],
     /// The folders of the template files that are being rendered, outermost first.
@@ -64,14 +66,19 @@ impl<'a> Context<'a> {
         self.site.check_mode
     }
 
+    /// Whether the task has `register`, so that later tasks may act on its result.
+    pub fn registers_result(&self) -> bool {
+        self.site.registers_result
+    }
+
     /// Whether the task has `no_log`.
     pub fn no_log(&self) -> bool {
         self.site.no_log
     }
 
-    /// For waiting, for noticing cancellation, and for committing the run.
+    /// For waiting, for noticing cancellation and the task's deadline, and for noting changes.
     pub fn control(&self) -> &'a Arc<Control> {
-        &self.site.options.control
+        self.site.control
     }
 
     /// The run's secrets, to add to.
@@ -117,9 +124,14 @@ impl<'a> Context<'a> {
         Ok(variables)
     }
 
-    /// The playbook's folder. Modules take relative paths from it, and processes start in it.
+    /// The playbook's folder. Modules take relative paths from it. An object's own exists only once it is written to.
     pub fn base_dir(&self) -> &'a Path {
         self.site.base_dir
+    }
+
+    /// Where processes start: [`Self::base_dir`], or the root where there is no place to make that.
+    pub fn start_dir(&self) -> &'a Path {
+        if self.site.base_dir.is_dir() { self.site.base_dir } else { Path::new("/") }
     }
 
     /// The folders that files are looked for in: `ansible_search_path`.

@@ -3,6 +3,7 @@
 mod arguments;
 mod coerce;
 mod context;
+mod effects;
 mod registry;
 mod spec;
 
@@ -11,11 +12,13 @@ use rolecall_template::{Error, Map, Result, Value, map};
 pub use arguments::Args;
 pub use context::Context;
 pub(crate) use context::{Site, Wakers};
+use effects::Declared;
+pub use effects::Effects;
 pub use registry::{ForeignPlugins, PluginSearch, Registry};
 pub use spec::{ArgSpec, Param, ParamType};
 
 /// What a module gives back. The engine adds `changed: false` where it is missing, fails the task on a non-zero
-/// `rc` unless `failed` is there, sets any `ansible_facts`, and marks all text as data.
+/// `rc` unless `failed` is there, marks all text as data, and obeys what its [`Effects`] allow.
 pub type ModuleResult = std::result::Result<Map, ModuleError>;
 
 /// Why a module did not succeed.
@@ -54,8 +57,22 @@ pub trait Module: Send + Sync {
     /// Its parameters. The engine checks a task's arguments against them.
     fn spec(&self) -> &ArgSpec;
 
+    /// What it may do with `args`. When the engine looks ahead these are as written, unchecked and with their
+    /// templates: [`Args::may_be`] allows for that.
+    fn effects(&self, _args: &Args) -> Effects {
+        Effects::UNKNOWN
+    }
+
     /// Does the work, blocking the run's thread.
     fn run(&self, args: &Args, context: &Context<'_>) -> ModuleResult;
+
+    /// This module with its effects declared.
+    fn with_effects(self, effects: fn(&Args) -> Effects) -> impl Module
+    where
+        Self: Sized,
+    {
+        Declared(self, effects)
+    }
 }
 
 /// A module made of a spec and a function.
@@ -80,8 +97,21 @@ where
 
 /// Something that `lookup`, `query` and `with_*` can call.
 pub trait Lookup: Send + Sync {
+    /// What it may do with `terms`.
+    fn effects(&self, _terms: &[Value]) -> Effects {
+        Effects::UNKNOWN
+    }
+
     /// Gives the values for `terms`. `options` are the keyword arguments, apart from `wantlist` and `errors`.
     fn run(&self, terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>>;
+
+    /// This lookup with its effects declared.
+    fn with_effects(self, effects: fn(&[Value]) -> Effects) -> impl Lookup
+    where
+        Self: Sized,
+    {
+        Declared(self, effects)
+    }
 }
 
 impl<F: Fn(&[Value], &Map, &Context<'_>) -> Result<Vec<Value>> + Send + Sync> Lookup for F {

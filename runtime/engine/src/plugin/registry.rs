@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rolecall_template::{Plugin, PluginKind, Result, Text};
 
 use super::{Lookup, Module};
+use crate::Control;
 
 /// Collections that answer for another, and the one that they answer for.
 const COLLECTION_ALIASES: [(&str, &str); 2] =
@@ -21,6 +22,8 @@ pub struct PluginSearch<'a> {
     pub collections: &'a [Text],
     /// The folders that hold `ansible_collections`.
     pub collection_roots: &'a [PathBuf],
+    /// The control of the task that asks, which ends a call when the run is cancelled.
+    pub control: &'a Arc<Control>,
 }
 
 /// Plugins that are not native. `Ok(None)` means that there is none of that name.

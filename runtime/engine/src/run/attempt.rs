@@ -10,7 +10,7 @@ use super::arguments::to_duration;
 use super::order::EarlyReads;
 use super::scope::TaskScope;
 use crate::model::Action;
-use crate::{Args, Context, Event, Module, ModuleError, Site, Waited, normalize_path};
+use crate::{Args, Context, Control, Effects, Event, Module, ModuleError, Site, Waited, normalize_path};
 
 const DEFAULT_RETRIES: f64 = 3.0;
 const DEFAULT_DELAY: Duration = Duration::from_secs(5);
@@ -26,6 +26,8 @@ pub(super) struct Item {
     pub(super) notify: Option<Value>,
     /// Whether the facts of a `set_fact` also go into `ansible_facts`.
     pub(super) cacheable: bool,
+    /// Which of the result's fields are orders.
+    pub(super) effects: Effects,
     /// For an include: its evaluated arguments, and its loop variables.
     pub(super) inclusion: Option<(Map, Map)>,
 }
@@ -43,6 +45,7 @@ pub(super) fn is_fatal(error: &Error) -> bool {
 struct Call {
     module: Arc<dyn Module>,
     args: Result<Args>,
+    effects: Effects,
     check_mode: bool,
     environment: Vec<(String, String)>,
     timeout: Option<Duration>,
@@ -56,7 +59,7 @@ impl TaskScope<'_> {
         let ignore_errors =
             is_set(&result, "failed") && self.flag("ignore_errors").is_ok_and(|flag| flag == Some(true));
         let no_log = !self.flag("no_log").is_ok_and(|flag| flag != Some(true));
-        Item { result, ignore_errors, no_log, notify: None, cacheable: false, inclusion: None }
+        Item { result, ignore_errors, no_log, notify: None, cacheable: false, effects: Effects::NONE, inclusion: None }
     }
 
     /// The skipped item, if a condition is false.
@@ -82,7 +85,7 @@ impl TaskScope<'_> {
         let scope = self.with(overlay);
         let notify = if is_set(&result, "changed") { scope.evaluate(self.at.setting("notify"))? } else { None };
         let cacheable = call.args.is_ok_and(|args| args.flag("cacheable"));
-        Ok(Item { notify, cacheable, ..scope.item(result) })
+        Ok(Item { notify, cacheable, effects: call.effects, ..scope.item(result) })
     }
 
     fn prepare_call(&self) -> Result<Call> {
@@ -101,6 +104,7 @@ impl TaskScope<'_> {
         }
         let waits = self.number("poll", task.controls.get("poll"))?.is_none_or(|poll| poll > 0.0);
         Ok(Call {
+            effects: args.as_ref().map_or(Effects::NONE, |args| module.effects(args)),
             module,
             args,
             check_mode: self.flag("check_mode")?.unwrap_or(self.run.options.check_mode),
@@ -111,7 +115,7 @@ impl TaskScope<'_> {
     }
 
     fn attempts(&self, call: &Call, overlay: &mut Map, early: &EarlyReads) -> Result<Map> {
-        let (task, control) = (&self.at.task, &self.run.options.control);
+        let (task, control) = (&self.at.task, self.control);
         let until = task.conditions("until");
         let scope = self.with(overlay);
         let usual = if until.is_empty() { 0.0 } else { DEFAULT_RETRIES };
@@ -185,7 +189,7 @@ impl TaskScope<'_> {
         if !result.contains("changed") {
             result.insert("changed", false);
         }
-        if task.action != Action::Debug
+        if call.effects.contains(Effects::SETS_FACTS)
             && let Some(Value::Map(facts)) = result.get("ansible_facts")
         {
             overlay.update(facts);
@@ -250,8 +254,12 @@ impl TaskScope<'_> {
             Some((limit, true)) => (Some(limit), "async task did not complete within the requested time"),
             None => (call.timeout, "the task did not end within its timeout"),
         };
-        let run = || call.module.run(args, &Context { site: &site, templar: &self.templar() });
-        let result = match self.run.options.control.limited(limit, run) {
+        let run = |control: &Arc<Control>| {
+            let scope = self.under(control);
+            let context = Context { site: &Site { control, ..site }, templar: &scope.templar() };
+            context.run_module(&*call.module, args, call.effects)
+        };
+        let result = match self.control.limited(limit, run) {
             None => {
                 map! { "failed" => true, "msg" => format!("{overrun} - {}s", limit.unwrap_or_default().as_secs_f64()) }
             }
@@ -260,8 +268,8 @@ impl TaskScope<'_> {
             Some(Err(ModuleError::Error(error))) => return Err(error),
         };
         // A module may have turned the interruption into a failure of its own, which `ignore_errors` would hide.
-        if self.run.options.control.interruption().is_some() {
-            self.run.options.control.check()?;
+        if self.control.interruption().is_some() {
+            self.control.check()?;
         }
         Ok(if call.background.is_some() { crate::jobs::finished(&crate::jobs::new_id(), result) } else { result })
     }

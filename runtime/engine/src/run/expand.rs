@@ -130,7 +130,7 @@ pub(crate) fn target(args: &Map) -> Text {
 
 /// An import looks beside the including files first. So does an include, but in a role only after the role's folders.
 fn find_task_file(name: &str, frame: &Frame, is_import: bool, engine: &Engine) -> Result<PathBuf> {
-    let base = &frame.play.base_dir;
+    let (base, project) = (&frame.play.base_dir, &frame.play.project_dir);
     let subfolder = if frame.is_handler { "handlers" } else { "tasks" };
     let beside = frame.file_folders.iter().map(|folder| folder.to_path_buf());
     let in_role = frame.role.iter().flat_map(|role| {
@@ -138,10 +138,11 @@ fn find_task_file(name: &str, frame: &Frame, is_import: bool, engine: &Engine) -
         [role.join(subfolder), role.join("tasks"), role.to_path_buf(), base.join(subfolder)]
     });
     let in_role = in_role.chain([base.to_path_buf()]);
+    let in_project = [project.join(subfolder), project.to_path_buf()].into_iter().filter(|_| base != project);
     let folders: Vec<PathBuf> = if is_import || frame.role.is_none() {
-        beside.chain(in_role).collect()
+        beside.chain(in_role).chain(in_project).collect()
     } else {
-        in_role.chain(beside).collect()
+        in_role.chain(beside).chain(in_project).collect()
     };
     let name = if name.starts_with('~') { expand_path(name) } else { name.into() };
     folders

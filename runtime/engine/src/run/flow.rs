@@ -50,6 +50,7 @@ impl Run<'_> {
     }
 
     fn run_block(&self, body: &Rc<[Node]>, rescue: &Rc<[Node]>, always: &Rc<[Node]>, is_unsure: bool) -> Flow {
+        let _hold = (!always.is_empty()).then(|| self.control.hold());
         let rescuers = self.rescuers.replace(self.rescuers.get() + u32::from(!rescue.is_empty()));
         let mut flow = self.before([(rescue, true), (always, is_unsure)], || self.run_list(body, is_unsure));
         self.rescuers.set(rescuers);

@@ -14,7 +14,11 @@ use crate::model::{Keywords, Role, Task};
 #[derive(Debug)]
 pub(crate) struct PlayScope {
     pub(crate) name: Text,
+    /// `playbook_dir`.
     pub(crate) base_dir: Arc<Path>,
+    /// Where roles and collections are looked for, and files last of all. It differs from `base_dir` only where that is
+    /// an object's own folder.
+    pub(crate) project_dir: Arc<Path>,
     pub(crate) collection_roots: Vec<PathBuf>,
     /// `group_vars`, `host_vars` and what the inventory gives.
     pub(crate) host_vars: Map,
@@ -103,8 +107,10 @@ pub(crate) struct Frame {
 
 impl Frame {
     pub(crate) fn new(play: Rc<PlayScope>, keywords: Keywords) -> Self {
+        let mut search_path = vec![play.base_dir.clone(), play.project_dir.clone()];
+        search_path.dedup();
         Self {
-            search_path: vec![play.base_dir.clone()],
+            search_path,
             play,
             role: None,
             keywords,
@@ -132,7 +138,7 @@ impl Frame {
     pub(crate) fn in_folder(mut self, folder: Arc<Path>) -> Self {
         let roles = self.role.iter().flat_map(|role| &role.lineage.roles).map(|(_, path)| path.clone());
         self.search_path = roles.collect();
-        for folder in [&folder, &self.play.base_dir] {
+        for folder in [&folder, &self.play.base_dir, &self.play.project_dir] {
             if !self.search_path.contains(folder) {
                 self.search_path.push(folder.clone());
             }

@@ -8,11 +8,13 @@ use rolecall_template::{Error, ErrorKind, Result, Text, Value, did_you_mean};
 use super::frame::{Node, Placed};
 use super::scope::TaskScope;
 use super::{Flow, Run};
+use crate::control::Hold;
 use crate::model::listed;
 
 pub(super) struct Handler {
     placed: Placed,
-    is_notified: bool,
+    /// Set from its notification to its end: a later run would find nothing changed, and not notify it again.
+    pending: Option<Hold>,
 }
 
 impl Run<'_> {
@@ -22,7 +24,7 @@ impl Run<'_> {
             // A role that is included again brings the same handlers, now with the newer variables.
             match handlers.iter_mut().find(|known| Arc::ptr_eq(&known.placed.task, &placed.task)) {
                 Some(known) => known.placed = placed.clone(),
-                None => handlers.push(Handler { placed: placed.clone(), is_notified: false }),
+                None => handlers.push(Handler { placed: placed.clone(), pending: None }),
             }
             Ok(())
         });
@@ -53,7 +55,7 @@ impl Run<'_> {
                 let hint = did_you_mean(&topic, names.iter().flatten());
                 return Err(Error::new(ErrorKind::File, format!("there is no handler named '{topic}'{hint}")));
             }
-            chosen.into_iter().for_each(|index| self.handlers.borrow_mut()[index].is_notified = true);
+            chosen.into_iter().for_each(|index| self.handlers.borrow_mut()[index].pending = Some(self.control.hold()));
         }
         Ok(())
     }
@@ -61,10 +63,10 @@ impl Run<'_> {
     pub(super) fn flush_handlers(&self) -> Flow {
         for index in 0.. {
             let due = match self.handlers.borrow_mut().get_mut(index) {
-                Some(handler) => std::mem::take(&mut handler.is_notified).then(|| handler.placed.clone()),
+                Some(handler) => handler.pending.take().map(|hold| (handler.placed.clone(), hold)),
                 None => break,
             };
-            due.map_or(Ok(()), |placed| self.run_task(&placed))?;
+            due.map_or(Ok(()), |(placed, _hold)| self.run_task(&placed))?;
         }
         Ok(())
     }

@@ -73,7 +73,11 @@ impl Run<'_> {
             return Ok(());
         }
         let refuse = |message: String| Err(here(Error::new(ErrorKind::Evaluation, message)));
-        match target(&placed.task.args).trim() {
+        let action = target(&placed.task.args);
+        if action.trim().starts_with("end_") {
+            self.has_left_out_tasks.set(true);
+        }
+        match action.trim() {
             "flush_handlers" | "end_role" if placed.frame.is_handler => {
                 refuse("a handler cannot use this meta action".into())
             }

@@ -135,8 +135,8 @@ impl TaskScope<'_> {
         let (mut overlay, mut items) = (Map::new(), Vec::new());
         for (index, value) in list.as_list().into_iter().flatten().enumerate() {
             match pause {
-                Some(pause) if index > 0 => self.run.options.control.sleep(pause)?,
-                _ => self.run.options.control.check()?,
+                Some(pause) if index > 0 => self.control.sleep(pause)?,
+                _ => self.control.check()?,
             }
             let own = variables.of(list, index);
             overlay.update(&own);

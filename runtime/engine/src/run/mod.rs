@@ -28,9 +28,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rolecall_template::{Error, ErrorKind, Map, Result, Text};
+use rolecall_template::{Error, ErrorKind, Result, Text};
 
-use crate::{Engine, Entry, Event, Failure, Interruption, Outcome, Recap, Report, RunOptions, Stage};
+use crate::{Control, Engine, Entry, Event, FailedAt, Failure, Interruption, Outcome, Recap, Report, RunOptions};
 use flow::Cursor;
 use frame::{Node, RoleInstance};
 use handlers::Handler;
@@ -56,7 +56,7 @@ impl From<Error> for Stop {
         if error.kind() == ErrorKind::Interrupted {
             return Self::Interrupted;
         }
-        Self::Aborted(Box::new(Failure { stage: Stage::of(&error), task: None, message: error.to_string() }))
+        Self::Aborted(Box::new(Failure { stage: FailedAt::of(&error), task: None, message: error.to_string() }))
     }
 }
 
@@ -64,9 +64,11 @@ impl From<Error> for Stop {
 pub(crate) struct Run<'a> {
     pub(crate) engine: &'a Engine,
     pub(crate) options: &'a RunOptions,
+    control: Arc<Control>,
     host: RefCell<Host>,
     recap: Cell<Recap>,
-    stats: RefCell<Map>,
+    /// Whether a `meta` task or a play's `hosts` has kept tasks from running.
+    has_left_out_tasks: Cell<bool>,
     /// The value of `omit`, made when it is first read. Until then no argument can hold it.
     omit: std::cell::OnceCell<Text>,
     plugin_folders: RefCell<Vec<Arc<Path>>>,
@@ -94,9 +96,10 @@ impl<'a> Run<'a> {
         Self {
             engine,
             options,
+            control: Control::for_run(options),
             host: RefCell::default(),
             recap: Cell::default(),
-            stats: RefCell::default(),
+            has_left_out_tasks: Cell::new(false),
             omit: std::cell::OnceCell::new(),
             plugin_folders: RefCell::default(),
             template_folders: RefCell::default(),
@@ -125,14 +128,20 @@ impl<'a> Run<'a> {
         let outcome = match flow {
             Ok(()) | Err(Stop::EndPlay | Stop::EndRole) => Outcome::Succeeded,
             Err(Stop::Interrupted) => {
-                Outcome::Interrupted(self.options.control.interruption().unwrap_or(Interruption::Cancelled))
+                Outcome::Interrupted(self.control.interruption().unwrap_or(Interruption::Cancelled))
             }
             Err(Stop::Failed(failure) | Stop::Aborted(failure)) => Outcome::Failed(Failure {
                 message: self.options.secrets.mask(&failure.message).into_owned(),
                 ..*failure
             }),
         };
-        Report { outcome, recap: self.recap.get(), stats: self.stats.into_inner() }
+        let (recap, options) = (self.recap.get(), self.options);
+        let is_complete = matches!(outcome, Outcome::Succeeded)
+            && !self.has_left_out_tasks.get()
+            && recap.failed + recap.rescued + recap.ignored == 0
+            && options.tags.is_empty()
+            && options.skip_tags.is_empty();
+        Report { outcome, recap, is_complete, facts: self.host.into_inner().facts }
     }
 
     fn emit(&self, event: &Event<'_>) {

@@ -40,8 +40,10 @@ impl Run<'_> {
                 let mut play = Play::empty(Location { file: path.as_path().into(), line: 1, column: 0 });
                 play.options.insert("hosts", "localhost");
                 play.roles.push(RoleUse::named(path.as_path(), &play.location));
-                let base_dir = normalize_path(Path::new("."));
-                plays.push(self.prepare_play(&Arc::new(play), &Keywords::default(), &base_dir, Map::new())?);
+                let project_dir = normalize_path(Path::new("."));
+                let base_dir = self.options.work_dir.as_ref().map_or(&*project_dir, |folder| folder.path());
+                let anchor = self.anchor(&play, &Keywords::default(), base_dir, &project_dir, Map::new());
+                plays.push(self.prepare_play(&Arc::new(play), anchor)?);
             }
         }
         Ok(plays)
@@ -72,11 +74,14 @@ impl Run<'_> {
         outer.collections.extend(collection_of(path));
         for item in items.iter() {
             match item {
-                PlaybookItem::Play(play) => plays.push(self.prepare_play(play, &outer, base_dir, host_vars.clone())?),
+                PlaybookItem::Play(play) => {
+                    let anchor = self.anchor(play, &outer, base_dir, base_dir, host_vars.clone());
+                    plays.push(self.prepare_play(play, anchor)?);
+                }
                 PlaybookItem::Import { file, keywords, location } => {
                     let mut inner = outer.clone();
                     inner.extend(keywords);
-                    let anchor = self.anchor(&Play::empty(location.clone()), &inner, base_dir, Map::new());
+                    let anchor = self.anchor(&Play::empty(location.clone()), &inner, base_dir, base_dir, Map::new());
                     let file = TaskScope::new(self, &anchor).template(file).map_err(|error| error.at(location))?;
                     let path = normalize_path(&base_dir.join(file.to_text().trim()));
                     self.prepare_playbook(&path, &inner, depth + 1, plays).map_err(|error| error.at(location))?;
@@ -86,7 +91,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn anchor(&self, play: &Play, outer: &Keywords, base_dir: &Path, mut host_vars: Map) -> Placed {
+    fn anchor(&self, play: &Play, outer: &Keywords, base_dir: &Path, project_dir: &Path, mut host_vars: Map) -> Placed {
         let mut keywords = outer.clone();
         keywords.extend(&play.keywords);
         // The variables of an `import_playbook` beat the play's own.
@@ -98,7 +103,8 @@ impl Run<'_> {
         let scope = PlayScope {
             name: name.map(Value::to_text).unwrap_or_default(),
             base_dir: base_dir.into(),
-            collection_roots: [base_dir.join("collections")].into_iter().chain(configured).collect(),
+            project_dir: project_dir.into(),
+            collection_roots: [project_dir.join("collections")].into_iter().chain(configured).collect(),
             host_vars,
             vars: RefCell::new(vars),
             public: RefCell::default(),
@@ -106,14 +112,7 @@ impl Run<'_> {
         Placed::implicit("", "", Map::new(), &Rc::new(Frame::new(Rc::new(scope), keywords)), &play.location)
     }
 
-    fn prepare_play(
-        &self,
-        play: &Arc<Play>,
-        outer: &Keywords,
-        base_dir: &Path,
-        host_vars: Map,
-    ) -> Result<PreparedPlay> {
-        let anchor = self.anchor(play, outer, base_dir, host_vars);
+    fn prepare_play(&self, play: &Arc<Play>, anchor: Placed) -> Result<PreparedPlay> {
         let frame = &anchor.frame;
         self.read_vars_files(play, &anchor, false)?;
 
@@ -169,6 +168,7 @@ impl Run<'_> {
         let hosts = option("hosts")?.unwrap_or_default();
         if !self.matches_host(&hosts) {
             self.warn(&format!("{}: the play is skipped, as {hosts:?} does not match localhost", play.location));
+            self.has_left_out_tasks.set(true);
             return Ok(());
         }
         self.completed_roles.take();

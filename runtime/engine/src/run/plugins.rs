@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use rolecall_template::{Error, Result, did_you_mean, no_such_lookup};
+use rolecall_template::{Error, Map, Plugin, PluginKind, Result, Templar, Value, did_you_mean, no_such_lookup};
 
 use super::Run;
 use super::frame::Node;
 use super::scope::TaskScope;
 use crate::model::Action;
-use crate::{ForeignPlugins, Lookup, Module, PluginSearch};
+use crate::{Change, Context, Effects, ForeignPlugins, Lookup, Module, PluginSearch};
 
 /// Each of `full_names` as it would be written in place of `name`.
 fn spelled_like<'a>(name: &str, full_names: &'a [String]) -> impl Iterator<Item = &'a str> {
@@ -24,21 +24,18 @@ impl TaskScope<'_> {
             folders: &self.run.plugin_folders.borrow(),
             collections: if own.is_empty() { inherited } else { own },
             collection_roots: &self.at.frame.play.collection_roots,
+            control: self.control,
         };
         Some(ask(foreign, search))
     }
 
     /// Asks for a plugin of the roles' own. Only a short name can mean one.
-    pub(crate) fn own<T>(
-        &self,
-        name: &str,
-        ask: impl FnOnce(&dyn ForeignPlugins, PluginSearch<'_>) -> Option<T>,
-    ) -> Option<T> {
+    pub(crate) fn own<T>(&self, name: &str, ask: impl FnOnce(&dyn ForeignPlugins, PluginSearch<'_>) -> Option<T>) -> Option<T> {
         if self.run.plugin_folders.borrow().is_empty() || name.contains('.') { None } else { self.search(ask)? }
     }
 
     /// Asks for a plugin that is not native.
-    pub(super) fn foreign<T>(
+    fn foreign<T>(
         &self,
         ask: impl FnOnce(&dyn ForeignPlugins, PluginSearch<'_>) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
@@ -58,6 +55,40 @@ impl TaskScope<'_> {
             let known = spelled_like(name, registry.module_names()).chain(Action::STEERING.map(|(name, _)| name));
             Error::syntax(format!("there is no module named '{name}'{}", did_you_mean(name, known)))
         })
+    }
+
+    /// A filter or test of the roles' own. Like any Python, it may do anything.
+    pub(super) fn own_plugin(&self, kind: PluginKind, name: &str) -> Option<Arc<dyn Plugin>> {
+        let plugin = self.own(name, |foreign, search| foreign.own_plugin(kind, name, search));
+        plugin.inspect(|_| self.control.note(Change::Irreversible))
+    }
+
+    /// A filter or test that is not native.
+    pub(super) fn foreign_plugin(&self, kind: PluginKind, name: &str) -> Result<Option<Arc<dyn Plugin>>> {
+        let plugin = self.foreign(|foreign, search| foreign.plugin(kind, name, search))?;
+        Ok(plugin.inspect(|_| self.control.note(Change::Irreversible)))
+    }
+
+    /// Runs a lookup, and holds it to its effects.
+    pub(super) fn run_lookup(
+        &self,
+        name: &str,
+        terms: &[Value],
+        options: &Map,
+        templar: &Templar<'_>,
+    ) -> Result<Vec<Value>> {
+        self.control.check()?;
+        let lookup = self.find_lookup(name)?;
+        let effects = lookup.effects(terms);
+        let run = || {
+            let context = Context { site: &self.site(), templar };
+            let _timer = context.begin(effects)?;
+            lookup.run(terms, options, &context)
+        };
+        match self.early.filter(|_| effects != Effects::NONE) {
+            Some(early) => early.lookups.once(name, terms, options, run),
+            None => run(),
+        }
     }
 
     pub(crate) fn find_lookup(&self, name: &str) -> Result<Arc<dyn Lookup>> {

@@ -213,11 +213,11 @@ impl Expansion<'_> {
         }
         let beside_parents = parents.roles.iter().filter_map(|(_, path)| path.parent()).map(Path::to_path_buf);
         let configured = self.run.engine.settings.roles_path.iter().cloned();
-        let folders: Vec<PathBuf> = [play.base_dir.join("roles")]
+        let folders: Vec<PathBuf> = [play.project_dir.join("roles")]
             .into_iter()
             .chain(configured)
             .chain(beside_parents)
-            .chain([play.base_dir.to_path_buf()])
+            .chain([play.project_dir.to_path_buf()])
             .collect();
         let as_path = expand_path(name);
         let candidates = folders.iter().map(|folder| folder.join(&as_path)).chain([as_path.clone()]);

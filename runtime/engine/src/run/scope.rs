@@ -11,7 +11,7 @@ use super::Run;
 use super::frame::Placed;
 use super::order::EarlyReads;
 use crate::load::merge;
-use crate::{Context, Site};
+use crate::{Control, Site};
 
 #[derive(Clone, Copy)]
 pub(crate) struct TaskScope<'a> {
@@ -21,12 +21,13 @@ pub(crate) struct TaskScope<'a> {
     pub(super) overlay: Option<&'a Map>,
     /// Set where a fact may be computed early.
     pub(super) early: Option<&'a EarlyReads>,
+    pub(super) control: &'a Arc<Control>,
     sees_facts: bool,
 }
 
 impl<'a> TaskScope<'a> {
     pub(crate) fn new(run: &'a Run<'a>, at: &'a Placed) -> Self {
-        Self { run, at, overlay: None, early: None, sees_facts: true }
+        Self { run, at, overlay: None, early: None, control: &run.control, sees_facts: true }
     }
 
     /// The scope of an import, which is resolved before any task runs.
@@ -36,6 +37,10 @@ impl<'a> TaskScope<'a> {
 
     pub(crate) fn with(self, overlay: &'a Map) -> Self {
         Self { overlay: Some(overlay), ..self }
+    }
+
+    pub(super) fn under(self, control: &'a Arc<Control>) -> Self {
+        Self { control, ..self }
     }
 
     pub(super) fn reading_early(self, early: &'a EarlyReads) -> Self {
@@ -70,7 +75,9 @@ impl<'a> TaskScope<'a> {
         Site {
             engine: self.run.engine,
             options: self.run.options,
+            control: self.control,
             task: &self.at.task.info,
+            registers_result: self.at.task.register.is_some(),
             base_dir: &self.at.frame.play.base_dir,
             search_path: &self.at.frame.search_path,
             template_folders: &self.run.template_folders,
@@ -153,16 +160,15 @@ impl Scope for TaskScope<'_> {
     }
 
     fn lookup(&self, name: &str, terms: &[Value], options: &Map, templar: &Templar<'_>) -> Result<Vec<Value>> {
-        self.run.options.control.check()?;
-        self.find_lookup(name)?.run(terms, options, &Context { site: &self.site(), templar })
+        self.run_lookup(name, terms, options, templar)
     }
 
     fn overriding_plugin(&self, kind: PluginKind, name: &str) -> Option<Arc<dyn Plugin>> {
-        self.own(name, |foreign, search| foreign.own_plugin(kind, name, search))
+        self.own_plugin(kind, name)
     }
 
     fn plugin(&self, kind: PluginKind, name: &str) -> Result<Option<Arc<dyn Plugin>>> {
-        self.foreign(|foreign, search| foreign.plugin(kind, name, search))
+        self.foreign_plugin(kind, name)
     }
 
     fn template_file(&self, name: &str, from: Option<&TemplateFile>) -> Result<Arc<TemplateFile>> {

@@ -10,7 +10,7 @@ use super::loops::Execution;
 use super::scope::TaskScope;
 use super::{Flow, Run, Stop};
 use crate::model::{Action, listed};
-use crate::{Event, Failure, Stage, TaskInfo, TaskStatus};
+use crate::{Effects, Event, FailedAt, Failure, TaskInfo, TaskStatus};
 
 const CENSORED: &str = "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
 
@@ -59,7 +59,7 @@ fn failed_result(error: &Error) -> Map {
 
 impl Run<'_> {
     pub(super) fn run_task(&self, placed: &Placed) -> Flow {
-        self.options.control.check()?;
+        self.control.check()?;
         let scope = TaskScope::new(self, placed);
         if !scope.is_selected().map_err(|error| error.at(&placed.task.info.location))? {
             return Ok(());
@@ -74,6 +74,8 @@ impl Run<'_> {
         let started = Instant::now();
         self.saw_spec_text.set(false);
 
+        // From its first change on, a task that notifies has a handler pending.
+        let hold = placed.setting("notify").map(|_| self.control.hold());
         let mut fatal = None;
         let mut fail = |error: Error, can_ignore: bool| {
             fatal = Some(error.kind())
@@ -121,6 +123,7 @@ impl Run<'_> {
         });
         drop(span);
         self.record(placed, &execution, status).map_err(|error| error.at(&info.location))?;
+        drop(hold);
         if status == TaskStatus::Failed {
             let message = shown.get_str("censored").map_or_else(|| cause_of(result), str::to_owned);
             return Err(self.fail(placed, TaskInfo { name: title, ..info }, result, message, fatal));
@@ -141,7 +144,7 @@ impl Run<'_> {
         } else {
             self.count(|recap| recap.failed += 1);
         }
-        let stage = if fatal == Some(ErrorKind::Syntax) { Stage::Parsing } else { Stage::Task };
+        let stage = if fatal == Some(ErrorKind::Syntax) { FailedAt::Parsing } else { FailedAt::Task };
         let failure = Box::new(Failure { stage, task: Some(task), message });
         if fatal.is_some() { Stop::Aborted(failure) } else { Stop::Failed(failure) }
     }
@@ -172,7 +175,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn apply(&self, action: Action, Item { result, cacheable, .. }: &Item) {
+    fn apply(&self, action: Action, Item { result, cacheable, effects, .. }: &Item) {
         let mut host = self.host.borrow_mut();
         match (action, result.get("ansible_facts").and_then(Value::as_map)) {
             (Action::SetFact, Some(facts)) => {
@@ -190,10 +193,10 @@ impl Run<'_> {
                     &variables.marked(if has_spec_text { Origin::Spec } else { Origin::Role }),
                 );
             }
-            (Action::Module, Some(facts)) => host.gather(facts),
+            (Action::Module, Some(facts)) if effects.contains(Effects::SETS_FACTS) => host.gather(facts),
             _ => {}
         }
-        if action != Action::Module {
+        if !effects.contains(Effects::EDITS_INVENTORY) {
             return;
         }
         if let Some(added) = result.get("add_host") {
@@ -202,8 +205,5 @@ impl Run<'_> {
             added.get("host_vars").and_then(Value::as_map).inspect(|variables| host.injected.update(variables));
         }
         host.groups.extend(result.get("add_group").map(Value::to_text));
-        if let Some(stats) = result.get("ansible_stats") {
-            crate::actions::gather_stats(&mut self.stats.borrow_mut(), stats);
-        }
     }
 }

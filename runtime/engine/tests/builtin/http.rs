@@ -199,7 +199,7 @@ fn cancelling_a_run_ends_its_request() {
 }
 
 #[test]
-fn only_a_request_that_may_change_something_commits_the_run() {
+fn only_a_request_that_may_change_something_keeps_the_run_from_giving_way() {
     for (method, gives_way) in [("GET", true), ("POST", false)] {
         let play = play().with("method", method);
         play.options.control.ask_to_give_way();

@@ -62,13 +62,6 @@ fn bytes_that_are_no_text_survive_files_and_commands() {
 }
 
 #[test]
-fn a_run_that_has_commanded_does_not_give_way() {
-    let play = Play::new();
-    play.options.control.ask_to_give_way();
-    play.succeeds("    - command: 'true'\n    - wait_for: {timeout: 0}");
-}
-
-#[test]
 fn a_generated_password_is_a_secret() {
     let play = Play::new();
     play.succeeds("    - copy: {dest: made, content: \"{{ lookup('password', '/dev/null') }}\"}");

@@ -1,9 +1,9 @@
-//! `wait_for` on ports, and giving way.
+//! `wait_for` on ports.
 
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 
-use rolecall_engine::{Interruption, Outcome};
+use rolecall_engine::Outcome;
 
 use crate::play::Play;
 
@@ -38,12 +38,4 @@ fn a_port_with_a_connection_is_not_drained() {
     let _open = (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap());
     play.fails(&task(""), "to drain");
     play.succeeds(&task("exclude_hosts: [127.0.0.1]"));
-}
-
-#[test]
-fn waits_give_way_to_newer_work() {
-    for task in ["    - pause: {minutes: 60}", "    - wait_for: {path: never, timeout: 3600}"] {
-        let outcome = Play::new().run_with(task, |control| control.ask_to_give_way());
-        assert!(matches!(outcome, Outcome::Interrupted(Interruption::GaveWay)), "{outcome:?}");
-    }
 }

@@ -261,7 +261,7 @@ impl Task<'_> {
 
     fn delete_one(&self, target: &Target, object: &Value) -> Result<Value, Error> {
         if !self.context.check_mode() {
-            self.context.control().commit();
+            self.context.control().note(rolecall_engine::Change::Irreversible);
         }
         let mut options = map! { "apiVersion" => "v1", "kind" => "DeleteOptions" };
         options.update(&self.args.map("delete_options").cloned().unwrap_or_default());

@@ -119,7 +119,7 @@ impl Task<'_> {
         patch: &Map,
         subresource: Option<&str>,
     ) -> Result<Value, ModuleError> {
-        self.context.control().commit();
+        self.context.control().note(rolecall_engine::Change::Irreversible);
         let path = subresource.map_or_else(|| target.path(), |subresource| format!("{}/{subresource}", target.path()));
         let request = Request::patch(path, PatchType::Merge, patch)?;
         self.access.write(target, subresource, request, Some(before)).map_err(Failure::of("Scale request failed"))?;

@@ -1,6 +1,7 @@
 //! The modules and the lookup of kubernetes.core and operator_sdk.util.
 
 mod definitions;
+mod effects;
 mod k8s;
 mod k8s_cluster_info;
 mod k8s_event;
@@ -13,23 +14,53 @@ mod pods;
 mod requeue_after;
 mod results;
 
-use rolecall_engine::{Registry, module};
+use rolecall_engine::{Effects, Lookup, Module, Registry, module};
 
 pub use results::failure;
 
 /// Adds the Kubernetes modules and the `k8s` lookup.
 pub fn register(registry: &mut Registry) {
-    registry.add_module("kubernetes.core.k8s", module(k8s::spec(), k8s::run));
-    registry.add_module("kubernetes.core.k8s_cluster_info", module(k8s_cluster_info::spec(), k8s_cluster_info::run));
-    registry.add_module("kubernetes.core.k8s_cp", module(pods::copy::spec(), pods::copy::run));
-    registry.add_module("kubernetes.core.k8s_exec", module(pods::exec::spec(), pods::exec::run));
-    registry.add_module("kubernetes.core.k8s_facts", module(k8s_info::spec(), k8s_info::run));
-    registry.add_module("kubernetes.core.k8s_info", module(k8s_info::spec(), k8s_info::run));
-    registry.add_module("kubernetes.core.k8s_json_patch", module(k8s_json_patch::spec(), k8s_json_patch::run));
-    registry.add_module("kubernetes.core.k8s_log", module(pods::log::spec(), pods::log::run));
-    registry.add_module("kubernetes.core.k8s_scale", module(k8s_scale::spec(), k8s_scale::run));
-    registry.add_module("operator_sdk.util.k8s_event", module(k8s_event::spec(), k8s_event::run));
-    registry.add_module("operator_sdk.util.k8s_status", module(k8s_status::spec(), k8s_status::run));
-    registry.add_module("operator_sdk.util.requeue_after", module(requeue_after::spec(), requeue_after::run));
-    registry.add_lookup("kubernetes.core.k8s", lookup::run);
+    registry.add_module("kubernetes.core.k8s", module(k8s::spec(), k8s::run).with_effects(effects::k8s));
+    registry.add_module(
+        "kubernetes.core.k8s_cluster_info",
+        module(k8s_cluster_info::spec(), k8s_cluster_info::run).with_effects(|_| Effects::READS_CLUSTER),
+    );
+    registry
+        .add_module("kubernetes.core.k8s_cp", module(pods::copy::spec(), pods::copy::run).with_effects(effects::copy));
+    registry.add_module(
+        "kubernetes.core.k8s_exec",
+        module(pods::exec::spec(), pods::exec::run).with_effects(|_| Effects::REMOTE_ACTION | Effects::VOLATILE),
+    );
+    registry.add_module(
+        "kubernetes.core.k8s_facts",
+        module(k8s_info::spec(), k8s_info::run).with_effects(effects::reading),
+    );
+    registry
+        .add_module("kubernetes.core.k8s_info", module(k8s_info::spec(), k8s_info::run).with_effects(effects::reading));
+    registry.add_module(
+        "kubernetes.core.k8s_json_patch",
+        module(k8s_json_patch::spec(), k8s_json_patch::run).with_effects(effects::writing),
+    );
+    registry.add_module(
+        "kubernetes.core.k8s_log",
+        module(pods::log::spec(), pods::log::run)
+            .with_effects(|_| Effects::READS_CLUSTER | Effects::READS_NETWORK | Effects::VOLATILE),
+    );
+    registry.add_module(
+        "kubernetes.core.k8s_scale",
+        module(k8s_scale::spec(), k8s_scale::run).with_effects(effects::scale),
+    );
+    registry.add_module(
+        "operator_sdk.util.k8s_event",
+        module(k8s_event::spec(), k8s_event::run).with_effects(effects::writing),
+    );
+    registry.add_module(
+        "operator_sdk.util.k8s_status",
+        module(k8s_status::spec(), k8s_status::run).with_effects(effects::writing),
+    );
+    registry.add_module(
+        "operator_sdk.util.requeue_after",
+        module(requeue_after::spec(), requeue_after::run).with_effects(|_| Effects::NONE),
+    );
+    registry.add_lookup("kubernetes.core.k8s", lookup::run.with_effects(|_| Effects::READS_CLUSTER));
 }

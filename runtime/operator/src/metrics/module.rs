@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, Registry, module};
+use rolecall_engine::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, Registry, module};
 use rolecall_template::{Map, Value, json, map};
 
 use super::CustomMetrics;
@@ -32,7 +32,7 @@ pub fn register_modules(registry: &mut Registry) {
         Param::dict("histogram").options(observe()),
         Param::dict("summary").options(observe()),
     ]);
-    registry.add_module("operator_sdk.util.osdk_metric", module(spec, run));
+    registry.add_module("operator_sdk.util.osdk_metric", module(spec, run).with_effects(|_| Effects::WRITES_METRICS));
 }
 
 fn run(args: &Args, context: &Context<'_>) -> ModuleResult {

@@ -12,36 +12,40 @@ mod variables;
 
 use rolecall_template::{Error, Map, Result, Value, did_you_mean};
 
-use crate::{ArgSpec, Args, Param, Registry};
+use crate::{ArgSpec, Args, Effects, Lookup, Param, Registry};
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.add_lookup("ansible.builtin.config", config::config);
-    registry.add_lookup("ansible.builtin.csvfile", tables::csvfile);
-    registry.add_lookup("ansible.builtin.dict", lists::dict);
-    registry.add_lookup("ansible.builtin.env", variables::env);
-    registry.add_lookup("ansible.builtin.file", files::file);
-    registry.add_lookup("ansible.builtin.fileglob", files::fileglob);
-    registry.add_lookup("ansible.builtin.first_found", files::first_found);
-    registry.add_lookup("ansible.builtin.indexed_items", lists::indexed_items);
-    registry.add_lookup("ansible.builtin.ini", tables::ini);
-    registry.add_lookup("ansible.builtin.inventory_hostnames", config::inventory_hostnames);
-    registry.add_lookup("ansible.builtin.items", lists::items);
-    registry.add_lookup("ansible.builtin.lines", process::lines);
-    registry.add_lookup("ansible.builtin.list", lists::list);
-    registry.add_lookup("ansible.builtin.nested", lists::nested);
-    registry.add_lookup("ansible.builtin.password", password::password);
-    registry.add_lookup("ansible.builtin.pipe", process::pipe);
-    registry.add_lookup("ansible.builtin.random_choice", lists::random_choice);
-    registry.add_lookup("ansible.builtin.sequence", sequence::sequence);
-    registry.add_lookup("ansible.builtin.subelements", lists::subelements);
-    registry.add_lookup("ansible.builtin.template", files::template);
-    registry.add_lookup("ansible.builtin.together", lists::together);
-    registry.add_lookup("ansible.builtin.unvault", files::unvault);
-    registry.add_lookup("ansible.builtin.url", url::url);
-    registry.add_lookup("ansible.builtin.varnames", variables::varnames);
-    registry.add_lookup("ansible.builtin.vars", variables::vars);
-    registry.add_lookup("community.general.cartesian", lists::nested);
-    registry.add_lookup("community.general.flattened", lists::flattened);
+    registry.add_lookup("ansible.builtin.config", config::config.with_effects(reading));
+    registry.add_lookup("ansible.builtin.csvfile", tables::csvfile.with_effects(reading));
+    registry.add_lookup("ansible.builtin.dict", lists::dict.with_effects(reading));
+    registry.add_lookup("ansible.builtin.env", variables::env.with_effects(reading));
+    registry.add_lookup("ansible.builtin.file", files::file.with_effects(reading));
+    registry.add_lookup("ansible.builtin.fileglob", files::fileglob.with_effects(reading));
+    registry.add_lookup("ansible.builtin.first_found", files::first_found.with_effects(reading));
+    registry.add_lookup("ansible.builtin.indexed_items", lists::indexed_items.with_effects(reading));
+    registry.add_lookup("ansible.builtin.ini", tables::ini.with_effects(reading));
+    registry.add_lookup("ansible.builtin.inventory_hostnames", config::inventory_hostnames.with_effects(reading));
+    registry.add_lookup("ansible.builtin.items", lists::items.with_effects(reading));
+    registry.add_lookup("ansible.builtin.lines", process::lines.with_effects(|_| Effects::PROCESS | Effects::VOLATILE));
+    registry.add_lookup("ansible.builtin.list", lists::list.with_effects(reading));
+    registry.add_lookup("ansible.builtin.nested", lists::nested.with_effects(reading));
+    registry.add_lookup("ansible.builtin.password", password::password.with_effects(password::effects));
+    registry.add_lookup("ansible.builtin.pipe", process::pipe.with_effects(|_| Effects::PROCESS | Effects::VOLATILE));
+    registry.add_lookup("ansible.builtin.random_choice", lists::random_choice.with_effects(|_| Effects::VOLATILE));
+    registry.add_lookup("ansible.builtin.sequence", sequence::sequence.with_effects(reading));
+    registry.add_lookup("ansible.builtin.subelements", lists::subelements.with_effects(reading));
+    registry.add_lookup("ansible.builtin.template", files::template.with_effects(reading));
+    registry.add_lookup("ansible.builtin.together", lists::together.with_effects(reading));
+    registry.add_lookup("ansible.builtin.unvault", files::unvault.with_effects(reading));
+    registry.add_lookup("ansible.builtin.url", url::url.with_effects(|_| Effects::READS_NETWORK));
+    registry.add_lookup("ansible.builtin.varnames", variables::varnames.with_effects(reading));
+    registry.add_lookup("ansible.builtin.vars", variables::vars.with_effects(reading));
+    registry.add_lookup("community.general.cartesian", lists::nested.with_effects(reading));
+    registry.add_lookup("community.general.flattened", lists::flattened.with_effects(reading));
+}
+
+fn reading(_: &[Value]) -> Effects {
+    Effects::NONE
 }
 
 /// Checks a lookup's keyword arguments. As in Ansible, unknown ones are passed over.

@@ -11,7 +11,7 @@ use rolecall_template::filters::password::{Scheme, hash, salt_size};
 use rolecall_template::{Error, Map, Result, Text, Value};
 
 use super::{each_text, read_term};
-use crate::{Args, Context, Param, expand_path};
+use crate::{Args, Change, Context, Effects, Param, expand_path};
 
 /// The path that stands for "keep it nowhere".
 const NOWHERE: &str = "/dev/null";
@@ -25,6 +25,11 @@ const WHITESPACE: &str = " \t\n\r\x0b\x0c";
 
 /// Runs that ask for one file at one time must get one password.
 static FILES: Mutex<()> = Mutex::new(());
+
+pub(super) fn effects(terms: &[Value]) -> Effects {
+    let is_kept = |term: &Value| term.as_str().is_none_or(|term| term.split(' ').next() != Some(NOWHERE));
+    Effects::VOLATILE.with_if(terms.iter().any(is_kept), Effects::WRITES_FILES)
+}
 
 pub(super) fn password(terms: &[Value], keywords: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
     let params = [
@@ -63,6 +68,7 @@ fn kept_entry(path: &Path, options: &Args, context: &Context<'_>) -> Result<Entr
     let stored = path.exists().then(|| context.read_text(path)).transpose()?.map(|text| Entry::parse(text.trim_end()));
     let entry = Entry::complete(stored.clone(), options)?;
     if stored.as_ref() != Some(&entry) {
+        context.control().note(Change::Reversible);
         entry.save(path).map_err(|cause| Error::lookup(format!("cannot write {}: {cause}", path.display())))?;
     }
     Ok(entry)

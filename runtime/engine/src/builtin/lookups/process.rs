@@ -12,7 +12,7 @@ fn output_of(term: &Value, context: &Context<'_>) -> Result<String> {
     // A task's `environment` is for its module; Ansible keeps it from lookups.
     let environment = context.options().child_environment.as_ref().map(|source| source.variables()).transpose()?;
     let mut command = Command::new(SHELL);
-    command.args(["-c", &line]).current_dir(context.base_dir()).envs(environment.unwrap_or_default());
+    command.args(["-c", &line]).current_dir(context.start_dir()).envs(environment.unwrap_or_default());
     let output = process::run(&mut command, &[], context.control())?;
     if output.code != 0 {
         let message = format!("lookup_plugin.pipe({line}) returned {}\n{}", output.code, output.stderr);

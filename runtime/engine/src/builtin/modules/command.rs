@@ -92,7 +92,7 @@ fn run(args: &Args, context: &Context<'_>, uses_shell: bool) -> ModuleResult {
     let shown = line.filter(|_| uses_shell).map_or_else(|| words.iter().map(String::as_str).collect(), Value::from);
     result.insert("cmd", shown);
 
-    let folder = context.base_dir().join(args.str("chdir").unwrap_or_default());
+    let folder = context.start_dir().join(args.str("chdir").unwrap_or_default());
     if !folder.is_dir() {
         let cause = if folder.exists() { Errno::ENOTDIR } else { Errno::ENOENT };
         let cause = python_error(cause, args.str("chdir").unwrap_or_default());
@@ -126,7 +126,6 @@ fn run(args: &Args, context: &Context<'_>, uses_shell: bool) -> ModuleResult {
         input.push('\n');
     }
 
-    context.control().commit();
     let start = jiff::ZonedDateTime::now();
     let mut output = match process::run(command.current_dir(folder), &Bytes::from_text(&input).0, context.control()) {
         Err(ProcessError::Start(cause)) if let Some(code) = cause.raw_os_error() => {
@@ -150,7 +149,6 @@ fn conclude(mut result: Map, output: &Output) -> ModuleResult {
 }
 
 fn run_plainly(command: &mut Command, context: &Context<'_>) -> ModuleResult {
-    context.control().commit();
     conclude(Map::new(), &process::run(command, &[], context.control())?)
 }
 
@@ -190,7 +188,7 @@ fn run_script(args: &Args, context: &Context<'_>) -> ModuleResult {
         let option = if finding == "exists" { "creates" } else { "removes" };
         return Ok(map! { "skipped" => true, "msg" => format!("{path} {finding}, matching {option} option") });
     }
-    let folder = args.path("chdir").unwrap_or(context.base_dir());
+    let folder = args.path("chdir").unwrap_or(context.start_dir());
     if folder.is_relative() && args.get("chdir").is_some() {
         return fail(format!("chdir {} must be an absolute path for a Unix-aware remote node", folder.display()));
     }

@@ -12,7 +12,7 @@ use rolecall_template::{Map, Value, map};
 
 use crate::builtin::disk::{Attributes, State, Target, with_file_params};
 use crate::builtin::support::{OrFail, Step, fail, process};
-use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, module};
+use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, module};
 
 const TIME_FORMAT: &str = "%Y%m%d%H%M.%S";
 
@@ -30,6 +30,10 @@ pub(super) fn file() -> impl Module {
         Param::str("access_time_format").default(TIME_FORMAT),
     ]);
     module(spec.check_mode(), run)
+}
+
+pub(super) fn effects(args: &Args) -> Effects {
+    Effects::WRITES_FILES.with_if(args.may_be("state", "absent"), Effects::DELETES_OR_SCALES)
 }
 
 pub(super) fn tempfile() -> impl Module {

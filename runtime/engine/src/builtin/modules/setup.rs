@@ -302,6 +302,7 @@ fn local(args: &Args, context: &Context<'_>) -> ModuleResult {
     let mut facts = Map::new();
     for path in wildcard::expand(&context.base_dir().join(args.str("fact_path").unwrap_or_default()), "*.fact") {
         let text = if path.metadata().is_ok_and(|found| found.permissions().mode() & 0o100 != 0) {
+            let _timer = context.begin(crate::Effects::PROCESS)?;
             process::run(&mut process::command(&[&path], context)?, &[], context.control())?.stdout
         } else {
             context.read_text(&path)?

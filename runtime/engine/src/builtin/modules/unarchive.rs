@@ -13,11 +13,15 @@ use crate::builtin::disk::archive::{Format, Kind, Member};
 use crate::builtin::disk::{Attributes, Content, Target, mode, with_file_params};
 use crate::builtin::http::{self, Request};
 use crate::builtin::support::{OrFail, Step, digest, fail, wildcard};
-use crate::{Args, Context, Module, ModuleResult, Param, ParamType, module};
+use crate::{Args, Context, Effects, Module, ModuleResult, Param, ParamType, module};
 
 /// Options of `tar` and `unzip` that ask for what happens here anyway.
 const NEEDLESS_OPTIONS: [&str; 7] =
     ["--no-same-owner", "--overwrite", "--wildcards", "--show-stored-names", "--show-transformed-names", "-o", "-q"];
+
+pub(super) fn effects(args: &Args) -> Effects {
+    Effects::WRITES_FILES.with_if(args.str("src").is_some_and(|source| source.contains("://")), Effects::READS_NETWORK)
+}
 
 pub(super) fn unarchive() -> impl Module {
     let texts = |name| Param::list(name).elements(ParamType::Str);

@@ -8,7 +8,7 @@ use super::inspect::read_whole;
 use crate::builtin::disk::{Content, Target, Writer, with_file_params};
 use crate::builtin::http::{self, Request, Response};
 use crate::builtin::support::{OrFail, Step, digest, encoding, fail};
-use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, module};
+use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, ParamType, module};
 
 const NOT_MODIFIED: i64 = 304;
 
@@ -54,6 +54,17 @@ pub(super) fn get_url() -> impl Module {
     module(spec.check_mode(), run_get_url)
 }
 
+pub(super) fn effects(args: &Args) -> Effects {
+    let is_safe = |method: &str| ["GET", "HEAD", "OPTIONS"].iter().any(|safe| safe.eq_ignore_ascii_case(method));
+    Effects::READS_NETWORK
+        .with_if(!args.str("method").is_none_or(is_safe), Effects::REMOTE_ACTION)
+        .with_if(args.get("dest").is_some(), Effects::WRITES_FILES)
+}
+
+pub(super) fn download_effects(_: &Args) -> Effects {
+    Effects::READS_NETWORK | Effects::WRITES_FILES
+}
+
 fn build_request(args: &Args, context: &Context<'_>) -> Step<Request> {
     let mut request = Request::new(args.str("url").unwrap_or_default(), args);
     request.method = args.str("method").unwrap_or_default().to_uppercase();
@@ -79,12 +90,11 @@ fn run_uri(args: &Args, context: &Context<'_>) -> ModuleResult {
     if let Some(dest) = dest.as_ref().filter(|_| !args.flag("force")) {
         request.only_if_newer_than(&dest.path);
     }
-    if !matches!(request.method.as_str(), "GET" | "HEAD" | "OPTIONS") {
-        context.control().commit();
-    }
     let started = Instant::now();
     let mut response = http::send(request, args, context)?;
     let mut result = response.to_result().with("elapsed", started.elapsed().as_secs()).with("changed", false);
+    // Each header becomes a field, but the server has no say in how the task ends.
+    result.edit().retain(|name, _| !matches!(name.as_str(), Some("failed" | "skipped" | "rc" | "warnings")));
     let is_expected = args.list("status_code").contains(&response.status.into());
     let is_json = response.header("content-type").is_some_and(|types| {
         let mut subtypes = types.split(',').filter_map(|kind| kind.split(';').next()?.trim().rsplit(['/', '+']).next());

@@ -10,7 +10,7 @@ use rolecall_template::{Map, Value, map};
 use super::inspect::read_whole;
 use crate::builtin::disk::Target;
 use crate::builtin::support::{OrFail, Step, fail};
-use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, module};
+use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, ParamType, module};
 
 /// TCP states in the order of their numbers in /proc/net/tcp, from 1.
 const TCP_STATES: [&str; 6] = ["ESTABLISHED", "SYN_SENT", "SYN_RECV", "FIN_WAIT1", "FIN_WAIT2", "TIME_WAIT"];
@@ -37,6 +37,10 @@ pub(super) fn wait_for() -> impl Module {
         Param::str("msg"),
     ]);
     module(spec, run)
+}
+
+pub(super) fn effects(args: &Args) -> Effects {
+    (Effects::WAITS | Effects::VOLATILE).with_if(args.get("port").is_some(), Effects::READS_NETWORK)
 }
 
 fn seconds(args: &Args, name: &str) -> Duration {

@@ -89,7 +89,7 @@ pub(crate) fn variable(name: &str, added: &[(String, String)]) -> Option<String>
 pub(crate) fn command(words: &[impl AsRef<OsStr>], context: &Context<'_>) -> Result<Command> {
     let (program, arguments) = words.split_first().ok_or_else(|| Error::evaluation("no command given"))?;
     let mut command = Command::new(program);
-    command.args(arguments).current_dir(context.base_dir()).envs(context.child_environment()?);
+    command.args(arguments).current_dir(context.start_dir()).envs(context.child_environment()?);
     Ok(command)
 }
 

@@ -5,6 +5,7 @@
 
 mod inputs;
 mod outline;
+mod replay;
 mod rule;
 
 use std::cell::{OnceCell, RefCell};
@@ -15,6 +16,7 @@ use super::scope::TaskScope;
 pub(crate) use inputs::Inputs;
 pub(super) use outline::Census;
 pub(crate) use outline::may_assign;
+use replay::LookupLog;
 pub(super) use rule::is_foreseeable;
 use rule::{Early, Foresight};
 
@@ -27,6 +29,7 @@ pub(super) struct EarlyReads {
     known: RefCell<Vec<(Text, Option<Early>)>>,
     writes_objects: OnceCell<bool>,
     foresight: Foresight,
+    pub(super) lookups: LookupLog,
 }
 
 impl EarlyReads {
@@ -39,6 +42,7 @@ impl EarlyReads {
         if !scope.run.options.early_facts {
             return evaluate(scope);
         }
+        self.lookups.clear();
         loop {
             let outcome = evaluate(&scope.reading_early(self));
             let Some(read) = outcome.as_ref().err().and_then(|error| error.read()) else { return outcome };
@@ -48,6 +52,7 @@ impl EarlyReads {
                 return outcome;
             }
             self.failed.borrow_mut().push(read.site);
+            self.lookups.rewind();
         }
     }
 

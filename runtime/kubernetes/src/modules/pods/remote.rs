@@ -116,7 +116,6 @@ impl<'a> Container<'a> {
     ) -> Result<Exit, Fault> {
         self.control.check()?;
         self.cluster.check_fence()?;
-        self.control.commit();
         let cancelled = async {
             loop {
                 sleep(CANCELLATION_CHECK).await;
