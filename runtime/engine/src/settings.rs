@@ -9,6 +9,14 @@ use rolecall_template::{Error, ErrorKind, Location, Result, Value};
 use crate::files::{read_text, unreadable};
 use crate::{expand_path, normalize_path};
 
+/// The keys that name folders of plugins, each with its default's name below `plugins`.
+const PLUGIN_KEYS: [(&str, &str); 5] = [
+    ("library", "modules"),
+    ("action_plugins", "action"),
+    ("lookup_plugins", "lookup"),
+    ("filter_plugins", "filter"),
+    ("test_plugins", "test"),
+];
 const DEFAULT_ROLES_PATH: &str = "~/.ansible/roles:/usr/share/ansible/roles:/etc/ansible/roles";
 const DEFAULT_COLLECTIONS_PATH: &str = "~/.ansible/collections:/usr/share/ansible/collections";
 
@@ -33,6 +41,8 @@ pub struct Settings {
     pub roles_path: Vec<PathBuf>,
     /// Where collections are looked for, after the playbook's own `collections` folder.
     pub collections_path: Vec<PathBuf>,
+    /// The folders of Python plugins that exist, each with the key that names it, such as `library`.
+    pub plugin_paths: Vec<(&'static str, PathBuf)>,
     /// When plays gather facts.
     pub gathering: Gathering,
     /// Whether mappings of the same name merge: `hash_behaviour = merge`.
@@ -76,6 +86,13 @@ impl Settings {
             config_file,
             ..Self::default()
         };
+        for (key, below) in PLUGIN_KEYS {
+            let folders =
+                source.paths(&[key], &format!("~/.ansible/plugins/{below}:/usr/share/ansible/plugins/{below}"));
+            settings
+                .plugin_paths
+                .extend(folders.into_iter().filter(|folder| folder.is_dir()).map(|folder| (key, folder)));
+        }
         settings.template.native_types = source.flag("jinja2_native");
         if let Some(setting) = source.get("jinja2_extensions") {
             for extension in setting.value.split(',').map(str::trim).filter(|name| !name.is_empty()) {

@@ -5,7 +5,9 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rolecall_engine::{ArgSpec, Engine, Entry, Event, Observer, Outcome, Registry, RunOptions, Settings, module};
+use rolecall_engine::{
+    ArgSpec, Effects, Engine, Entry, Event, Module, Observer, Outcome, Registry, RunOptions, Settings, module,
+};
 use rolecall_template::{Map, Value, map};
 
 /// A `k8s` task that is fed by a template which reads `late` on the left of `default`.
@@ -63,7 +65,10 @@ impl Role {
             sink.lock().extend(args.get("definition").map(Value::to_string));
             Ok(map! { "result" => "from the cluster" })
         });
+        let k8s = k8s.with_effects(|args| Effects::WRITES_CLUSTER.with_if(args.may_be("wait", true), Effects::WAITS));
         registry.add_module("kubernetes.core.k8s", k8s);
+        registry.add_module("acme.tools.undeclared", module(ArgSpec::default(), |_, _| Ok(Map::new())));
+        self.options.control.skip_waits();
         self.options.observer = Some(warnings.clone());
         let settings = Settings { gathering: rolecall_engine::Gathering::Explicit, ..Settings::default() };
         let report = Engine::new(settings, registry).run(&Entry::Role(self.folder.path().join("app")), &self.options);
@@ -179,6 +184,7 @@ fn a_failure_that_the_role_handles_stays_a_failure() {
 fn a_condition_never_gets_an_early_fact() {
     let ran = role(&["- {k8s: {definition: x}, when: late == 'mine'}\n", SET]).run();
     assert!(ran.failure.unwrap().contains("'late' is undefined"));
+    assert!(role(&["- assert: {that: late == 'mine'}\n", SET]).run().failure.unwrap().contains("'late' is undefined"));
     let guard = "- {k8s: {definition: stock}, when: \"lookup('template', 'read.j2') == 'stock'\"}\n";
     role(&[guard, SET]).assert_untouched();
 }
@@ -239,6 +245,59 @@ fn a_set_fact_that_may_not_be_reached_keeps_its_meaning() {
 }
 
 #[test]
+fn a_fact_behind_a_gate_keeps_its_meaning() {
+    for gate in [
+        "- assert: {that: true}\n",
+        "- {fail: {}, when: false}\n",
+        "- {debug: {}, failed_when: false}\n",
+        "- {debug: {}, until: true}\n",
+        "- {debug: {}, loop: [1], loop_control: {pause: 1}}\n",
+        "- pause: {seconds: 1}\n",
+        "- wait_for: {timeout: 0}\n",
+        "- k8s: {wait: 'yes'}\n",
+        "- k8s: {wait: '{{ 1 > 0 }}'}\n",
+        "- {k8s: {}, module_defaults: {group/k8s: {wait: true}}}\n",
+        "- command: 'true'\n",
+        "- undeclared:\n",
+        "- block: [debug: {}]\n  rescue: [fail: {}]\n",
+        "- include_tasks: gate.yml\n",
+    ] {
+        let ran = role(&[READ, gate, SET]).file("tasks/gate.yml", "- assert: {that: true}").run();
+        assert_eq!((ran.written, ran.failure), (vec!["stock".to_owned()], None), "{gate}");
+    }
+}
+
+#[test]
+fn other_tasks_the_readers_own_wait_and_a_gate_after_the_fact_are_no_gates() {
+    let waiting = READ.replace("definition", "wait: true, definition");
+    role(&[&waiting, "- k8s: {wait: false}\n- stat: {path: /}\n", SET, "- assert: {that: true}\n"])
+        .assert_writes(&["mine"]);
+}
+
+#[test]
+fn a_template_that_is_written_again_after_the_fact_is_staged() {
+    let looped = "- {k8s: {definition: \"{{ lookup('template', item + '.j2') }}\"}, loop: [read]}\n";
+    let lazy = "- k8s: {definition: '{{ manifest }}'}\n";
+    for again in [READ, looped, lazy, "- include_tasks: read.yml\n"] {
+        let staged = role(&[READ, SET, again]).file("tasks/read.yml", READ);
+        let ran = staged.file("vars/main.yml", "manifest: \"{{ lookup('template', 'read.j2') }}\"").run();
+        assert_eq!((ran.written, ran.warnings), (vec!["stock".to_owned(), "mine".to_owned()], vec![]), "{again}");
+    }
+    role(&[READ, SET, &READ.replace("read.j2", "other.j2")])
+        .file("templates/other.j2", "x")
+        .assert_writes(&["mine", "x"]);
+}
+
+#[test]
+fn no_lookup_runs_twice_and_equal_calls_each_run() {
+    let count = "{{ lookup('pipe', 'echo >> ' + role_path + '/log; wc -l < ' + role_path + '/log') }}";
+    let read = "- k8s: {definition: \"{{ lookup('template', 'read.j2') }}\"}\n";
+    role(&[read, SET, "- set_fact: {later: too}\n"])
+        .file("templates/read.j2", &[count, count, "{{ late }}", count, "{{ later }}", count].join(" "))
+        .assert_writes(&["1 2 mine 3 too 4"]);
+}
+
+#[test]
 fn a_variable_that_a_file_or_a_computed_name_may_define_keeps_its_meaning() {
     role(&[READ, "- include_vars: more.yml\n", SET]).file("vars/more.yml", "late: filed").assert_untouched();
     role(&[READ, "- include_vars: more.yml\n", SET]).file("vars/more.yml", "other: filed").assert_writes(&["mine"]);
@@ -247,7 +306,16 @@ fn a_variable_that_a_file_or_a_computed_name_may_define_keeps_its_meaning() {
 
 #[test]
 fn only_a_pure_value_is_computed() {
-    for value in ["lookup('pipe', 'echo x')", "now()", "9 | random", "[1].pop()", "lazy", "vars.keys() | length"] {
+    for value in [
+        "lookup('pipe', 'echo x')",
+        "now()",
+        "9 | random",
+        "'a' | password_hash",
+        "'/' is exists",
+        "[1].pop()",
+        "lazy",
+        "vars.keys() | length",
+    ] {
         let set = format!("- set_fact: {{late: \"{{{{ {value} }}}}\"}}\n");
         role(&[READ, &set])
             .file("defaults/main.yml", "lazy: \"{{ lookup('password', '/dev/null') }}\"")

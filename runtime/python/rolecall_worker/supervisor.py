@@ -30,7 +30,7 @@ def fork(work: Callable[[], int]) -> int:
         os._exit(code)
 
 
-def obituary(status: int) -> bytes:
+def exit_message(status: int) -> bytes:
     """The message for a process that ended with this wait status. It first ends any half-written line."""
     code = os.waitstatus_to_exitcode(status)
     cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
@@ -96,4 +96,4 @@ class Supervisor:
                 kill(pid, signal.SIGKILL)
         _, status = os.waitpid(pid, 0)
         with self.workers.pop(pid) as channel, contextlib.suppress(OSError):
-            channel.send(obituary(status), socket.MSG_DONTWAIT)
+            channel.send(exit_message(status), socket.MSG_DONTWAIT)

@@ -25,7 +25,7 @@ from ansible.utils.display import Display
 from jinja2 import UndefinedError
 
 from . import actions, modules
-from .supervisor import fork, obituary
+from .supervisor import exit_message, fork
 from .variables import EngineTemplar, Variables
 from .wire import Channel, decode, encode
 
@@ -179,5 +179,5 @@ class Worker:
         sys.stdout.flush()
         _, status = os.waitpid(fork(lambda: self.answer(lambda: self.in_task(request, work))), 0)
         if os.waitstatus_to_exitcode(status) != ANSWERED:
-            self.channel.connection.sendall(obituary(status))
+            self.channel.connection.sendall(exit_message(status))
         return FORKED

@@ -40,20 +40,16 @@ pub struct Bridge {
 impl Bridge {
     /// A bridge that has started nothing yet.
     pub fn new(options: Options) -> Self {
-        Self::with(Ok(options))
-    }
-
-    /// A bridge set up by `ROLECALL_PYTHON` and `ROLECALL_PYTHON_TIMEOUT`. A bad value fails what needs Python.
-    pub fn from_environment() -> Self {
-        Self::with(Options::from_environment())
-    }
-
-    fn with(options: Result<Options>) -> Self {
         let pool = Arc::new(Pool::new(options));
         Self { pool, roles: RwLock::default(), configured: OnceLock::new(), verdicts: RwLock::default() }
     }
 
-    /// What speaks for `name` in the folders of roles and of the playbook.
+    /// A bridge set up by `ROLECALL_PYTHON` and `ROLECALL_PYTHON_TIMEOUT`.
+    pub fn from_environment() -> Self {
+        Self::new(Options::read(|name| std::env::var(name).ok()))
+    }
+
+    /// What speaks for `name` in the folders of roles and of the playbook, and in the configured ones.
     fn own_evidence(&self, kind: Kind, name: &str, search: PluginSearch<'_>) -> Option<Evidence> {
         let name = name.strip_prefix("ansible.legacy.").unwrap_or(name);
         let in_folder = |folder: &Arc<Path>| {
@@ -66,7 +62,8 @@ impl Bridge {
                     .evidence(kind, name)
             })
         };
-        search.folders.iter().filter_map(in_folder).max()
+        let configured = self.configured.get_or_init(|| Contents::configured(search.configured));
+        search.folders.iter().filter_map(in_folder).chain(configured.evidence(kind, name)).max()
     }
 
     /// Whether there is reason enough to believe in `name` without asking Python.
@@ -82,7 +79,6 @@ impl Bridge {
         };
         self.own_evidence(kind, short, search).is_some()
             || listed("ansible.builtin", short) == Some(true)
-            || self.configured.get_or_init(Contents::configured).has(kind, short)
             || (kind == Kind::Module && search.collections.iter().any(in_searched))
     }
 

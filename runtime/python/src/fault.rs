@@ -43,7 +43,6 @@ impl Fault {
         let error_kind = match (&self, kind) {
             (Self::Engine(error), _) => return error.clone(),
             (Self::Undefined(_), _) => ErrorKind::Undefined,
-            (Self::TimedOut(_), _) => ErrorKind::Limit,
             // `errors='ignore'` is for a lookup that found nothing, not for one that could not run.
             (Self::Failed(_), Kind::Lookup) => ErrorKind::Lookup,
             _ => ErrorKind::Evaluation,

@@ -3,17 +3,15 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use rolecall_engine::expand_path;
-
 use crate::catalog::Kind;
 
-/// For each sort of folder: what it holds, its name in a role, its variable, and its name below `plugins`.
-const FOLDERS: [(Kind, &str, &str, &str); 5] = [
-    (Kind::Module, "library", "ANSIBLE_LIBRARY", "modules"),
-    (Kind::Module, "action_plugins", "ANSIBLE_ACTION_PLUGINS", "action"),
-    (Kind::Lookup, "lookup_plugins", "ANSIBLE_LOOKUP_PLUGINS", "lookup"),
-    (Kind::Filter, "filter_plugins", "ANSIBLE_FILTER_PLUGINS", "filter"),
-    (Kind::Test, "test_plugins", "ANSIBLE_TEST_PLUGINS", "test"),
+/// For each sort of folder: what it holds, its name in a role and in `ansible.cfg`, and its name below `plugins`.
+const FOLDERS: [(Kind, &str, &str); 5] = [
+    (Kind::Module, "library", "modules"),
+    (Kind::Module, "action_plugins", "action"),
+    (Kind::Lookup, "lookup_plugins", "lookup"),
+    (Kind::Filter, "filter_plugins", "filter"),
+    (Kind::Test, "test_plugins", "test"),
 ];
 /// Ansible looks this many levels below a configured folder, and not at all below a role's.
 const CONFIGURED_DEPTH: usize = 2;
@@ -37,19 +35,19 @@ impl Contents {
     /// The plugins of a role, or those beside a playbook.
     pub(crate) fn of_role(folder: &Path) -> Self {
         let mut contents = Self::default();
-        for (kind, name, _, _) in FOLDERS {
+        for (kind, name, _) in FOLDERS {
             contents.scan(kind, &folder.join(name), 0);
         }
         contents
     }
 
-    /// The plugins in `ANSIBLE_LIBRARY` and its kin, or in their default folders.
-    pub(crate) fn configured() -> Self {
+    /// The plugins in `ANSIBLE_LIBRARY` and its kin: each folder with its key.
+    pub(crate) fn configured(folders: &[(&str, PathBuf)]) -> Self {
         let mut contents = Self::default();
-        for (kind, _, variable, name) in FOLDERS {
-            let paths = std::env::var(variable)
-                .unwrap_or_else(|_| format!("~/.ansible/plugins/{name}:/usr/share/ansible/plugins/{name}"));
-            paths.split(':').for_each(|path| contents.scan(kind, &expand_path(path), CONFIGURED_DEPTH));
+        for (kind, name, _) in FOLDERS {
+            for (_, folder) in folders.iter().filter(|(key, _)| *key == name) {
+                contents.scan(kind, folder, CONFIGURED_DEPTH);
+            }
         }
         contents
     }
@@ -59,7 +57,7 @@ impl Contents {
         let mut contents = Self::default();
         for root in roots {
             let plugins = root.join("ansible_collections").join(collection.replace('.', "/")).join("plugins");
-            for (kind, _, _, name) in FOLDERS.into_iter().filter(|(kind, ..)| *kind == Kind::Module) {
+            for (kind, _, name) in FOLDERS.into_iter().filter(|(kind, ..)| *kind == Kind::Module) {
                 contents.scan(kind, &plugins.join(name), 0);
             }
         }

@@ -4,8 +4,6 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rolecall_template::{Error, Result};
-
 use crate::catalog::Kind;
 
 const INTERPRETER_VARIABLE: &str = "ROLECALL_PYTHON";
@@ -32,26 +30,28 @@ impl Default for Options {
 }
 
 impl Options {
-    pub(crate) fn from_environment() -> Result<Self> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    pub(crate) fn read(variable: impl Fn(&str) -> Option<String>) -> Self {
+        let variable = |name| variable(name).filter(|value| !value.is_empty());
         let seconds = |text: String| {
-            text.parse().ok().filter(|seconds| *seconds > 0).map(Duration::from_secs).ok_or_else(|| {
-                Error::syntax(format!("{TIME_LIMIT_VARIABLE} must be a number of seconds above 0, not '{text}'"))
-            })
+            let seconds = text.parse().ok().filter(|seconds| *seconds > 0);
+            if seconds.is_none() {
+                tracing::warn!(value = text, "{TIME_LIMIT_VARIABLE} is no number of seconds above 0, and is ignored");
+            }
+            seconds.map(Duration::from_secs)
         };
-        Ok(Self {
+        Self {
             interpreter: variable(INTERPRETER_VARIABLE).map(PathBuf::from),
-            time_limit: variable(TIME_LIMIT_VARIABLE).map(seconds).transpose()?,
+            time_limit: variable(TIME_LIMIT_VARIABLE).and_then(seconds),
             ..Self::default()
-        })
+        }
     }
 
-    /// Filters only compute, lookups ask other systems, and modules also wait for them.
+    /// Filters only compute, and lookups ask other systems. A module may restore a database, which takes what it takes.
     pub(crate) fn time_limit_for(&self, kind: Kind) -> Duration {
         self.time_limit.unwrap_or(match kind {
             Kind::Filter | Kind::Test => Duration::from_mins(1),
             Kind::Lookup => Duration::from_mins(10),
-            Kind::Module => Duration::from_hours(1),
+            Kind::Module => Duration::MAX,
         })
     }
 
@@ -71,4 +71,19 @@ fn python_of_script(script: &Path) -> Option<PathBuf> {
     let start = String::from_utf8_lossy(&start);
     let program = Path::new(start.strip_prefix("#!")?.split_whitespace().next()?);
     (program.file_name()?.to_str()?.starts_with("python") && program.is_file()).then(|| program.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_limit_that_is_no_number_leaves_the_defaults() {
+        let limit = |text: &str| {
+            Options::read(|name| (name == TIME_LIMIT_VARIABLE).then(|| text.into()))
+                .time_limit_for(Kind::Filter)
+                .as_secs()
+        };
+        assert_eq!(["5", "5m", "0", "-1"].map(limit), [5, 60, 60, 60]);
+    }
 }

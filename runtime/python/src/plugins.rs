@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 use crate::catalog::Kind;
 use crate::conversation::{Caller, converse};
 use crate::fault::Fault;
-use crate::pool::{Habitat, Pool};
+use crate::pool::{Pool, RunId, WorkerKey};
 use crate::wire::Encoder;
 
 /// The modules of ansible-core that take free-form text.
@@ -24,7 +24,7 @@ pub(crate) struct Target {
     pub(crate) kind: Kind,
     pub(crate) name: Text,
     collections: Vec<Text>,
-    habitat: Habitat,
+    key: WorkerKey,
 }
 
 impl Target {
@@ -35,12 +35,13 @@ impl Target {
             collections.push("ansible.legacy".into());
         }
         let roots = search.collection_roots.iter().filter(|root| root.join("ansible_collections").is_dir());
-        let habitat = Habitat {
+        let key = WorkerKey {
             folders: search.folders.to_vec(),
             collection_roots: roots.cloned().collect(),
             environment: Vec::new(),
+            run: None,
         };
-        Self { kind, name: name.into(), collections, habitat }
+        Self { kind, name: name.into(), collections, key }
     }
 }
 
@@ -66,22 +67,27 @@ impl PythonPlugin {
 
     /// Asks Python for the plugin's full name, which is `None` if there is no such plugin.
     pub(crate) fn find(&self) -> Result<Value, Fault> {
-        self.request("find", json!({}), &self.target.habitat, None)
+        self.request("find", json!({}), &self.target.key, None)
     }
 
-    fn request(&self, verb: &str, mut body: Json, habitat: &Habitat, caller: Option<Caller>) -> Result<Value, Fault> {
+    fn request(&self, verb: &str, mut body: Json, key: &WorkerKey, caller: Option<Caller>) -> Result<Value, Fault> {
         let Target { kind, name, collections, .. } = &self.target;
         body["do"] = verb.into();
         body["kind"] = kind.word().into();
         body["name"] = name.as_str().into();
         body["collections"] = collections.iter().map(Text::as_str).collect();
-        body["folders"] = habitat.folders.iter().map(|folder| folder.to_string_lossy()).collect();
-        let mut worker = self.pool.take(habitat)?;
-        let outcome = converse(&mut worker, &body, caller, self.pool.options()?.time_limit_for(*kind));
+        body["folders"] = key.folders.iter().map(|folder| folder.to_string_lossy()).collect();
+        let mut worker = self.pool.take(key)?;
+        let outcome = converse(&mut worker, &body, caller, self.pool.options().time_limit_for(*kind));
         if outcome.as_ref().err().is_none_or(Fault::is_answer) {
-            self.pool.put_back(habitat, worker);
+            self.pool.put_back(key, worker);
         }
         outcome
+    }
+
+    /// The globals of a filter, test or lookup live in the worker, and must not pass from one object to another.
+    fn key_of_run(&self) -> WorkerKey {
+        WorkerKey { run: Some(RunId(Arc::downgrade(&self.control))), ..self.target.key.clone() }
     }
 
     fn error(&self, fault: Fault) -> Error {
@@ -89,7 +95,7 @@ impl PythonPlugin {
     }
 
     /// Runs a module or a lookup, which may know of the task around it.
-    fn run_in_task(&self, arguments: &Value, keywords: &Map, habitat: &Habitat, context: &Context) -> Result<Value> {
+    fn run_in_task(&self, arguments: &Value, keywords: &Map, key: &WorkerKey, context: &Context) -> Result<Value> {
         let encoder = Encoder::new(context.templar());
         let of_run = context.options().child_environment.as_ref().map(|source| source.variables()).transpose()?;
         let of_task = context.task_environment().iter().map(|(name, value)| (name.as_str(), Text::data(&**value)));
@@ -111,7 +117,7 @@ impl PythonPlugin {
             "vault_passwords": context.engine().settings().template.vault_passwords,
         });
         let caller = Caller { templar: context.templar(), control: context.control() };
-        self.request("run", body, habitat, Some(caller)).map_err(|fault| self.error(fault))
+        self.request("run", body, key, Some(caller)).map_err(|fault| self.error(fault))
     }
 }
 
@@ -121,8 +127,8 @@ impl Module for PythonPlugin {
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> ModuleResult {
-        let habitat = Habitat { environment: context.task_environment().to_vec(), ..self.target.habitat.clone() };
-        let result = self.run_in_task(&args.all().clone().into(), &Map::new(), &habitat, context)?;
+        let key = WorkerKey { environment: context.task_environment().to_vec(), ..self.target.key.clone() };
+        let result = self.run_in_task(&args.all().clone().into(), &Map::new(), &key, context)?;
         let mut result = result.as_map().cloned().unwrap_or_default();
         if !result.get("failed").is_some_and(Value::is_truthy) {
             return Ok(result);
@@ -138,7 +144,7 @@ impl Module for PythonPlugin {
 
 impl Lookup for PythonPlugin {
     fn run(&self, terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
-        let found = self.run_in_task(&terms.iter().collect(), options, &self.target.habitat, context)?;
+        let found = self.run_in_task(&terms.iter().collect(), options, &self.key_of_run(), context)?;
         let not_a_list = || self.error(Fault::Failed(format!("it must return a list, not {}", found.type_name())));
         found.as_list().map(|items| items.to_vec()).ok_or_else(not_a_list)
     }
@@ -152,7 +158,7 @@ impl Plugin for PythonPlugin {
         let encoder = Encoder::new(call.templar);
         let body = json!({ "arguments": encoder.encode(&arguments)?, "keywords": encoder.encode(&keywords)? });
         let caller = Caller { templar: call.templar, control: &self.control };
-        match self.request("run", body, &self.target.habitat, Some(caller)) {
+        match self.request("run", body, &self.key_of_run(), Some(caller)) {
             // Python's string methods drop the mark, so the result is trusted no more than what went in.
             Ok(result) => Ok(result.marked(arguments.origin().max(keywords.origin()))),
             // The input's own error knows which variable was read.

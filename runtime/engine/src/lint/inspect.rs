@@ -8,11 +8,11 @@ use rolecall_template::analysis::{self, Analysis};
 use rolecall_template::{Error, Location, PluginKind, Result, Scope, Text, Value, Variable, did_you_mean};
 
 use super::facts::Reading;
-use super::probe::{Probe, matching};
 use super::source::Place;
 use super::{Finding, Linter};
 use crate::ArgSpec;
 use crate::model::{Action, builtin_name, listed};
+use crate::run::probe::{Probe, matching};
 use crate::run::scope::TaskScope;
 
 /// Something that is analysed, once.

@@ -1,13 +1,12 @@
 //! Looks over all that an entry reaches, on every branch, without running any of it.
 //!
 //! [`walk`] lays the tasks out as a run would, [`inspect`] reads each one's templates and files, [`params`] checks its
-//! arguments, and [`facts`] looks for reads that come too early. Computed names are worked out by a [`probe`] that can
+//! arguments, and [`facts`] looks for reads that come too early. Computed names are worked out by a probe that can
 //! do nothing, and [`source`] finds the word that a finding is about.
 
 mod facts;
 mod inspect;
 mod params;
-mod probe;
 mod source;
 mod walk;
 

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use rolecall_template::{Error, Location, Map, Result, Value};
 
-use super::probe::{Probe, matching};
 use super::{Finding, Linter};
 use crate::model::Action;
 use crate::run::expand::{Expansion, target};
 use crate::run::flow::Cursor;
 use crate::run::frame::{Node, Placed};
+use crate::run::probe::{Probe, matching};
 use crate::run::scope::TaskScope;
 use crate::{ArgSpec, Entry};
 

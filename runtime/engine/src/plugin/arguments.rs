@@ -110,6 +110,10 @@ impl Param {
 pub struct Args(Map);
 
 impl Args {
+    pub(crate) fn unchecked(written: Map) -> Self {
+        Self(written)
+    }
+
     /// All of them, nulls included.
     pub fn all(&self) -> &Map {
         &self.0

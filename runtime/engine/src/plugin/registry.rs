@@ -18,6 +18,8 @@ const COLLECTION_ALIASES: [(&str, &str); 2] =
 pub struct PluginSearch<'a> {
     /// The playbook's folder and the roles loaded so far, where these have a `library` or a `*_plugins` folder.
     pub folders: &'a [Arc<Path>],
+    /// [`crate::Settings::plugin_paths`].
+    pub configured: &'a [(&'static str, PathBuf)],
     /// The collections that short names are looked for in: the `collections` keyword.
     pub collections: &'a [Text],
     /// The folders that hold `ansible_collections`.
@@ -28,7 +30,7 @@ pub struct PluginSearch<'a> {
 
 /// Plugins that are not native. `Ok(None)` means that there is none of that name.
 ///
-/// The `own_` methods answer for the plugins in [`PluginSearch::folders`] alone, which beat native ones of the same
+/// The `own_` methods answer for the plugins in [`PluginSearch::folders`] and the configured ones, which beat native ones of the same
 /// short name. They are asked for every such name whenever there are such folders, so they must be quick.
 pub trait ForeignPlugins: Send + Sync {
     /// A role's own module or action plugin.

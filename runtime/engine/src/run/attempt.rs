@@ -166,7 +166,10 @@ impl TaskScope<'_> {
         let task = &self.at.task;
         let scope = self.with(overlay);
         let invoke = |scope: &TaskScope<'_>| scope.invoke(call, retry.map(|(_, wakers)| wakers));
-        let outcome = if task.controls.contains("failed_when") {
+        let outcome = if task.action == Action::Assert {
+            // All that it evaluates itself are conditions.
+            invoke(&scope)
+        } else if task.controls.contains("failed_when") {
             invoke(&scope.reading_early(early))
         } else {
             early.evaluate(&scope, invoke)

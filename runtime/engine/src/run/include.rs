@@ -60,7 +60,7 @@ impl Run<'_> {
         let nodes: Rc<[Node]> = nodes.into();
         if self.options.early_facts && Value::Map(placed.task.args.clone()).needs_templating() {
             self.roots.borrow_mut().push(nodes.clone());
-            self.census.take();
+            self.setters.take();
         }
         Ok(nodes)
     }

@@ -18,6 +18,7 @@ mod magic;
 pub(crate) mod order;
 mod plays;
 mod plugins;
+pub(crate) mod probe;
 pub(crate) mod roles;
 pub(crate) mod scope;
 mod tags;
@@ -86,7 +87,7 @@ pub(crate) struct Run<'a> {
     completed_roles: RefCell<Vec<Rc<RoleInstance>>>,
     /// Every list of tasks whose contents could not be known from the lists before it.
     roots: RefCell<Vec<Rc<[Node]>>>,
-    census: RefCell<Option<Rc<order::Census>>>,
+    setters: RefCell<Option<Rc<order::SetterIndex>>>,
     /// In a dry run: the errors that loading has gone on past.
     faults: Option<RefCell<Vec<Error>>>,
 }
@@ -110,7 +111,7 @@ impl<'a> Run<'a> {
             handlers: RefCell::default(),
             completed_roles: RefCell::default(),
             roots: RefCell::default(),
-            census: RefCell::default(),
+            setters: RefCell::default(),
             faults: None,
         }
     }

@@ -24,14 +24,21 @@ impl TaskScope<'_> {
             folders: &self.run.plugin_folders.borrow(),
             collections: if own.is_empty() { inherited } else { own },
             collection_roots: &self.at.frame.play.collection_roots,
+            configured: &self.run.engine.settings.plugin_paths,
             control: self.control,
         };
         Some(ask(foreign, search))
     }
 
     /// Asks for a plugin of the roles' own. Only a short name can mean one.
-    pub(crate) fn own<T>(&self, name: &str, ask: impl FnOnce(&dyn ForeignPlugins, PluginSearch<'_>) -> Option<T>) -> Option<T> {
-        if self.run.plugin_folders.borrow().is_empty() || name.contains('.') { None } else { self.search(ask)? }
+    pub(crate) fn own<T>(
+        &self,
+        name: &str,
+        ask: impl FnOnce(&dyn ForeignPlugins, PluginSearch<'_>) -> Option<T>,
+    ) -> Option<T> {
+        let has_folders =
+            !self.run.plugin_folders.borrow().is_empty() || !self.run.engine.settings.plugin_paths.is_empty();
+        if has_folders && !name.contains('.') { self.search(ask)? } else { None }
     }
 
     /// Asks for a plugin that is not native.
@@ -42,13 +49,19 @@ impl TaskScope<'_> {
         self.search(ask).unwrap_or(Ok(None))
     }
 
+    fn own_module(&self, name: &str) -> Option<Arc<dyn Module>> {
+        let short = name.strip_prefix("ansible.legacy.").unwrap_or(name);
+        self.own(short, |foreign, search| foreign.own_module(short, search))
+    }
+
+    /// The module of this name, if it is a native one.
+    pub(super) fn native_module(&self, name: &str) -> Option<&Arc<dyn Module>> {
+        self.run.engine.registry.module(name).filter(|_| self.own_module(name).is_none())
+    }
+
     pub(crate) fn find_module(&self, name: &str) -> Result<Arc<dyn Module>> {
         let registry = &self.run.engine.registry;
-        let short = name.strip_prefix("ansible.legacy.").unwrap_or(name);
-        if let Some(module) = self
-            .own(short, |foreign, search| foreign.own_module(short, search))
-            .or_else(|| registry.module(name).cloned())
-        {
+        if let Some(module) = self.own_module(name).or_else(|| registry.module(name).cloned()) {
             return Ok(module);
         }
         self.foreign(|foreign, search| foreign.module(name, search))?.ok_or_else(|| {

@@ -56,6 +56,27 @@ fn a_hanging_module_blocks_no_other_run_and_ends_with_its_own() {
 fn a_call_ends_at_its_time_limit() {
     let project = Project::with(Options { time_limit: Some(Duration::from_secs(1)), ..Options::default() });
     project.fails("- probe: {then: hang}", &["'probe'", "time limit of 1s", "ROLECALL_PYTHON_TIMEOUT"]);
+    project.passes("- {block: [probe: {then: hang}], rescue: [ping: {}]}");
+}
+
+#[test]
+fn a_hanging_filter_ends_with_its_run() {
+    let (project, options) = (Project::new(), RunOptions::default());
+    std::thread::scope(|scope| {
+        let tasks = "- debug: {msg: \"{{ (playbook_dir + '/hanging') | hang }}\"}";
+        let hanging = scope.spawn(|| project.run_with(tasks, options.clone()));
+        let worker = process_in(&project.path("hanging"));
+        options.control.cancel();
+        assert!(matches!(hanging.join().unwrap(), Outcome::Interrupted(_)));
+        wait_for_end_of(worker);
+    });
+}
+
+#[test]
+fn a_filters_globals_do_not_reach_the_next_run() {
+    let project = Project::new();
+    project.holds(&["'one' | first_seen == 'one'"]);
+    project.holds(&["'two' | first_seen == 'two'"]);
 }
 
 #[test]

@@ -10,6 +10,8 @@ use crate::{Project, fixtures, without_python};
 
 fn is_module(bridge: &Bridge, name: &str) -> bool {
     let search = PluginSearch {
+        configured: &[],
+        control: &Arc::default(),
         folders: &[Arc::<Path>::from(fixtures())],
         collections: &["shop.tools".into(), "kubernetes.core".into()],
         collection_roots: &[fixtures().join("collections")],

@@ -1,8 +1,10 @@
 //! Computes a fact early, for a read that stands before the `set_fact` that gives it.
 //!
 //! No task is ever moved. [`outline`] lists the tasks that are still to come, [`inputs`] finds what a value depends
-//! on, and [`rule`] decides whether the fact can be known already. This file decides which reads may ask.
+//! on, [`gates`] finds the signs of a deliberate order, and [`rule`] decides whether the fact can be known already.
+//! This file decides which reads may ask.
 
+mod gates;
 mod inputs;
 mod outline;
 mod replay;
@@ -14,11 +16,11 @@ use rolecall_template::{Read, ReadSite, Result, Text, Value};
 
 use super::scope::TaskScope;
 pub(crate) use inputs::Inputs;
-pub(super) use outline::Census;
+pub(super) use outline::SetterIndex;
 pub(crate) use outline::may_assign;
 use replay::LookupLog;
 pub(super) use rule::is_foreseeable;
-use rule::{Early, Foresight};
+use rule::{Early, Lookahead};
 
 /// The early reads of one task.
 #[derive(Default)]
@@ -28,7 +30,7 @@ pub(super) struct EarlyReads {
     /// What has been worked out for each name so far.
     known: RefCell<Vec<(Text, Option<Early>)>>,
     writes_objects: OnceCell<bool>,
-    foresight: Foresight,
+    lookahead: Lookahead,
     pub(super) lookups: LookupLog,
 }
 
@@ -79,7 +81,7 @@ impl EarlyReads {
         if let Some((_, early)) = self.known.borrow().iter().find(|(known, _)| known == name) {
             return early.as_ref().map(|early| early.value.clone());
         }
-        let early = self.foresight.compute(name, scope.run, scope.at);
+        let early = self.lookahead.compute(name, scope.run, scope.at);
         if let Some(Early { setter, .. }) = &early {
             let (reader, setter) = (&scope.at.task.info, &setter.info);
             scope.run.warn(&format!(

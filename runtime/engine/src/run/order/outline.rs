@@ -158,33 +158,33 @@ pub(crate) fn may_assign(scope: &TaskScope<'_>, name: &str) -> bool {
 }
 
 /// For each variable, the one `set_fact` in the whole run that assigns it; `None` where anything else does too.
-pub(in crate::run) struct Census {
+pub(in crate::run) struct SetterIndex {
     setters: HashMap<Text, Option<Arc<Task>>>,
     /// Whether every include could be resolved, so that later tasks would find the same.
     is_complete: bool,
 }
 
-impl Census {
+impl SetterIndex {
     pub(super) fn of(run: &Run<'_>) -> Rc<Self> {
-        if let Some(census) = run.census.borrow().clone() {
-            return census;
+        if let Some(index) = run.setters.borrow().clone() {
+            return index;
         }
         let mut outline = Outline { run, reader: None, tasks: Vec::new() };
         run.roots.borrow().iter().for_each(|nodes| outline.walk(nodes, None, false));
         let is_resolved = |upcoming: &Upcoming| !(upcoming.is_barrier && upcoming.placed.task.action.is_include());
-        let mut census = Self { setters: HashMap::new(), is_complete: outline.tasks.iter().all(is_resolved) };
+        let mut index = Self { setters: HashMap::new(), is_complete: outline.tasks.iter().all(is_resolved) };
         for task in outline.tasks.iter().map(|upcoming| &upcoming.placed.task) {
             for name in task.args.keys().filter(|_| task.action == Action::SetFact).filter_map(Value::as_text) {
-                let setter = census.setters.entry(name.clone()).or_insert_with(|| Some(task.clone()));
+                let setter = index.setters.entry(name.clone()).or_insert_with(|| Some(task.clone()));
                 setter.take_if(|setter| setter.info.location != task.info.location);
             }
-            census.setters.extend(task.register.clone().map(|name| (name, None)));
+            index.setters.extend(task.register.clone().map(|name| (name, None)));
         }
-        let census = Rc::new(census);
-        if census.is_complete {
-            run.census.replace(Some(census.clone()));
+        let index = Rc::new(index);
+        if index.is_complete {
+            run.setters.replace(Some(index.clone()));
         }
-        census
+        index
     }
 
     pub(super) fn only_setter(&self, name: &str) -> Option<&Arc<Task>> {

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use rolecall_template::{Map, Scope, Text, Value};
 
+use super::gates::{is_gate, templates};
 use super::inputs::Inputs;
-use super::outline::{Census, Outline};
+use super::outline::{Outline, SetterIndex};
 use crate::actions::fact_value;
 use crate::model::Task;
 use crate::run::Run;
@@ -28,16 +29,16 @@ enum Forecast {
 
 /// What one task has learnt about the rest of the run.
 #[derive(Default)]
-pub(super) struct Foresight {
-    census: OnceCell<Rc<Census>>,
+pub(super) struct Lookahead {
+    index: OnceCell<Rc<SetterIndex>>,
 }
 
-impl Foresight {
+impl Lookahead {
     pub(super) fn compute(&self, name: &Text, run: &Run<'_>, reader: &Placed) -> Option<Early> {
-        let census = self.census.get_or_init(|| Census::of(run));
-        let setter = census.only_setter(name)?.clone();
+        let index = self.index.get_or_init(|| SetterIndex::of(run));
+        let setter = index.only_setter(name)?.clone();
         let outline = Outline::ahead(run, reader);
-        match (Forecaster { run, census, outline: &outline, evaluates: true }).forecast(name, outline.tasks.len())? {
+        match (Forecaster { run, index, outline: &outline, evaluates: true }).forecast_for(name, reader)? {
             Forecast::Sets(value) => Some(Early { value, setter }),
             Forecast::IsSkipped => None,
         }
@@ -46,30 +47,45 @@ impl Foresight {
 
 /// Whether the rule allows computing `name` for `reader`, should the conditions around its `set_fact` be true.
 pub(in crate::run) fn is_foreseeable(name: &Text, run: &Run<'_>, reader: &Placed) -> bool {
-    let (census, outline) = (Census::of(run), Outline::ahead(run, reader));
-    Forecaster { run, census: &census, outline: &outline, evaluates: false }
-        .forecast(name, outline.tasks.len())
-        .is_some()
+    let (index, outline) = (SetterIndex::of(run), Outline::ahead(run, reader));
+    Forecaster { run, index: &index, outline: &outline, evaluates: false }.forecast_for(name, reader).is_some()
 }
 
 struct Forecaster<'a> {
     /// Off in a dry run, which has none of the facts that earlier tasks would have set.
     evaluates: bool,
     run: &'a Run<'a>,
-    census: &'a Census,
+    index: &'a SetterIndex,
     outline: &'a Outline<'a>,
 }
 
 impl Forecaster<'_> {
+    /// The forecast for `name`, unless the role writes the reader's template again once the fact is set. That is
+    /// staging: the first write is meant to go without it.
+    fn forecast_for(&self, name: &Text, reader: &Placed) -> Option<Forecast> {
+        let (tasks, setter) = (&self.outline.tasks, &self.index.only_setter(name)?.info.location);
+        let forecast = self.forecast(name, tasks.len())?;
+        let own = templates(&TaskScope::new(self.run, reader));
+        let repeats = |later: &Placed| {
+            later.task.short_action() == reader.task.short_action()
+                && (templates(&TaskScope::new(self.run, later)).iter().any(|file| own.contains(file)))
+        };
+        let mut later =
+            tasks.iter().map(|upcoming| &upcoming.placed).skip_while(|placed| placed.task.info.location != *setter);
+        (own.is_empty() || !later.any(repeats)).then_some(forecast)
+    }
+
     /// What the `set_fact` of `name` will do, if it is among the next `count` tasks and that can be known.
     fn forecast(&self, name: &Text, count: usize) -> Option<Forecast> {
-        let (setter, tasks) = (self.census.only_setter(name)?, &self.outline.tasks[..count]);
+        let (setter, tasks) = (self.index.only_setter(name)?, &self.outline.tasks[..count]);
         let position = tasks.iter().position(|upcoming| upcoming.placed.task.info.location == setter.info.location)?;
         let scope = TaskScope::new(self.run, &tasks[position].placed);
         let reads_itself = Inputs::of_values(setter.args.values(), &scope).names.contains(name)
             || Inputs::of_conditions(&scope).names.contains(name);
         if tasks[position].is_unsure
-            || tasks[..position].iter().any(|upcoming| upcoming.is_barrier)
+            || tasks[..position]
+                .iter()
+                .any(|upcoming| upcoming.is_barrier || is_gate(&TaskScope::new(self.run, &upcoming.placed)))
             || self.outline.assigns(name, position)
             || setter.looping.is_some()
             || ["until", "failed_when"].iter().any(|key| setter.controls.contains(key))
@@ -77,14 +93,14 @@ impl Forecaster<'_> {
         {
             return None;
         }
-        let mut gates: Vec<usize> = std::iter::successors(Some(position), |index| tasks[*index].include).collect();
-        while let Some(gate) = gates.pop() {
-            let scope = TaskScope::new(self.run, &tasks[gate].placed);
+        let mut enclosing: Vec<usize> = std::iter::successors(Some(position), |index| tasks[*index].include).collect();
+        while let Some(at) = enclosing.pop() {
+            let scope = TaskScope::new(self.run, &tasks[at].placed);
             let inputs = Inputs::of_conditions(&scope);
             if inputs.names.contains(name) {
                 return None;
             }
-            let facts = self.settle(&inputs, &scope, gate)?;
+            let facts = self.settle(&inputs, &scope, at)?;
             if self.evaluates && scope.with(&facts).first_false(scope.at.conditions()).ok()?.is_some() {
                 return Some(Forecast::IsSkipped);
             }

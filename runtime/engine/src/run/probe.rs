@@ -6,24 +6,22 @@ use std::path::{Path, PathBuf};
 use rolecall_template::{Error, Map, Result, Scope, Templar, Text, Value, Variable};
 
 use crate::model::{builtin_name, listed};
-use crate::normalize_path;
 use crate::run::order::Inputs;
 use crate::run::scope::TaskScope;
+use crate::{Context, Effects, normalize_path};
 
-/// The lookups that only arrange their terms or list what is there.
-const HARMLESS: [&str; 8] = ["env", "items", "list", "dict", "nested", "vars", "fileglob", "first_found"];
 /// A loop of more items than this is over data, not over the names of files.
 const MAX_ITERATIONS: usize = 200;
 
 /// A task's variables without its plugins. The files that it is asked to look up are noted, and read as empty.
-pub(super) struct Probe<'a> {
+pub(crate) struct Probe<'a> {
     scope: TaskScope<'a>,
     /// Each lookup, `template` or `file`, with its term.
     asked: RefCell<Vec<(Text, Text)>>,
 }
 
 impl<'a> Probe<'a> {
-    pub(super) fn new(scope: TaskScope<'a>) -> Self {
+    pub(crate) fn new(scope: TaskScope<'a>) -> Self {
         Self { scope, asked: RefCell::default() }
     }
 
@@ -31,12 +29,12 @@ impl<'a> Probe<'a> {
         Templar::new(&self.scope.run.engine.environment, self)
     }
 
-    pub(super) fn template(&self, value: &Value) -> Result<Value> {
+    pub(crate) fn template(&self, value: &Value) -> Result<Value> {
         self.templar().template(value)
     }
 
     /// The loop variables of each of the task's items, or one empty set where it has no loop that can be known.
-    pub(super) fn iterations(scope: TaskScope<'_>) -> Vec<Map> {
+    pub(crate) fn iterations(scope: TaskScope<'_>) -> Vec<Map> {
         let known = scope.at.task.looping.as_ref().and_then(|looping| {
             let probe = Probe::new(scope);
             let mut items = probe.template(&looping.source).ok()?;
@@ -54,7 +52,7 @@ impl<'a> Probe<'a> {
     }
 
     /// What `written` comes to for each item, where that can be known.
-    pub(super) fn values(scope: TaskScope<'_>, written: &Value) -> Vec<Value> {
+    pub(crate) fn values(scope: TaskScope<'_>, written: &Value) -> Vec<Value> {
         if !written.needs_templating() {
             return vec![written.clone()];
         }
@@ -63,7 +61,7 @@ impl<'a> Probe<'a> {
     }
 
     /// The `template` and `file` lookups that evaluating `text` makes, with their terms.
-    pub(super) fn looked_up(scope: TaskScope<'_>, text: &Text) -> Vec<(Text, Text)> {
+    pub(crate) fn looked_up(scope: TaskScope<'_>, text: &Text) -> Vec<(Text, Text)> {
         let asked = |variables: &Map| {
             let probe = Probe::new(scope.with(variables));
             // What follows the lookup may well fail on the empty answer.
@@ -74,7 +72,7 @@ impl<'a> Probe<'a> {
     }
 
     /// Whether `written` can come to nothing but its [`Self::values`], and each of them is used.
-    pub(super) fn is_exact(scope: TaskScope<'_>, written: &Value) -> bool {
+    pub(crate) fn is_exact(scope: TaskScope<'_>, written: &Value) -> bool {
         let task = &scope.at.task;
         let item = task.loop_control.get_str("loop_var").unwrap_or("item");
         let has_fixed_items = task.looping.as_ref().is_some_and(|looping| {
@@ -101,20 +99,27 @@ impl Scope for Probe<'_> {
 
     fn lookup(&self, name: &str, terms: &[Value], options: &Map, templar: &Templar<'_>) -> Result<Vec<Value>> {
         match builtin_name(name) {
-            short if HARMLESS.contains(&short) => {
-                self.scope.lookup(&format!("ansible.builtin.{short}"), terms, options, templar)
-            }
             short @ ("template" | "file") => {
                 self.asked.borrow_mut().extend(terms.iter().map(|term| (short.into(), term.to_text())));
                 Ok(vec![Text::data("").into()])
             }
-            _ => Err(Error::lookup(format!("the lookup '{name}' needs a run"))),
+            _ => match self
+                .scope
+                .run
+                .engine
+                .registry
+                .lookup(name)
+                .filter(|lookup| lookup.effects(terms) == Effects::NONE)
+            {
+                Some(lookup) => lookup.run(terms, options, &Context { site: &self.scope.site(), templar }),
+                None => Err(Error::lookup(format!("the lookup '{name}' needs a run"))),
+            },
         }
     }
 }
 
 /// The paths below `folder` that `name` may come to, whatever its templates give. A `*` stands for any text too.
-pub(super) fn matching(folder: &Path, name: &str) -> Vec<PathBuf> {
+pub(crate) fn matching(folder: &Path, name: &str) -> Vec<PathBuf> {
     let (mut pattern, mut rest) = (String::new(), name.trim());
     while let Some((fixed, inside)) = rest.split_once('{') {
         pattern.extend([fixed, "*"]);
