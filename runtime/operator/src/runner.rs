@@ -4,7 +4,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use rolecall_engine::{Engine, Failure, Outcome, Recap, Report, RunOptions, Secrets, Stage};
+use rolecall_engine::{Engine, FailedAt, Failure, Outcome, Recap, Report, RunOptions, Secrets};
 use rolecall_kubernetes::{Cache, Fence, Policy, Proxy, RunSummary, Session, WriteHistory};
 use rolecall_template::{Map, Value};
 
@@ -82,7 +82,7 @@ impl Runner {
 
         let failed = |message: String| {
             let message = options.secrets.mask(&message).into_owned();
-            Outcome::Failed(Failure { stage: Stage::Setup, task: None, message })
+            Outcome::Failed(Failure { stage: FailedAt::Setup, task: None, message })
         };
         let run = AssertUnwindSafe(|| engine.run(watch.entry_for(object), &options));
         let outcome = catch_unwind(run);
@@ -90,7 +90,8 @@ impl Runner {
         let mut report = outcome.unwrap_or_else(|panic| Report {
             outcome: failed(format!("internal error: {}", panic_message(&*panic))),
             recap: Recap::default(),
-            stats: Map::new(),
+            is_complete: false,
+            facts: Map::new(),
         });
         let record = session.finish(matches!(report.outcome, Outcome::Succeeded));
         fence.close();
