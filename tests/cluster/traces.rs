@@ -61,12 +61,14 @@ fn a_run_is_one_trace_with_its_tasks_and_their_calls() {
         call["attributes"]
             .as_array()
             .unwrap()
-            .contains(&json!({"key": "http.response.status_code", "value": {"intValue": 201}}))
+            .contains(&json!({"key": "http.response.status_code", "value": {"intValue": "201"}}))
     );
     assert_eq!([&task, &child(&run, "Give up"), &run].map(|span| span["status"]["code"] == 2), [false, true, true]);
     let (head, body) = requests.lock()[0].clone();
     assert!(head.starts_with("post /v1/traces ") && head.contains("x-team: a b"), "{head}");
-    assert!(String::from_utf8_lossy(&body).contains(r#""service.name","value":{"stringValue":"shop"}"#));
+    let resource = serde_json::from_slice::<Value>(&body).unwrap()["resourceSpans"][0]["resource"].take();
+    let service = json!({"key": "service.name", "value": {"stringValue": "shop"}});
+    assert!(resource["attributes"].as_array().unwrap().contains(&service), "{resource}");
     assert!(!json!(spans()).to_string().contains("private"));
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use clap::Parser;
+use rolecall_engine::Engine;
 
 use crate::playbook_flags::PlaybookFlags;
 
@@ -37,11 +38,11 @@ impl AnsibleArgs {
     }
 
     /// The variables that these inventories, and that of `ANSIBLE_INVENTORY`, give localhost.
-    pub fn host_vars(&self) -> anyhow::Result<rolecall_template::Map> {
+    pub fn host_vars(&self, engine: &Engine) -> anyhow::Result<rolecall_template::Map> {
         let named = std::env::var_os("ANSIBLE_INVENTORY").filter(|path| !path.is_empty()).map(PathBuf::from);
         let mut variables = rolecall_template::Map::new();
         for path in self.inventory.iter().chain(&named) {
-            variables.update(&rolecall_operator::inventory::host_vars(path)?);
+            variables.update(&engine.inventory_variables(path)?);
         }
         Ok(variables)
     }

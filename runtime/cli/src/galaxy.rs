@@ -8,11 +8,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use clap::{Parser, ValueEnum};
+use rolecall_engine::{NATIVE_COLLECTIONS, native_collection};
 use rolecall_template::Value;
 use rolecall_template::yaml::{self, Node};
 
-/// The collections whose modules and lookups are built in.
-const NATIVE: [&str; 4] = ["ansible.builtin", "kubernetes.core", "community.kubernetes", "operator_sdk.util"];
 /// What the operator SDK lists in every new project, for its tests and for a speed-up that is not needed here.
 const SCAFFOLDING: [&str; 2] = ["cloud.common", "community.docker"];
 
@@ -65,7 +64,9 @@ pub fn run() -> anyhow::Result<ExitCode> {
         arguments.words.iter().take(2).map_while(|word| Word::from_str(word, false).ok()).collect();
     let names = &arguments.words[command.len()..];
     match command[..] {
-        [Word::Collection, Word::List] => NATIVE.iter().for_each(|name| println!("{name:<24} built in")),
+        [Word::Collection, Word::List] => {
+            NATIVE_COLLECTIONS.iter().for_each(|(name, _)| println!("{name:<24} built in"))
+        }
         [Word::Collection, Word::Install] => install(&arguments, names, &[], false)?,
         [Word::Role, Word::Install] | [Word::Install] => install(&arguments, &[], names, true)?,
         _ => bail!(
@@ -109,7 +110,7 @@ fn accept(requirement: &str) -> bool {
     let last = source.rsplit('/').next().unwrap_or_default();
     let words: Vec<&str> = last.split(['.', '-', ':']).take(2).collect();
     let name = words.join(".");
-    if NATIVE.contains(&name.as_str()) {
+    if native_collection(&name).is_some() {
         println!("{name} is built in");
     } else if SCAFFOLDING.contains(&name.as_str()) {
         println!("{name} is left out: the operator SDK lists it, but roles do not call it");

@@ -14,6 +14,7 @@ mod project;
 mod render;
 mod run;
 mod simulator;
+mod switch;
 mod terminal;
 mod tls;
 mod traces;
@@ -22,6 +23,7 @@ mod version;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use rolecall_engine::Engine;
 
 /// Runs a Kubernetes operator's Ansible roles natively.
 #[derive(Parser)]
@@ -70,11 +72,11 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Run(arguments) => Ok(run::run(&arguments)),
-        Command::Check(arguments) => check::run(arguments),
-        Command::Render(arguments) => project::on_engine_thread(|| render::run(&arguments)),
-        Command::Test(arguments) => project::on_engine_thread(|| cases::run(&arguments)),
-        Command::Diff(arguments) => project::on_engine_thread(|| Ok(diff::run(&arguments))),
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Check(arguments) => Engine::with_stack(|| check::run(arguments))?,
+        Command::Render(arguments) => Engine::with_stack(|| render::run(&arguments))?,
+        Command::Test(arguments) => Engine::with_stack(|| cases::run(&arguments))?,
+        Command::Diff(arguments) => Ok(Engine::with_stack(|| diff::run(&arguments))?),
         Command::Schema => {
             terminal::show(rolecall_operator::watches::SCHEMA);
             Ok(ExitCode::SUCCESS)
@@ -89,6 +91,6 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             println!("{}", version::line());
             Ok(ExitCode::SUCCESS)
         }
-        Command::Playbook(arguments) => playbook::run(&arguments),
+        Command::Playbook(arguments) => Engine::with_stack(|| playbook::run(&arguments))?,
     }
 }

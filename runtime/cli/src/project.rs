@@ -57,7 +57,7 @@ impl Flags {
         ansible_args.flags.add_vault_passwords(&mut settings)?;
         let engine = Engine::new(settings, registry);
         let mut options = ansible_args.flags.run_options(&engine)?;
-        options.host_vars = ansible_args.host_vars()?;
+        options.host_vars = ansible_args.host_vars(&engine)?;
         Ok((engine, options))
     }
 
@@ -142,12 +142,4 @@ fn manifests_in(file: &Path) -> anyhow::Result<Vec<Map>> {
 pub fn manifests(path: &Path) -> anyhow::Result<Vec<Map>> {
     let files = if path.is_dir() { manifest_files(path)? } else { vec![path.into()] };
     Ok(files.iter().map(|file| manifests_in(file)).collect::<anyhow::Result<Vec<_>>>()?.concat())
-}
-
-/// Does `work` on a thread with the stack that the engine needs.
-pub fn on_engine_thread<T: Send>(work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(Engine::STACK_SIZE).spawn_scoped(scope, work)?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
 }

@@ -1,9 +1,11 @@
 //! What the authors' commands show: colours, warnings, short paths and diffs.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
 use clap::builder::styling::{AnsiColor, Style};
 use rolecall_template::{Value, yaml};
 
@@ -19,13 +21,12 @@ pub const STRONG: Style = Style::new().bold();
 /// The folder that the command was given in, which paths are shown from.
 pub static START_FOLDER: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_dir().unwrap_or_default());
 
-/// Whether text for `stream` gets colours: on a terminal, or as `NO_COLOR` and `CLICOLOR_FORCE` say.
-pub fn has_colour(stream: &impl IsTerminal) -> bool {
-    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-    !is_set("NO_COLOR") && (is_set("CLICOLOR_FORCE") || stream.is_terminal())
+/// Whether text for `stream` gets colours: on a terminal that has them, or as `NO_COLOR` and `CLICOLOR_FORCE` say.
+pub fn has_colour(stream: &impl RawStream) -> bool {
+    AutoStream::choice(stream) != ColorChoice::Never
 }
 
-fn paint_for(stream: &impl IsTerminal, style: Style, text: &str) -> String {
+fn paint_for(stream: &impl RawStream, style: Style, text: &str) -> String {
     if has_colour(stream) { format!("{style}{text}{style:#}") } else { text.to_owned() }
 }
 

@@ -8,6 +8,7 @@ pub mod builtin;
 mod control;
 mod engine;
 mod files;
+mod inventory;
 mod jobs;
 mod lint;
 mod load;

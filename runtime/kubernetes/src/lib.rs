@@ -16,6 +16,7 @@
 mod access;
 mod cache;
 mod client;
+pub mod duration;
 pub mod fake;
 mod modules;
 pub mod object;

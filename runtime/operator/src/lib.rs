@@ -9,8 +9,6 @@
 pub mod annotation;
 mod config;
 mod controller;
-pub mod duration;
-pub mod inventory;
 mod kind;
 mod lease;
 mod manager;
@@ -30,6 +28,7 @@ pub use controller::RUN_SPAN;
 pub use lease::Election;
 pub use metrics::register_modules;
 pub use operator::{Error, Handle, Operator, runtime};
+pub use rolecall_kubernetes::duration;
 pub use runner::{Mode, RunOutput, Runner};
 pub use snake_case::snake_case;
 pub use task_log::LogEvents;

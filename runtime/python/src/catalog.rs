@@ -4,15 +4,6 @@ use rolecall_template::PluginKind;
 
 const NAMES: &str = include_str!("catalog.txt");
 
-/// Collections that work without being installed, each with the name under which its plugins are listed.
-const KNOWN_COLLECTIONS: [(&str, &str); 5] = [
-    ("ansible.builtin", "ansible.builtin"),
-    ("ansible.legacy", "ansible.builtin"),
-    ("kubernetes.core", "kubernetes.core"),
-    ("community.kubernetes", "kubernetes.core"),
-    ("operator_sdk.util", "operator_sdk.util"),
-];
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
     /// A module or an action plugin.
@@ -44,7 +35,7 @@ impl From<PluginKind> for Kind {
 
 /// Whether `collection` has a plugin of this name, or `None` if the collection is not listed.
 pub(crate) fn has(kind: Kind, collection: &str, name: &str) -> Option<bool> {
-    let (_, listed_as) = KNOWN_COLLECTIONS.iter().find(|(known, _)| *known == collection)?;
+    let listed_as = rolecall_engine::native_collection(collection)?;
     let heading = format!("{} {listed_as} ", kind.word());
     let mut lists = NAMES.lines().filter_map(|line| line.strip_prefix(&heading));
     Some(lists.any(|list| list.contains(name) && list.split(' ').any(|known| known == name)))

@@ -46,8 +46,19 @@ pub struct LookupUse {
     pub name: Option<Text>,
     /// Each term, unless it is computed.
     pub terms: Vec<Option<Text>>,
+    /// Each option's name, with its value if that is literal text. `**options` has the name `**`.
+    pub options: Vec<(Text, Option<Text>)>,
     /// The line within the template.
     pub line: u32,
+}
+
+/// A file behind `include`, `import` or `extends`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IncludeUse {
+    /// Its name, unless it is computed.
+    pub name: Option<Text>,
+    /// Whether it must exist: it is not one of a list, and has no `ignore missing`.
+    pub is_required: bool,
 }
 
 /// Everything that one template reads and calls, on every branch.
@@ -61,8 +72,8 @@ pub struct Analysis {
     pub tests: Vec<PluginUse>,
     /// The lookups.
     pub lookups: Vec<LookupUse>,
-    /// The files behind `include`, `import` and `extends`; `None` for a computed name.
-    pub includes: Vec<Option<Text>>,
+    /// The files behind `include`, `import` and `extends`.
+    pub includes: Vec<IncludeUse>,
     /// Whether it uses the clock, randomness, the file system, mutation, or a filter or test that is not native.
     /// Lookups are not counted here.
     pub impure: bool,
@@ -97,7 +108,9 @@ impl Analysis {
 
     fn note_lookup(&mut self, arguments: &Arguments, line: u32) {
         let mut literals = arguments.positional.iter().chain(&arguments.star).map(|term| term.literal_text().cloned());
-        self.lookups.push(LookupUse { name: literals.next().flatten(), terms: literals.collect(), line });
+        let named = arguments.keywords.iter().map(|(name, value)| (name.clone(), value.literal_text().cloned()));
+        let options = named.chain(arguments.double_star.iter().map(|_| ("**".into(), None))).collect();
+        self.lookups.push(LookupUse { name: literals.next().flatten(), terms: literals.collect(), options, line });
     }
 
     fn note_apply(&mut self, apply: &Apply) {
@@ -122,12 +135,12 @@ impl Analysis {
     }
 
     /// Takes in the name, or the list of names, behind `include`, `import` or `extends`.
-    pub(crate) fn note_file(&mut self, name: &Expr) {
+    pub(crate) fn note_file(&mut self, name: &Expr, is_required: bool) {
         match name {
-            Expr::Constant(Value::List(names)) => {
-                self.includes.extend(names.iter().map(|name| name.as_text().cloned()))
-            }
-            _ => self.includes.push(name.literal_text().cloned()),
+            Expr::Constant(Value::List(names)) => self
+                .includes
+                .extend(names.iter().map(|name| IncludeUse { name: name.as_text().cloned(), is_required: false })),
+            _ => self.includes.push(IncludeUse { name: name.literal_text().cloned(), is_required }),
         }
     }
 }

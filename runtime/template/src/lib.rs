@@ -5,6 +5,7 @@
 
 pub mod analysis;
 mod call;
+pub mod digest;
 mod environment;
 mod error;
 pub mod filters;
@@ -21,12 +22,14 @@ mod templar;
 mod trace;
 mod value;
 pub mod vault;
+pub mod wildcard;
 pub mod yaml;
 
 pub use call::Call;
 pub use environment::{Environment, Settings, SyntaxOptions, TemplateFile};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use jinja::library::{is_native, native_names};
+pub use python::strings::split_lines;
 pub use scope::{Plugin, PluginKind, Read, ReadSite, Scope, Variable, no_such_lookup};
 pub use suggest::{did_you_mean, nearest};
 pub use templar::{Conversion, Templar};

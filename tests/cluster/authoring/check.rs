@@ -143,6 +143,19 @@ fn the_watches_file_is_checked_and_may_name_the_images_home() {
 }
 
 #[test]
+fn only_its_own_option_lets_a_file_be_missing() {
+    let folder = Folder::new("- k8s: {template: a.j2}\n");
+    let template = "errors: {{ lookup('file', 'one') }}
+b: {{ lookup('file', 'two', errors='ignore') }}
+c: {{ lookup('file', 'three', errors='strict') }}
+{% include 'four' ignore missing %}{% include ['five', 'a.j2'] %}
+{% include 'six' %}
+";
+    folder.write("roles/app/templates/a.j2", template);
+    assert_eq!(findings(&folder), [1, 3, 5].map(|line| format!("error missing-file a.j2:{line}")));
+}
+
+#[test]
 fn the_dockerfile_says_where_files_end_up_and_which_extensions_are_on() {
     let folder = Folder::new("- debug: {msg: '{% do [].append(1) %}'}\n- debug: {mgs: x}\n");
     folder.write("watches.yaml", "- {version: v1, kind: App, playbook: /opt/ansible/site.yml}\n");

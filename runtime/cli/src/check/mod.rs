@@ -123,10 +123,10 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (folder, project) = (&arguments.folder, &arguments.project);
     std::env::set_current_dir(folder).with_context(|| format!("cannot enter {}", folder.display()))?;
     let mut report = match project.watches() {
-        Ok(watches) => project::on_engine_thread(|| {
+        Ok(watches) => {
             let (engine, options) = project.engine(crate::plugins::registry())?;
-            Ok(Report::of(&engine, &options, &watches, &project.crds()?))
-        })?,
+            Report::of(&engine, &options, &watches, &project.crds()?)
+        }
         Err(error) => {
             let start = Location { file: normalize_path(&project.watches_file).into(), line: 1, column: 0 };
             Report {

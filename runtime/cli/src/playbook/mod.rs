@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
 use rolecall_engine::{Engine, Entry, FailedAt, Outcome, RunOptions, Settings};
 
 use crate::playbook_flags::PlaybookFlags;
@@ -33,16 +32,8 @@ pub struct Arguments {
     task_order: String,
 }
 
-/// Runs the playbook and prints its progress.
+/// Runs the playbook and prints its progress. It needs a stack of [`Engine::STACK_SIZE`].
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(Engine::STACK_SIZE);
-        let handle = thread.spawn_scoped(scope, || play(arguments)).context("cannot start the run's thread")?;
-        handle.join().map_err(|_| anyhow!("the run panicked"))?
-    })
-}
-
-fn play(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let mut settings = Settings::discover()?;
     arguments.flags.add_vault_passwords(&mut settings)?;
     let engine = Engine::new(settings, crate::plugins::registry());

@@ -5,32 +5,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use clap::Arg;
-use rolecall_operator::{Concurrency, Election, LogEvents, MetricsAccess, duration, parse_bool};
+use rolecall_operator::{Concurrency, Election, LogEvents, MetricsAccess, duration};
 
 use crate::logging::LogFlags;
+use crate::switch::Switch;
 
 /// Where a pod finds its own namespace.
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// Runs mostly wait for the API server, so even a small machine keeps this many busy.
 const LEAST_DEFAULT_CONCURRENCY: usize = 16;
-
-fn go_bool(text: &str) -> Result<bool, &'static str> {
-    parse_bool(text).ok_or("expected true or false")
-}
-
-/// Makes a flag that may stand alone or be given a value, as in `--inject-owner-ref=false`.
-pub trait Switch {
-    /// The flag in that form.
-    fn switch(self) -> Self;
-}
-
-impl Switch for Arg {
-    fn switch(self) -> Self {
-        let flag = self.action(clap::ArgAction::Set).value_name("BOOL").num_args(0..=1).require_equals(true);
-        flag.default_value("false").default_missing_value("true").hide_default_value(true).value_parser(go_bool)
-    }
-}
 
 #[derive(Clone, clap::Args)]
 #[command(

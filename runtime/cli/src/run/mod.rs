@@ -14,24 +14,19 @@ use rolecall_operator::watches::{self, SearchPaths};
 use rolecall_operator::{Config, LogEvents, Operator, number_from_environment, parse_bool};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use flags::{Arguments, Switch};
+pub use flags::Arguments;
 
 use crate::ansible_args::AnsibleArgs;
-use crate::traces::Exporter;
 use crate::version::{COMMIT, VERSION};
 
 /// Runs the operator. Whatever stops it goes to the log, in the log's own form.
-pub fn run(arguments: &Arguments) -> ExitCode {
-    let exporter = Exporter::from_environment();
-    arguments.log.install(exporter.as_ref().ok().and_then(Option::as_ref));
-    if let Err(error) = &exporter {
-        tracing::warn!(error = format!("{error:#}"), "Traces are off");
-    }
+pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
+    let _log = arguments.log.install().context("cannot start the log")?;
     tracing::info!(version = VERSION, commit = COMMIT, "Starting Rolecall");
     for word in &arguments.stray {
         tracing::warn!("The argument '{word}' is ignored; a boolean flag takes its value after '='");
     }
-    match serve(arguments) {
+    Ok(match serve(arguments) {
         Ok(()) => {
             tracing::info!("Exiting");
             ExitCode::SUCCESS
@@ -40,7 +35,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
             tracing::error!(error = format!("{error:#}"), "The operator cannot run");
             ExitCode::FAILURE
         }
-    }
+    })
 }
 
 fn serve(arguments: &Arguments) -> anyhow::Result<()> {
@@ -50,9 +45,9 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
     let pin = || {
         let (flags, watches_file) = (arguments.clone(), normalize_path(&arguments.watches_file));
         let again = move || self::engine(&flags, &AnsibleArgs::read(&flags.ansible_args)?);
-        Ok(reload::Reloader::new(&engine, again, &config, &watches_file))
+        reload::Reloader::new(&engine, again, &config, &watches_file)
     };
-    let reloader = arguments.reload.then(|| crate::project::on_engine_thread(pin)).transpose()?;
+    let reloader = arguments.reload.then(|| Engine::with_stack(pin)).transpose()?;
     let runtime = rolecall_operator::runtime().context("cannot start the runtime")?;
     let outcome = runtime.block_on(async {
         let stop = stop_signal().context("cannot listen for signals")?;
@@ -113,7 +108,7 @@ fn base_options(arguments: &Arguments, ansible_args: &AnsibleArgs, engine: &Engi
     let mut options = ansible_args.flags.run_options(engine)?;
     options.verbosity =
         options.verbosity.saturating_add(number_from_environment("ANSIBLE_VERBOSITY", 0..=u8::MAX).unwrap_or(0));
-    options.host_vars = ansible_args.host_vars()?;
+    options.host_vars = ansible_args.host_vars(engine)?;
     let paths = [
         ("ANSIBLE_ROLES_PATH", &arguments.ansible_roles_path),
         ("ANSIBLE_COLLECTIONS_PATH", &arguments.ansible_collections_path),

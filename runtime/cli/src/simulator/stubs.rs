@@ -4,13 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rolecall_engine::builtin::split_lines;
 use rolecall_engine::{
     ArgSpec, Args, Context, Event, ForeignPlugins, Lookup, Module, ModuleResult, Observer, PluginSearch, Registry,
     Secrets, TaskInfo, expand_path,
 };
 use rolecall_python::Bridge;
-use rolecall_template::{Map, Plugin, PluginKind, Result, Text, Value, map};
+use rolecall_template::{Map, Plugin, PluginKind, Result, Text, Value, map, split_lines};
 
 use super::answers::{Answers, Question, short_name};
 use super::scratch::Scratch;

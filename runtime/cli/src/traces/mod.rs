@@ -1,15 +1,16 @@
 //! OpenTelemetry traces: one for each run, with a span for each task and API call.
 //!
 //! The other crates make `tracing` spans. Unless the [`settings`] name a collector nothing listens to those of tasks
-//! and calls, and they cost one comparison each. Otherwise [`Recorder`] times them, and [`export`] sends them as [`otlp`].
+//! and calls, and they cost one comparison each. Otherwise [`Recorder`] times them, and [`export`] sends them.
 
 mod export;
-mod otlp;
 mod settings;
 
 use std::fmt;
-use std::time::SystemTime;
 
+use opentelemetry::KeyValue;
+use opentelemetry::trace::{Span as _, SpanKind, Status, TraceContextExt, Tracer, TracerProvider};
+use opentelemetry_sdk::trace::SdkTracer;
 use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
@@ -34,33 +35,20 @@ const ATTRIBUTES: [(&str, &str, &str); 10] = [
     (TASK_SPAN, "location", "rolecall.task.location"),
     (API_SPAN, "method", "http.request.method"),
     (API_SPAN, "path", "url.path"),
-    (API_SPAN, "status", STATUS_CODE),
+    (API_SPAN, "status", "http.response.status_code"),
 ];
-const STATUS_CODE: &str = "http.response.status_code";
 
 /// One span, from its start until it is sent.
 struct Span {
     sort: &'static str,
-    trace: [u8; 16],
-    id: [u8; 8],
-    parent: Option<[u8; 8]>,
-    start: SystemTime,
-    end: SystemTime,
-    attributes: Vec<(&'static str, String)>,
+    inner: opentelemetry_sdk::trace::Span,
     has_failed: bool,
 }
 
 impl Span {
-    fn attribute(&self, key: &str) -> &str {
-        self.attributes.iter().find(|(known, _)| *known == key).map_or("", |(_, value)| value)
-    }
-
-    /// A name that is the same for all spans of its sort, so that they can be grouped.
-    fn name(&self) -> String {
-        match self.sort {
-            TASK_SPAN => self.attribute("rolecall.task.name").to_owned(),
-            API_SPAN => self.attribute("http.request.method").to_owned(),
-            _ => format!("reconcile {}", self.attribute("rolecall.object.kind").rsplit('=').next().unwrap_or_default()),
+    fn set(&mut self, field: &Field, value: impl Into<opentelemetry::Value>) {
+        if let Some((.., key)) = ATTRIBUTES.iter().find(|(sort, name, _)| *sort == self.sort && *name == field.name()) {
+            self.inner.set_attribute(KeyValue::new(*key, value));
         }
     }
 }
@@ -70,20 +58,30 @@ impl Visit for Span {
         self.record_str(field, &format!("{value:?}"));
     }
 
-    fn record_str(&mut self, field: &Field, value: &str) {
-        if let Some((.., key)) = ATTRIBUTES.iter().find(|(sort, name, _)| *sort == self.sort && *name == field.name()) {
+    fn record_str(&mut self, field: &Field, mut value: &str) {
+        match (self.sort, field.name()) {
+            (RUN_SPAN, "gvk") => {
+                self.inner.update_name(format!("reconcile {}", value.rsplit('=').next().unwrap_or(value)))
+            }
+            (TASK_SPAN, "name") | (API_SPAN, "method") => self.inner.update_name(value.to_owned()),
             // A query holds selectors, which are a role's data.
-            let value = if *key == "url.path" { value.split('?').next().unwrap_or(value) } else { value };
-            self.attributes.push((key, value.to_owned()));
+            (API_SPAN, "path") => value = value.split('?').next().unwrap_or(value),
+            _ => {}
         }
+        self.set(field, value.to_owned());
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        if (self.sort, field.name()) != (API_SPAN, "status") {
+            return self.record_debug(field, &value);
+        }
+        // Asking for an object that is not there is how a run learns that it must make one.
+        self.has_failed = value >= 400 && value != 404;
+        self.set(field, value as i64);
     }
 }
 
-struct Recorder {
-    queue: export::Queue,
-    /// The share of runs that are traced.
-    share: f64,
-}
+struct Recorder(SdkTracer);
 
 /// What records spans for `exporter`.
 pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(exporter: &Exporter) -> impl Layer<S> + use<S> {
@@ -91,30 +89,24 @@ pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(exporter: &Exporter) -> imp
         true => [RUN_SPAN, TASK_SPAN, API_SPAN].contains(&metadata.name()) && metadata.target().starts_with("rolecall"),
         false => *metadata.level() == Level::ERROR,
     };
-    Recorder { queue: exporter.queue(), share: exporter.share() }.with_filter(filter_fn(is_wanted))
+    Recorder(exporter.0.tracer("rolecall")).with_filter(filter_fn(is_wanted))
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let (Some(own), sort) = (context.span(id), attributes.metadata().name()) else { return };
-        let above = own.parent().and_then(|parent| parent.extensions().get::<Span>().map(|span| (span.trace, span.id)));
-        let (trace, parent) = match above {
-            _ if sort == RUN_SPAN && rand::random::<f64>() < self.share => (rand::random(), None),
-            Some((trace, parent)) if sort != RUN_SPAN => (trace, Some(parent)),
+        let above =
+            own.parent().and_then(|parent| Some(parent.extensions().get::<Span>()?.inner.span_context().clone()));
+        let parent = match above {
+            _ if sort == RUN_SPAN => opentelemetry::Context::new(),
+            Some(above) if above.is_sampled() => opentelemetry::Context::new().with_remote_span_context(above),
             // Lease renewals and the like belong to no run.
             _ => return,
         };
-        let now = SystemTime::now();
-        let mut span = Span {
-            sort,
-            trace,
-            id: rand::random(),
-            parent,
-            start: now,
-            end: now,
-            attributes: Vec::new(),
-            has_failed: false,
-        };
+        let kind = if sort == API_SPAN { SpanKind::Client } else { SpanKind::Internal };
+        let inner = self.0.span_builder(sort).with_kind(kind).start_with_context(&self.0, &parent);
+        // A call has failed until it is answered.
+        let mut span = Span { sort, inner, has_failed: sort == API_SPAN };
         attributes.record(&mut span);
         own.extensions_mut().insert(span);
     }
@@ -137,10 +129,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
         let Some(mut span) = context.span(&id).and_then(|own| own.extensions_mut().remove::<Span>()) else { return };
-        span.end = SystemTime::now();
-        // Asking for an object that is not there is how a run learns that it must make one.
-        let is_fine = |status: u16| status < 400 || status == 404;
-        span.has_failed |= span.sort == API_SPAN && !span.attribute(STATUS_CODE).parse().is_ok_and(is_fine);
-        self.queue.push(span);
+        if span.has_failed {
+            span.inner.set_status(Status::error(""));
+        }
+        span.inner.end();
     }
 }

@@ -1,28 +1,21 @@
-//! The standard `OTEL_*` variables, as far as they concern traces over HTTP.
+//! Checks the standard `OTEL_*` variables, and reads those that the exporter would not read as the manual says.
 
-use std::path::PathBuf;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use opentelemetry_otlp::{OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, Protocol};
 use percent_encoding::percent_decode_str;
-
-/// Where the specification has a collector listen.
-const USUAL_ENDPOINT: &str = "http://localhost:4318";
 
 #[derive(Debug)]
 pub(super) struct Settings {
-    pub(super) url: String,
-    pub(super) headers: Vec<(String, String)>,
-    pub(super) is_json: bool,
-    pub(super) is_compressed: bool,
-    pub(super) certificate: Option<PathBuf>,
+    pub(super) protocol: Protocol,
+    pub(super) certificate: Option<String>,
     pub(super) timeout: Duration,
+    /// A later attribute beats an earlier one.
     pub(super) resource: Vec<(String, String)>,
     /// The share of runs that are traced.
     pub(super) share: f64,
-    pub(super) delay: Duration,
-    pub(super) queue_size: usize,
-    pub(super) batch_size: usize,
 }
 
 /// `a=1,b=2`, with percent escapes in the values. The error quotes nothing, as a header may hold a token.
@@ -48,22 +41,19 @@ impl Settings {
             return Ok(None);
         }
         ensure!(exporter.is_none_or(|name| name == "otlp"), "OTEL_TRACES_EXPORTER must be otlp or none");
-        let base = otlp("ENDPOINT").unwrap_or_else(|| USUAL_ENDPOINT.into());
-        let url = variable("EXPORTER_OTLP_TRACES_ENDPOINT")
-            .unwrap_or_else(|| format!("{}/v1/traces", base.trim_end_matches('/')));
-        ensure!(
-            url.starts_with("http://") || url.starts_with("https://"),
-            "the OTLP endpoint must start with http:// or https://"
-        );
-        let number = |name: &str, given: Option<String>, usual: u32| match given {
-            Some(text) => text
-                .parse()
-                .ok()
-                .filter(|number| *number > 0)
-                .with_context(|| format!("OTEL_{name} must be a number above 0")),
-            None => Ok(usual),
+        let is_http = |url: String| url.starts_with("http://") || url.starts_with("https://");
+        ensure!(otlp("ENDPOINT").is_none_or(is_http), "the OTLP endpoint must start with http:// or https://");
+        let is_known = |compression: String| compression == "gzip" || compression == "none";
+        ensure!(otlp("COMPRESSION").is_none_or(is_known), "the OTLP compression must be gzip or none");
+        pairs("OTEL_EXPORTER_OTLP_HEADERS", otlp("HEADERS"))?;
+        let number = |name: &str, given: Option<String>| {
+            let number = given.map(|text| text.parse::<NonZeroU32>()).transpose();
+            number.ok().with_context(|| format!("OTEL_{name} must be a number above 0"))
         };
-        let batching = |name: &str, usual| number(name, variable(name), usual);
+        for name in ["BSP_SCHEDULE_DELAY", "BSP_MAX_QUEUE_SIZE", "BSP_MAX_EXPORT_BATCH_SIZE"] {
+            number(name, variable(name))?;
+        }
+        let timeout = number("EXPORTER_OTLP_TIMEOUT", otlp("TIMEOUT"))?;
         let sampler = word("TRACES_SAMPLER").unwrap_or_else(|| "always_on".into());
         // A run has no parent, so the samplers that follow one fall back on their own rule.
         let share = match (sampler.trim_start_matches("parentbased_"), variable("TRACES_SAMPLER_ARG")) {
@@ -79,33 +69,18 @@ impl Settings {
         let given = pairs("OTEL_RESOURCE_ATTRIBUTES", variable("RESOURCE_ATTRIBUTES"))?;
         let name =
             environment("OPERATOR_NAME").filter(|name| !name.is_empty()).unwrap_or_else(|| "ansible-operator".into());
-        let usual = [
-            ("service.name", name),
-            ("telemetry.sdk.name", "rolecall".into()),
-            ("telemetry.sdk.version", crate::version::VERSION.into()),
-        ];
+        let usual = [("service.name".to_owned(), name), ("service.version".to_owned(), crate::version::VERSION.into())];
         let named = variable("SERVICE_NAME").map(|name| ("service.name".to_owned(), name));
-        let resource = usual.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(given).chain(named);
         Ok(Some(Self {
-            url,
-            headers: pairs("OTEL_EXPORTER_OTLP_HEADERS", otlp("HEADERS"))?,
-            is_json: match otlp("PROTOCOL").as_deref() {
-                None | Some("http/protobuf") => false,
-                Some("http/json") => true,
+            protocol: match otlp("PROTOCOL").as_deref() {
+                None | Some("http/protobuf") => Protocol::HttpBinary,
+                Some("http/json") => Protocol::HttpJson,
                 Some(other) => bail!("the OTLP protocol {other} is not supported; use http/protobuf or http/json"),
             },
-            is_compressed: match otlp("COMPRESSION").as_deref() {
-                None | Some("none") => false,
-                Some("gzip") => true,
-                Some(other) => bail!("the OTLP compression {other} is not supported; use gzip or none"),
-            },
-            certificate: otlp("CERTIFICATE").map(Into::into),
-            // These defaults are the specification's.
-            timeout: Duration::from_millis(number("EXPORTER_OTLP_TIMEOUT", otlp("TIMEOUT"), 10_000)?.into()),
-            delay: Duration::from_millis(batching("BSP_SCHEDULE_DELAY", 5000)?.into()),
-            queue_size: batching("BSP_MAX_QUEUE_SIZE", 2048)? as usize,
-            batch_size: batching("BSP_MAX_EXPORT_BATCH_SIZE", 512)? as usize,
-            resource: resource.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect(),
+            certificate: otlp("CERTIFICATE"),
+            timeout: timeout
+                .map_or(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, |millis| Duration::from_millis(millis.get().into())),
+            resource: usual.into_iter().chain(given).chain(named).collect(),
             share,
         }))
     }
@@ -128,13 +103,6 @@ mod tests {
         for off in [("SDK_DISABLED", "TRUE"), ("TRACES_EXPORTER", "none"), ("TRACES_SAMPLER", "always_off")] {
             assert!(read(&[endpoint, off]).unwrap().is_none());
         }
-    }
-
-    #[test]
-    fn only_the_general_endpoint_gets_a_path() {
-        let url = |name| read(&[(name, "https://collector/otlp/")]).unwrap().unwrap().url;
-        assert_eq!(url("EXPORTER_OTLP_ENDPOINT"), "https://collector/otlp/v1/traces");
-        assert_eq!(url("EXPORTER_OTLP_TRACES_ENDPOINT"), "https://collector/otlp/");
     }
 
     #[test]

@@ -8,8 +8,8 @@ mod lookups;
 mod modules;
 mod support;
 
-pub use http::trusting;
-pub use support::text::{split_lines, split_words};
+pub use http::http_agent;
+pub use support::text::split_words;
 
 use crate::Registry;
 

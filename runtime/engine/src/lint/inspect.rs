@@ -254,10 +254,9 @@ impl Inspection<'_, '_> {
             }
         }
         self.lookups(analysis, source, place);
-        for name in &analysis.includes {
-            let required = (!source.contains("ignore missing") && !source.contains("include [")).then_some((place, 0));
-            match name {
-                Some(name) => self.file("templates", name, true, required),
+        for include in &analysis.includes {
+            match &include.name {
+                Some(name) => self.file("templates", name, true, include.is_required.then_some((place, 0))),
                 None => self.guess_templates("{{ }}"),
             }
         }
@@ -269,18 +268,28 @@ impl Inspection<'_, '_> {
             "file" => Some("files"),
             _ => None,
         };
-        let (is_jinja, is_required) = (!source.contains("_start_string"), !source.contains("errors"));
+        // Of the lookups whose terms are computed: whether all read Jinja's own syntax, and all fail on a missing file.
+        let (mut are_jinja, mut are_required) = (true, true);
         let mut computed = HashSet::new();
         for lookup in &analysis.lookups {
             let Some(name) = &lookup.name else { continue };
             self.lookup_plugin(name, place, lookup.line);
             let Some(folder) = folder_of(name) else { continue };
+            let is_jinja = !lookup.options.iter().any(|(name, _)| name.ends_with("_start_string"));
+            let is_required = !lookup
+                .options
+                .iter()
+                .any(|(name, value)| matches!(name.as_str(), "errors" | "**") && value.as_deref() != Some("strict"));
             for term in &lookup.terms {
                 match term {
                     Some(term) if !term.has_template_syntax() => {
                         self.file(folder, term, is_jinja, is_required.then_some((place, lookup.line)));
                     }
-                    _ => drop(computed.insert(folder)),
+                    _ => {
+                        computed.insert(folder);
+                        are_jinja &= is_jinja;
+                        are_required &= is_required;
+                    }
                 }
             }
         }
@@ -291,11 +300,11 @@ impl Inspection<'_, '_> {
         let is_exact = is_inline && Probe::is_exact(self.scope, &source.clone().into());
         let mut ending = None;
         for (lookup, term) in if is_inline { Probe::looked_up(self.scope, source) } else { Vec::new() } {
-            let required = (is_exact && is_required).then_some((place, 0));
-            self.file(folder_of(&lookup).unwrap_or_default(), &term, is_jinja, required);
+            let required = (is_exact && are_required).then_some((place, 0));
+            self.file(folder_of(&lookup).unwrap_or_default(), &term, are_jinja, required);
             ending = term.rsplit_once('.').map(|(_, ending)| ending.to_owned()).filter(|ending| ending != "j2");
         }
-        if !is_exact && is_jinja && computed.contains("templates") {
+        if !is_exact && are_jinja && computed.contains("templates") {
             self.guess_templates(&ending.map_or_else(|| "{{ }}".to_owned(), |ending| format!("*.{ending}")));
         }
     }

@@ -9,9 +9,19 @@ use rolecall_template::{Plugin, PluginKind, Result, Text};
 use super::{Lookup, Module};
 use crate::Control;
 
-/// Collections that answer for another, and the one that they answer for.
-const COLLECTION_ALIASES: [(&str, &str); 2] =
-    [("ansible.legacy", "ansible.builtin"), ("community.kubernetes", "kubernetes.core")];
+/// The collections that work without being installed, each with the one whose plugins it has.
+pub const NATIVE_COLLECTIONS: [(&str, &str); 5] = [
+    ("ansible.builtin", "ansible.builtin"),
+    ("ansible.legacy", "ansible.builtin"),
+    ("kubernetes.core", "kubernetes.core"),
+    ("community.kubernetes", "kubernetes.core"),
+    ("operator_sdk.util", "operator_sdk.util"),
+];
+
+/// The native collection whose plugins `collection` has, if it is one or another name for one.
+pub fn native_collection(collection: &str) -> Option<&'static str> {
+    NATIVE_COLLECTIONS.iter().find(|(name, _)| *name == collection).map(|(_, target)| *target)
+}
 
 /// Where a task's plugins may be, beyond the native ones.
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +72,10 @@ impl<T: ?Sized> Default for Table<T> {
 impl<T: ?Sized> Table<T> {
     fn add(&mut self, full_name: &str, plugin: Arc<T>) {
         let (collection, short) = full_name.rsplit_once('.').unwrap_or(("", full_name));
-        let aliases = COLLECTION_ALIASES.iter().filter(|(_, target)| *target == collection).map(|(alias, _)| *alias);
+        let aliases = NATIVE_COLLECTIONS
+            .iter()
+            .filter(|(alias, target)| *target == collection && alias != target)
+            .map(|(alias, _)| *alias);
         for name in aliases.chain(["ansible.legacy"]).map(|alias| format!("{alias}.{short}")).chain([short.to_owned()])
         {
             self.by_name.insert(name, plugin.clone());

@@ -30,10 +30,9 @@ pub(crate) struct PlayScope {
 impl PlayScope {
     /// Whether `collection` is neither built in nor installed.
     pub(crate) fn lacks(&self, collection: &str) -> bool {
-        const BUILT_IN: [&str; 5] =
-            ["ansible.builtin", "ansible.legacy", "kubernetes.core", "community.kubernetes", "operator_sdk.util"];
         let folder = Path::new("ansible_collections").join(collection.replace('.', "/"));
-        !BUILT_IN.contains(&collection) && !self.collection_roots.iter().any(|root| root.join(&folder).is_dir())
+        crate::native_collection(collection).is_none()
+            && !self.collection_roots.iter().any(|root| root.join(&folder).is_dir())
     }
 }
 

@@ -1,6 +1,6 @@
 //! The one host: the variables that tasks give it, and the patterns that name it.
 
-use rolecall_template::{Map, Text, Value};
+use rolecall_template::{Map, Text, Value, wildcard};
 
 use super::Run;
 use crate::model::listed;
@@ -60,14 +60,27 @@ impl Run<'_> {
         let matches = |term: &str| {
             let names =
                 groups.iter().map(Text::as_str).chain(["all", NAMES[0]].into_iter().filter(|_| self.is_in_inventory()));
-            is_local(term) || glob::Pattern::new(term).is_ok_and(|pattern| { names }.any(|name| pattern.matches(name)))
+            let is_named = is_local(term) || { names }.any(|name| wildcard::matches(term, name));
+            Vec::from_iter(is_named.then_some(NAMES[0].into()))
         };
-        let patterns: Vec<Text> = listed(patterns).iter().map(Value::to_text).collect();
-        let terms =
-            patterns.iter().flat_map(|pattern| pattern.split(if is_local(pattern) { &[','][..] } else { &[',', ':'] }));
-        let (limits, choices): (Vec<&str>, Vec<&str>) =
-            terms.map(str::trim).partition(|term| term.starts_with(['!', '&']));
-        (if choices.is_empty() { matches("all") } else { choices.into_iter().any(matches) })
-            && limits.into_iter().all(|limit| matches(&limit[1..]) == limit.starts_with('&'))
+        !select_hosts(listed(patterns), matches).is_empty()
     }
+}
+
+/// The hosts that `patterns` name, given those that `named` finds for one group, host or wildcard.
+pub(crate) fn select_hosts(patterns: &[Value], named: impl Fn(&str) -> Vec<Value>) -> Vec<Value> {
+    let patterns: Vec<Text> = patterns.iter().map(Value::to_text).collect();
+    let terms =
+        patterns.iter().flat_map(|pattern| pattern.split(if is_local(pattern) { &[','][..] } else { &[',', ':'] }));
+    let (limits, mut choices): (Vec<&str>, Vec<&str>) =
+        terms.map(str::trim).partition(|term| term.starts_with(['!', '&']));
+    if choices.is_empty() {
+        choices.push("all");
+    }
+    let mut hosts: indexmap::IndexSet<Value> = choices.into_iter().flat_map(&named).collect();
+    for limit in limits {
+        let selected = named(&limit[1..]);
+        hosts.retain(|host| selected.contains(host) == limit.starts_with('&'));
+    }
+    hosts.into_iter().collect()
 }

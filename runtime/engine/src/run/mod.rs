@@ -36,7 +36,7 @@ use flow::Cursor;
 use frame::{Node, RoleInstance};
 use handlers::Handler;
 use host::Host;
-pub(crate) use host::is_local;
+pub(crate) use host::{is_local, select_hosts};
 
 /// Why the tasks that follow do not run.
 #[derive(Debug)]

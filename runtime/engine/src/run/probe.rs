@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use rolecall_template::{Error, Map, Result, Scope, Templar, Text, Value, Variable};
+use rolecall_template::{Error, Map, Result, Scope, Templar, Text, Value, Variable, wildcard};
 
 use crate::model::{builtin_name, listed};
 use crate::run::order::Inputs;
@@ -128,12 +128,8 @@ pub(crate) fn matching(folder: &Path, name: &str) -> Vec<PathBuf> {
         rest = end.map_or("", |(_, after)| after);
     }
     pattern += rest;
-    while pattern.contains("**") {
-        pattern = pattern.replace("**", "*");
-    }
     if pattern.starts_with(['/', '~']) {
         return Vec::new();
     }
-    let pattern = format!("{}/{pattern}", glob::Pattern::escape(&folder.to_string_lossy()));
-    glob::glob(&pattern).into_iter().flatten().flatten().map(|path| normalize_path(&path)).collect()
+    wildcard::expand(folder, &pattern).iter().map(|path| normalize_path(path)).collect()
 }

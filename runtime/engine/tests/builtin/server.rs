@@ -5,8 +5,8 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::Arc;
 
+use rolecall_template::digest;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
-use sha2::Digest;
 
 pub const FILE: &str = "one\ntwo\n";
 
@@ -44,7 +44,9 @@ pub fn serve(stream: impl Read + Write) -> io::Result<()> {
     let (status, extra, content): (&str, &str, Vec<u8>) = match path {
         "/file" if headers.contains_key("if-modified-since") => ("304 Not Modified", "", Vec::new()),
         "/file" => ("200 OK", "Content-Disposition: attachment; filename=\"../offered.txt\"\r\n", FILE.into()),
-        "/sums" => ("200 OK", "", format!("00  other\n{}  ./file\n", hex::encode(sha2::Sha256::digest(FILE))).into()),
+        "/sums" => {
+            ("200 OK", "", format!("00  other\n{}  ./file\n", digest::of_reader("sha256", FILE.as_bytes())?).into())
+        }
         "/missing" => ("404 Not Found", "Content-Type: application/problem+json\r\n", r#"{"why": "gone"}"#.into()),
         "/moved" => ("302 Found", "Location: echo\r\nSet-Cookie: session=1; Path=/\r\n", Vec::new()),
         "/kept" => ("307 Temporary Redirect", "Location: /echo\r\n", Vec::new()),

@@ -23,24 +23,9 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
 
 /// Whole numbers of `h`, `m`, `s` and `ms`, or a bare zero.
 fn parse(time: &str) -> Option<Duration> {
-    let mut total = Duration::ZERO;
-    let mut rest = if time == "0" { "0s" } else { time };
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|character: char| !character.is_ascii_digit())?);
-        let (unit, tail) = tail.split_at(tail.find(|character: char| character.is_ascii_digit()).unwrap_or(tail.len()));
-        let unit = match unit {
-            "h" => Duration::from_hours(1),
-            "m" => Duration::from_mins(1),
-            "s" => Duration::from_secs(1),
-            "ms" => Duration::from_millis(1),
-            _ => return None,
-        };
-        total = total.checked_add(unit.checked_mul(number.parse().ok()?)?)?;
-        if tail.is_empty() {
-            return Some(total);
-        }
-        rest = tail;
-    }
+    crate::duration::parse(time)
+        .ok()
+        .filter(|_| time.chars().all(|letter| letter.is_ascii_digit() || "hms".contains(letter)))
 }
 
 #[cfg(test)]

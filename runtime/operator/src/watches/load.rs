@@ -51,7 +51,7 @@ pub fn load(file: &Path, paths: &SearchPaths) -> Result<Vec<Watch>> {
 
 /// Reads the watches in `text`, which came from `file`, after expanding the environment's variables in it.
 pub fn parse(text: &str, file: &Path, paths: &SearchPaths) -> Result<Vec<Watch>> {
-    let root = yaml::load_file(&expand_variables(text), &file.into())?;
+    let root = yaml::load_go_file(&expand_variables(text), &file.into())?;
     if root.value.is_none() {
         return Ok(Vec::new());
     }
@@ -202,6 +202,12 @@ mod tests {
             let message = error(keys);
             assert!(message.starts_with("watches.yaml:4: ") && message.contains(cause), "{message}");
         }
+    }
+
+    #[test]
+    fn a_bare_y_or_n_is_a_boolean_as_on_upstream() {
+        let vars = crate::watches::sample("v1", "vars: {flag: n, more: [Y, 'n'], y: 1}").vars;
+        assert_eq!(format!("{vars:?}"), "{'flag': False, 'more': [True, 'n'], 'y': 1}");
     }
 
     #[test]

@@ -1,8 +1,6 @@
 //! Filters that hash text.
 
-use md5::Md5;
-use sha1::Sha1;
-use sha2::{Digest, Sha224, Sha256, Sha384, Sha512, Sha512_224, Sha512_256};
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::Builtin;
@@ -25,25 +23,8 @@ const ANSIBLE_NAMESPACE: &str = "361E6D51-FAEC-444A-9079-341386DA8E2E";
 const NAME_HASH_DIGITS: usize = 10;
 
 fn digest(value: &Value, algorithm: &str) -> Result<Value> {
-    let data = bytes(value)?;
-    Ok(match algorithm.to_ascii_lowercase().replace(['-', '_'], "").as_str() {
-        "md5" => hex::encode(Md5::digest(data)),
-        "sha1" => hex::encode(Sha1::digest(data)),
-        "sha224" => hex::encode(Sha224::digest(data)),
-        "sha256" => hex::encode(Sha256::digest(data)),
-        "sha384" => hex::encode(Sha384::digest(data)),
-        "sha512" => hex::encode(Sha512::digest(data)),
-        "sha512224" => hex::encode(Sha512_224::digest(data)),
-        "sha512256" => hex::encode(Sha512_256::digest(data)),
-        "sha3224" => hex::encode(sha3::Sha3_224::digest(data)),
-        "sha3256" => hex::encode(sha3::Sha3_256::digest(data)),
-        "sha3384" => hex::encode(sha3::Sha3_384::digest(data)),
-        "sha3512" => hex::encode(sha3::Sha3_512::digest(data)),
-        "blake2b" => hex::encode(blake2::Blake2b512::digest(data)),
-        "blake2s" => hex::encode(blake2::Blake2s256::digest(data)),
-        _ => return Err(Error::evaluation(format!("unsupported hash type '{algorithm}'"))),
-    }
-    .into())
+    let sum = crate::digest::of_reader(algorithm, &bytes(value)?[..]);
+    Ok(sum.map_err(|cause| Error::evaluation(cause.to_string()))?.into())
 }
 
 fn to_uuid(value: &Value, call: &Call<'_>) -> Result<Value> {

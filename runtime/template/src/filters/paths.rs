@@ -8,7 +8,7 @@ use nix::unistd::{Uid, User};
 
 use super::Builtin;
 use super::arguments::{alone, given, only, sequence, text, tuple, wrong_type};
-use crate::{Call, Error, ErrorKind, Result, Value, vault};
+use crate::{Call, Error, ErrorKind, Result, Value, vault, wildcard};
 
 pub(super) const FILTERS: &[Builtin] = &[
     Builtin::new("basename", |value, call| Ok(split(path(value, call)?, &['/']).1.into())),
@@ -22,7 +22,8 @@ pub(super) const FILTERS: &[Builtin] = &[
     Builtin::new("expanduser", |value, call| Ok(expand_user(path(value, call)?).into())).on_host(),
     Builtin::new("expandvars", |value, call| Ok(expand_variables(path(value, call)?).into())).on_host(),
     Builtin::new("fileglob", |value, call| {
-        Ok(glob(path(value, call)?).into_iter().filter(|found| Path::new(found).is_file()).collect())
+        let found = wildcard::expand(Path::new(""), path(value, call)?);
+        Ok(found.iter().map(|path| path.as_path()).filter(|path| path.is_file()).collect())
     })
     .on_host(),
     Builtin::new("win_splitdrive", |value, call| Ok(tuple(split_drive(path(value, call)?)))),
@@ -205,19 +206,6 @@ pub fn expand_variables_with(text: &str, value_of: impl Fn(&str) -> Option<Strin
         rest = next;
     }
     expanded + rest
-}
-
-/// Python's `glob.glob`, in sorted order.
-pub fn glob(pattern: &str) -> Vec<String> {
-    let mut pattern = pattern.to_owned();
-    // Python reads `**` as `*`.
-    while pattern.contains("**") {
-        pattern = pattern.replace("**", "*");
-    }
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let found =
-        glob::glob_with(&pattern, options).or_else(|_| glob::glob_with(&glob::Pattern::escape(&pattern), options));
-    found.into_iter().flatten().flatten().map(|path| path.to_string_lossy().into_owned()).collect()
 }
 
 fn unreadable(path: &str, error: &std::io::Error) -> Error {

@@ -12,33 +12,39 @@ use crate::{Call, Error, Object, Result, Value};
 /// Added to a byte that is not UTF-8, this gives the character that stands for it.
 const ESCAPE_BASE: u32 = 0x10_ff00;
 
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
 /// Python's `bytes`.
 pub struct Bytes(pub Vec<u8>);
 
 enum Encoding {
     Utf8,
+    /// UTF-8 that starts with a byte order mark.
+    MarkedUtf8,
     /// One byte for each character up to this one.
     Narrow(char),
     Utf16 {
         big_endian: bool,
         mark: bool,
     },
+    CodePage(&'static encoding_rs::Encoding),
 }
 
 impl Encoding {
     fn named(name: &str) -> Result<Self> {
         Ok(match name.to_ascii_lowercase().replace(['-', '_'], "").as_str() {
             "utf8" => Self::Utf8,
+            "utf8sig" => Self::MarkedUtf8,
             "ascii" | "usascii" => Self::Narrow('\x7f'),
             "latin1" | "latin" | "iso88591" => Self::Narrow('\u{ff}'),
             "utf16" => Self::Utf16 { big_endian: false, mark: true },
             "utf16le" => Self::Utf16 { big_endian: false, mark: false },
             "utf16be" => Self::Utf16 { big_endian: true, mark: false },
-            _ => {
-                return Err(Error::evaluation(format!(
-                    "unknown encoding '{name}'; use utf-8, utf-16, latin-1 or ascii"
-                )));
-            }
+            // The web's tables come last, as they read `ascii` and `latin1` as Windows-1252.
+            _ => encoding_rs::Encoding::for_label_no_replacement(name.replace('_', "-").as_bytes())
+                .filter(|page| page.output_encoding() == *page)
+                .map(Self::CodePage)
+                .ok_or_else(|| Error::evaluation(format!("unknown encoding '{name}'")))?,
         })
     }
 }
@@ -54,13 +60,19 @@ fn escape(byte: &u8) -> Option<char> {
 impl Bytes {
     /// Python's `str.encode`.
     pub fn encode(text: &str, encoding: &str) -> Result<Self> {
+        let unfit = || Error::evaluation(format!("the text cannot be encoded as {encoding}"));
         let bytes = match Encoding::named(encoding)? {
             Encoding::Utf8 => return Ok(Self::from_text(text)),
+            Encoding::MarkedUtf8 => return Ok(Self::from_text(&format!("{BYTE_ORDER_MARK}{text}"))),
+            Encoding::CodePage(page) => match page.encode(text) {
+                (bytes, _, false) => bytes.into_owned(),
+                _ => return Err(unfit()),
+            },
             Encoding::Narrow(last) => text
                 .chars()
                 .map(|character| escaped_byte(character).or((character <= last).then_some(character as u8)))
                 .collect::<Option<_>>()
-                .ok_or_else(|| Error::evaluation(format!("the text cannot be encoded as {encoding}")))?,
+                .ok_or_else(unfit)?,
             Encoding::Utf16 { big_endian, mark } => (mark.then_some(0xfeff).into_iter().chain(text.encode_utf16()))
                 .flat_map(if big_endian { u16::to_be_bytes } else { u16::to_le_bytes })
                 .collect(),
@@ -99,6 +111,10 @@ impl Bytes {
     pub fn decode(&self, encoding: &str) -> Result<String> {
         let text = match Encoding::named(encoding)? {
             Encoding::Utf8 => Some(self.to_text()),
+            Encoding::MarkedUtf8 => Some(self.to_text().trim_start_matches(BYTE_ORDER_MARK).into()),
+            Encoding::CodePage(page) => {
+                page.decode_without_bom_handling_and_without_replacement(&self.0).map(Into::into)
+            }
             Encoding::Narrow(last) => self
                 .0
                 .iter()
@@ -165,6 +181,13 @@ impl Object for Bytes {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn code_pages_are_known_by_pythons_names() {
+        assert_eq!(Bytes::encode("€", "cp1252").unwrap().0, [0x80]);
+        assert_eq!(Bytes(vec![0x80]).decode("latin_1").unwrap(), "\u{80}");
+        assert!(Bytes::encode("€", "koi8_r").is_err() && Bytes::encode("a", "ucs-2").is_err());
+    }
 
     #[test]
     fn any_bytes_survive_a_trip_through_text() {

@@ -123,6 +123,11 @@ pub(crate) fn strip<'a>(text: &'a str, characters: Option<&Value>, method: &str)
     })
 }
 
+/// Python's `str.splitlines()`.
+pub fn split_lines(text: &str) -> impl Iterator<Item = &str> {
+    lines(text, false)
+}
+
 /// `splitlines`
 pub(crate) fn lines(mut text: &str, keeps_ends: bool) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {

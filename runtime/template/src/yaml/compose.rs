@@ -28,6 +28,8 @@ pub(super) enum Dialect {
     Safe,
     /// Also `!unsafe` and `!vault`.
     Ansible,
+    /// As Ansible's, and a bare `y` or `n` is a boolean unless it is a key.
+    Go,
 }
 
 /// The size of a tree with its aliases written out.
@@ -232,8 +234,11 @@ impl<'a, T: Tree> Composer<'a, T> {
     }
 
     fn scalar(&self, text: &str, tag: Option<&str>, resolves: bool) -> Result<Value> {
-        let is_ansible = self.dialect == Dialect::Ansible;
+        let is_ansible = self.dialect != Dialect::Safe;
         let kind = match tag {
+            None if resolves && self.dialect == Dialect::Go && matches!(text, "y" | "Y" | "n" | "N") => {
+                return Ok(text.eq_ignore_ascii_case("y").into());
+            }
             None if resolves => scalar::resolve(text),
             None | Some("!!str") => Kind::Text,
             Some("!!null") => Kind::Null,
@@ -266,7 +271,7 @@ impl<'a, T: Tree> Composer<'a, T> {
     fn sequence(&self, items: Vec<T>, tag: Option<&str>, at: Position) -> Result<T> {
         match tag {
             None | Some("!!seq") => Ok(T::list(items, self.source, at)),
-            Some("!unsafe") if self.dialect == Dialect::Ansible => Ok(T::list(items, self.source, at).to_data()),
+            Some("!unsafe") if self.dialect != Dialect::Safe => Ok(T::list(items, self.source, at).to_data()),
             Some(tag @ ("!!omap" | "!!pairs")) => {
                 let pair = |item: &T| match item.value().to_entries().as_deref() {
                     Some([(key, value)]) => {
@@ -292,6 +297,9 @@ impl<'a, T: Tree> Composer<'a, T> {
                 _ if matches!(event, Event::MappingEnd { .. }) => break,
                 Some(("<<", _)) => None,
                 Some(("=", _)) => Some(T::scalar(Text::new("=", self.origin).into(), self.source, at)),
+                Some((letter @ ("y" | "Y" | "n" | "N"), _)) if self.dialect == Dialect::Go => {
+                    Some(T::scalar(Text::new(letter, self.origin).into(), self.source, at))
+                }
                 _ if event.tag().and_then(tag_name).as_deref() == Some("!!merge") && event.scalar().is_some() => None,
                 _ => Some(self.node(event, &span, depth)?),
             };
@@ -319,7 +327,7 @@ impl<'a, T: Tree> Composer<'a, T> {
     }
 
     fn mapping(&self, entries: Vec<(T, T)>, tag: Option<&str>, at: Position) -> Result<T> {
-        let is_ansible = self.dialect == Dialect::Ansible;
+        let is_ansible = self.dialect != Dialect::Safe;
         match tag {
             None | Some("!!map") => Ok(T::map(entries, self.source, at)),
             Some("!!python/dict") if is_ansible => Ok(T::map(entries, self.source, at)),

@@ -61,10 +61,19 @@ impl Node {
 /// Reads a playbook, task or variable file as Ansible does: JSON first, else one YAML document, with `!unsafe` and
 /// `!vault`. An empty file gives `None` as its value.
 pub fn load_file(text: &str, file: &Arc<Path>) -> Result<Node> {
+    load(text, file, Dialect::Ansible)
+}
+
+/// Like [`load_file`], for a file that upstream reads with Go's YAML, in which a bare `y` or `n` is a boolean.
+pub fn load_go_file(text: &str, file: &Arc<Path>) -> Result<Node> {
+    load(text, file, Dialect::Go)
+}
+
+fn load(text: &str, file: &Arc<Path>, dialect: Dialect) -> Result<Node> {
     let text = without_mark(text);
     match json::load_file(text, file) {
         Ok(node) => Ok(node),
-        Err(_) => read(text, Origin::Role, Dialect::Ansible, file, |composer| composer.single()),
+        Err(_) => read(text, Origin::Role, dialect, file, |composer| composer.single()),
     }
 }
 

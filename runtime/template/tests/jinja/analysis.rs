@@ -28,7 +28,7 @@ fn plugins_lookups_and_files_are_found_on_every_branch() {
         (found.lookups[0].name.as_deref(), &found.lookups[0].terms),
         (Some("file"), &vec![Some("a".into()), None])
     );
-    assert_eq!(found.includes, [Some("x".into()), None]);
+    assert_eq!(Vec::from_iter(found.includes.iter().map(|file| file.name.as_deref())), [Some("x"), None]);
 }
 
 #[test]

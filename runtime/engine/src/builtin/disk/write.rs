@@ -6,12 +6,12 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rolecall_template::filters::shell_quote;
-use rolecall_template::{Map, map, vault};
+use rolecall_template::{Map, digest, map, vault};
 use tempfile::TempPath;
 
 use super::{Attributes, Target, mode};
 use crate::builtin::support::text::split_words;
-use crate::builtin::support::{OrFail, Step, digest, fail, process};
+use crate::builtin::support::{OrFail, Step, fail, process};
 use crate::{Args, Context, ModuleError};
 
 /// Ansible's `max_diff_size`.

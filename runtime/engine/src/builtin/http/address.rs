@@ -1,60 +1,40 @@
-//! The parts of a URL.
+//! The parts of a URL. A request goes out as the role wrote it, so URLs stay text in between.
 
-use percent_encoding::{CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
+use url::Url;
 
 /// `text` without its percent escapes.
 pub(super) fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-/// All before the path: `https://host:8443`.
-pub(super) fn origin(url: &str) -> &str {
-    let start = url.find("://").map_or(0, |at| at + "://".len());
-    &url[..url[start..].find(['/', '?', '#']).map_or(url.len(), |length| start + length)]
-}
-
-fn path(url: &str) -> &str {
-    url[origin(url).len()..].split(['?', '#']).next().unwrap_or_default()
+/// The scheme, host and port.
+pub(super) fn origin(url: &str) -> String {
+    Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default()
 }
 
 /// The last part of the path, as a name for a download.
-pub(crate) fn file_name(url: &str) -> &str {
-    path(url).rsplit('/').next().filter(|name| !["", ".", ".."].contains(name)).unwrap_or("index.html")
+pub(crate) fn file_name(url: &str) -> String {
+    let last = Url::parse(url).ok().and_then(|url| url.path_segments()?.next_back().map(str::to_owned));
+    last.filter(|name| !name.is_empty()).unwrap_or_else(|| "index.html".into())
 }
 
 /// Takes `user:password@` out of `url`.
 pub(super) fn take_credentials(url: &mut String) -> Option<(String, String)> {
-    let (scheme, authority) = origin(url).split_once("://")?;
-    let (given, host) = authority.rsplit_once('@')?;
-    let (user, password) = given.split_once(':').unwrap_or((given, ""));
-    let credentials = (decode(user), decode(password));
-    *url = format!("{scheme}://{host}{}", &url[origin(url).len()..]);
+    let mut parsed = Url::parse(url).ok().filter(|url| url.authority().contains('@'))?;
+    let credentials = (decode(parsed.username()), decode(parsed.password().unwrap_or_default()));
+    parsed.set_password(None).and(parsed.set_username("")).ok()?;
+    *url = parsed.into();
     Some(credentials)
 }
 
-/// Where `reference` leads from `base`.
+/// Where `reference` leads from `base`. A whole URL keeps its spelling, which may be signed.
 pub(super) fn join(base: &str, reference: &str) -> String {
-    const UNSAFE: &percent_encoding::AsciiSet = &CONTROLS.add(b' ');
-    let reference = utf8_percent_encode(reference, UNSAFE).to_string();
-    let (own_path, query) = reference.split_at(reference.find(['?', '#']).unwrap_or(reference.len()));
-    if own_path.contains("://") {
-        return reference;
-    } else if own_path.starts_with("//") {
-        return format!("{}:{reference}", base.split(':').next().unwrap_or_default());
-    } else if own_path.is_empty() {
-        return format!("{}{}{query}", origin(base), path(base));
+    let is_whole = Url::parse(reference).is_ok() && reference.bytes().all(|byte| byte.is_ascii_graphic());
+    match Url::parse(base).and_then(|base| base.join(reference)) {
+        Ok(joined) if !is_whole => joined.into(),
+        _ => reference.into(),
     }
-    let folder =
-        if own_path.starts_with('/') { "" } else { path(base).rsplit_once('/').map_or("", |(folder, _)| folder) };
-    let mut parts: Vec<&str> = folder.split('/').skip(1).collect();
-    for part in own_path.strip_prefix('/').unwrap_or(own_path).split('/') {
-        match part {
-            ".." => drop(parts.pop()),
-            "." => {}
-            _ => parts.push(part),
-        }
-    }
-    format!("{}/{}{query}", origin(base), parts.join("/"))
 }
 
 #[cfg(test)]

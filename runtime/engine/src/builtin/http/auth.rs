@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use rolecall_template::digest;
 use ureq::http::Uri;
 
 use super::{Request, address};
+use crate::builtin::support::process;
 use crate::builtin::support::text::split_words;
-use crate::builtin::support::{digest, process};
 use crate::{Args, Context, expand_path};
 
 pub(super) struct Credentials {
@@ -69,7 +70,7 @@ impl Credentials {
     fn digest(&self, fields: &HashMap<&str, &str>, request: &Request) -> Option<String> {
         let (Self { user, password }, realm, nonce) = (self, fields.get("realm")?, fields.get("nonce")?);
         let algorithm = fields.get("algorithm").unwrap_or(&"MD5");
-        let hash = |text: String| digest::of_reader(&algorithm.to_lowercase().replace('-', ""), text.as_bytes()).ok();
+        let hash = |text: String| digest::of_reader(algorithm, text.as_bytes()).ok();
         let uri = request.url.parse::<Uri>().ok()?.path_and_query()?.to_string();
         let (secret, action) =
             (hash(format!("{user}:{realm}:{password}"))?, hash(format!("{}:{uri}", request.method))?);

@@ -7,12 +7,13 @@ mod auth;
 pub(super) mod body;
 mod connection;
 mod response;
+mod tls;
 mod transport;
 
 use rolecall_template::{Map, Result, Value};
 
 pub(super) use address::file_name;
-pub use connection::trusting;
+pub use connection::http_agent;
 pub(super) use response::Response;
 
 use super::support::refuse_options;
@@ -121,12 +122,12 @@ pub(super) fn send(mut request: Request, args: &Args, context: &Context<'_>) -> 
         return Ok(Response::of_file(&request.url, &address::decode(path.trim_start_matches("localhost")), context));
     }
     let credentials = auth::prepare(&mut request, args, context);
-    let home = address::origin(&request.url).to_owned();
+    let home = address::origin(&request.url);
     // For each origin, the cookies that it has set.
     let mut jar = Map::new();
     let mut redirects = 0;
     loop {
-        let origin = address::origin(&request.url).to_owned();
+        let origin = address::origin(&request.url);
         let mut attempt = request.clone();
         if let Some(cookies) = jar.get(&origin).and_then(Value::as_map).filter(|cookies| !cookies.is_empty()) {
             attempt.suggest_header("cookie", &response::cookie_line(cookies));

@@ -128,7 +128,7 @@ impl Response {
     pub(crate) fn file_name(&self) -> String {
         let offered =
             self.header_parameter("content-disposition", "filename").and_then(|name| Path::new(name).file_name());
-        offered.map_or_else(|| address::file_name(&self.url).into(), |name| name.to_string_lossy().into())
+        offered.map_or_else(|| address::file_name(&self.url), |name| name.to_string_lossy().into())
     }
 
     /// The fields that `uri` gives of it.

@@ -1,27 +1,28 @@
-//! The ways to a server that ureq lacks: a Unix socket, and a proxy that takes whole requests.
+//! The ways to a server that ureq lacks: a Unix socket, and TLS with a rustls configuration of our own.
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use ureq::config::Config;
 use ureq::http::Uri;
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{
-    Buffers, ConnectProxyConnector, ConnectionDetails, Connector, LazyBuffers, NextTimeout, RustlsConnector,
-    TcpConnector, Transport,
+    Buffers, ConnectProxyConnector, ConnectionDetails, Connector, LazyBuffers, NextTimeout, TcpConnector, Transport,
+    TransportAdapter,
 };
 use ureq::{Agent, Error};
 
-/// How one request reaches its server.
-#[derive(Debug, Default)]
+/// How a request reaches its server.
+#[derive(Debug)]
 pub(super) struct Route {
     /// The socket that stands in for the URL's host.
     pub(super) socket: Option<PathBuf>,
-    /// The origin that the request is really for, where the URL's host is a proxy.
-    pub(super) forward_to: Option<String>,
-    pub(super) tls: Arc<RustlsConnector>,
+    /// `None` where neither the server nor the proxy speaks TLS.
+    pub(super) tls: Option<Arc<ClientConfig>>,
 }
 
 impl Route {
@@ -38,20 +39,27 @@ impl Connector for Route {
 
     fn connect(&self, details: &ConnectionDetails<'_>, _: Option<()>) -> Result<Option<Self::Out>, Error> {
         let config = details.config;
-        let plain: Option<Self::Out> = match &self.socket {
+        let buffers = || LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size());
+        let plain = match &self.socket {
             Some(path) => {
                 let stream = UnixStream::connect(path)?;
                 stream.set_read_timeout(config.timeout_per_read())?;
                 stream.set_write_timeout(config.timeout_per_write())?;
-                Some(Box::new(Unix(stream, LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size()))))
+                Buffered(Stream::Unix(stream), buffers()).boxed()
             }
             None => {
                 let connector = ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default());
-                connector.connect(details, None)?.map(Transport::boxed)
+                connector.connect(details, None)?.ok_or(Error::ConnectionFailed)?.boxed()
             }
         };
-        let inner = self.tls.connect(details, Some(plain.ok_or(Error::ConnectionFailed)?))?;
-        Ok(inner.map(|inner| Forwarding { inner: inner.boxed(), origin: self.forward_to.clone() }.boxed()))
+        let Some(tls) = self.tls.clone().filter(|_| details.needs_tls()) else { return Ok(Some(plain)) };
+        let host = details.uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        let name = ServerName::try_from(host.to_owned()).map_err(|_| Error::Tls("the host's name is not valid"))?;
+        let mut socket = TransportAdapter::new(plain, details.current_time.clone());
+        socket.set_timeout(details.timeout);
+        let mut connection = ClientConnection::new(tls, name)?;
+        connection.complete_io(&mut socket)?;
+        Ok(Some(Buffered(Stream::Tls(StreamOwned::new(connection, socket).into()), buffers()).boxed()))
     }
 }
 
@@ -64,61 +72,58 @@ impl Resolver for NoResolver {
     }
 }
 
-#[derive(Debug)]
-struct Unix(UnixStream, LazyBuffers);
+enum Stream {
+    Unix(UnixStream),
+    Tls(Box<StreamOwned<ClientConnection, TransportAdapter>>),
+}
 
-impl Transport for Unix {
+trait Duplex: Read + Write {}
+
+impl<T: Read + Write> Duplex for T {}
+
+impl Stream {
+    fn until(&mut self, timeout: NextTimeout) -> &mut dyn Duplex {
+        match self {
+            Self::Unix(stream) => stream,
+            Self::Tls(stream) => {
+                stream.sock.set_timeout(timeout);
+                stream
+            }
+        }
+    }
+}
+
+struct Buffered(Stream, LazyBuffers);
+
+impl std::fmt::Debug for Buffered {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(if self.is_tls() { "TLS" } else { "Unix" })
+    }
+}
+
+impl Transport for Buffered {
     fn buffers(&mut self) -> &mut dyn Buffers {
         &mut self.1
     }
 
-    fn transmit_output(&mut self, amount: usize, _: NextTimeout) -> Result<(), Error> {
-        Ok(self.0.write_all(&self.1.output()[..amount])?)
+    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
+        let stream = self.0.until(timeout);
+        stream.write_all(&self.1.output()[..amount])?;
+        Ok(stream.flush()?)
     }
 
-    fn await_input(&mut self, _: NextTimeout) -> Result<bool, Error> {
-        let amount = self.0.read(self.1.input_append_buf())?;
+    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
+        let amount = self.0.until(timeout).read(self.1.input_append_buf())?;
         self.1.input_appended(amount);
         Ok(amount > 0)
     }
 
+    /// No connection is used twice.
     fn is_open(&mut self) -> bool {
         false
     }
-}
-
-/// Puts `origin`, if there is one, before the path in the request line.
-#[derive(Debug)]
-struct Forwarding {
-    inner: Box<dyn Transport>,
-    origin: Option<String>,
-}
-
-impl Transport for Forwarding {
-    fn buffers(&mut self) -> &mut dyn Buffers {
-        self.inner.buffers()
-    }
-
-    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
-        let Some(origin) = self.origin.take() else { return self.inner.transmit_output(amount, timeout) };
-        let head = self.buffers().output()[..amount].to_vec();
-        let (method, rest) = head.split_at(head.iter().position(|byte| *byte == b' ').map_or(0, |at| at + 1));
-        for chunk in [method, origin.as_bytes(), rest].concat().chunks(self.buffers().output().len()) {
-            self.buffers().output()[..chunk.len()].copy_from_slice(chunk);
-            self.inner.transmit_output(chunk.len(), timeout)?;
-        }
-        Ok(())
-    }
-
-    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
-        self.inner.await_input(timeout)
-    }
-
-    fn is_open(&mut self) -> bool {
-        self.inner.is_open()
-    }
 
     fn is_tls(&self) -> bool {
-        self.inner.is_tls()
+        matches!(self.0, Stream::Tls(_))
     }
 }

@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 
-use rolecall_template::{Error, Map, Result, Value, did_you_mean, map};
+use rolecall_template::{Error, Map, Result, Value, did_you_mean, map, wildcard};
 
 use super::{read_options, text_of};
-use crate::builtin::support::{refuse_options, wildcard};
+use crate::builtin::support::refuse_options;
+use crate::run::{is_local, select_hosts};
 use crate::{Context, Param};
-
-/// The names that stand for this machine without being in any inventory.
-const IMPLICIT_HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 /// The settings that mean something here, under Ansible's names.
 fn settings(context: &Context<'_>) -> Map {
@@ -67,19 +65,7 @@ pub(super) fn inventory_hostnames(terms: &[Value], _: &Map, context: &Context<'_
             groups.as_map().into_iter().flatten().filter_map(|(group, hosts)| Some((group, hosts.as_list()?)));
         let listed =
             members.flat_map(|(group, hosts)| hosts.iter().filter(move |host| names(group) || names(host)).cloned());
-        listed.chain(IMPLICIT_HOSTS.contains(&pattern).then(|| pattern.into())).collect()
+        listed.chain(is_local(pattern).then(|| pattern.into())).collect()
     };
-    let terms = terms.iter().map(text_of).collect::<Result<Vec<_>>>()?;
-    let patterns: Vec<&str> = terms.iter().flat_map(|term| term.split([',', ':'])).map(str::trim).collect();
-    let (narrowing, mut adding): (Vec<&str>, Vec<&str>) =
-        patterns.iter().partition(|pattern| pattern.starts_with(['!', '&']));
-    if adding.is_empty() {
-        adding.push("all");
-    }
-    let mut hosts: indexmap::IndexSet<Value> = adding.into_iter().flat_map(select).collect();
-    for pattern in narrowing {
-        let selected = select(&pattern[1..]);
-        hosts.retain(|host| selected.contains(host) == pattern.starts_with('&'));
-    }
-    Ok(hosts.into_iter().collect())
+    Ok(select_hosts(terms, select))
 }

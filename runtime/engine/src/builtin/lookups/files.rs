@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use rolecall_template::objects::Bytes;
-use rolecall_template::{Conversion, Error, ErrorKind, Map, Result, Value};
+use rolecall_template::{Conversion, Error, ErrorKind, Map, Result, Value, wildcard};
 
 use super::{each_text, read_options, text_of};
 use crate::builtin::modules::syntax_options;
-use crate::builtin::support::wildcard;
 use crate::{Context, Param};
 
 /// Finds a file for a lookup, whose `errors` option may then excuse a missing one.

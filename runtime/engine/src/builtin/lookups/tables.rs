@@ -1,11 +1,12 @@
 //! `ini` and `csvfile`.
 
+use rolecall_template::objects::Bytes;
 use rolecall_template::regex::{Flags, Regex};
 use rolecall_template::{Error, Map, Result, Value};
 
 use super::files::locate;
 use super::{read_options, read_term, text_of};
-use crate::builtin::support::{encoding, ini};
+use crate::builtin::support::ini;
 use crate::{Args, Context, Param};
 
 /// `configparser` follows references no deeper.
@@ -13,7 +14,7 @@ const MAX_INTERPOLATION_DEPTH: usize = 10;
 
 fn read_table(options: &Args, context: &Context<'_>) -> Result<String> {
     let path = locate("files", options.str("file").unwrap_or_default(), context)?;
-    encoding::decode(&context.read_bytes(&path)?, options.str("encoding").unwrap_or_default())
+    Bytes(context.read_bytes(&path)?).decode(options.str("encoding").unwrap_or_default())
 }
 
 pub(super) fn ini(terms: &[Value], keywords: &Map, context: &Context<'_>) -> Result<Vec<Value>> {

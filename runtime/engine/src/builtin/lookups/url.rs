@@ -1,10 +1,9 @@
 //! `url`.
 
-use rolecall_template::{Error, Map, Result, Value};
+use rolecall_template::{Error, Map, Result, Value, split_lines};
 
 use super::{read_options, text_of};
 use crate::builtin::http::{self, Request};
-use crate::builtin::support::text::split_lines;
 use crate::{Context, Param};
 
 pub(super) fn url(terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {

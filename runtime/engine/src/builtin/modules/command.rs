@@ -9,12 +9,12 @@ use rolecall_template::filters::paths::expand_user;
 use rolecall_template::filters::paths::expand_variables_with;
 use rolecall_template::filters::shell_quote;
 use rolecall_template::objects::Bytes;
-use rolecall_template::{Map, Value, map};
+use rolecall_template::{Map, Value, map, wildcard};
 
 use crate::builtin::disk::Content;
 use crate::builtin::support::process::{self, Output, ProcessError, SHELL};
 use crate::builtin::support::text::split_words;
-use crate::builtin::support::{OrFail, Step, fail, wildcard};
+use crate::builtin::support::{OrFail, Step, fail};
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, expand_path, module};
 
 /// The code that Ansible gives for arguments that make no command.

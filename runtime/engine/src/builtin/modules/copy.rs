@@ -4,10 +4,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rolecall_template::objects::Bytes;
-use rolecall_template::{Conversion, Map, SyntaxOptions, Value, json, map};
+use rolecall_template::{Conversion, Map, SyntaxOptions, Value, digest, json, map};
 
 use crate::builtin::disk::{Attributes, Content, State, Target, Writer, content_diff, mode, with_file_params};
-use crate::builtin::support::{OrFail, Step, digest, encoding, fail};
+use crate::builtin::support::{OrFail, Step, fail};
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, module};
 
 const CONTENT_INTO_FOLDER: &str = "can not use content with a dir as dest";
@@ -77,7 +77,7 @@ fn run_template(args: &Args, context: &Context<'_>) -> ModuleResult {
     let source = Target::absolute(context.find_file("templates", name)?);
     let rendered = context.render_template(name, &map! { "template_destpath" => dest }, &syntax, Conversion::Text)?;
     let text = if rendered.is_none() { "".into() } else { rendered.to_text() };
-    let content = Content::Bytes(encoding::encode(&text, args.str("output_encoding").unwrap_or_default())?);
+    let content = Content::Bytes(Bytes::encode(&text, args.str("output_encoding").unwrap_or_default())?.0);
     Copier::new(args, context)?.file_into(&Target::of(args, "dest", context), &source, &content)
 }
 

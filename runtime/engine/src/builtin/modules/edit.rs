@@ -4,12 +4,13 @@
 
 use std::sync::Arc;
 
+use rolecall_template::objects::Bytes;
 use rolecall_template::regex::{Flags, Regex};
 use rolecall_template::{Map, Result, map};
 
 use super::inspect::read_whole;
 use crate::builtin::disk::{Attributes, Content, Target, Writer, content_diff, with_file_params};
-use crate::builtin::support::{OrFail, Step, encoding, fail};
+use crate::builtin::support::{OrFail, Step, fail};
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, module};
 
 /// Ansible's `rc` for a path that is a folder.
@@ -298,8 +299,7 @@ fn run_replace(args: &Args, context: &Context<'_>) -> ModuleResult {
     let document = Document::open(args, context)?;
     document.require("Path")?;
     let charset = args.str("encoding").unwrap_or_default();
-    let mut text =
-        encoding::decode(document.bytes.as_deref().unwrap_or_default(), charset).or_fail(&document.target)?;
+    let mut text = Bytes(document.bytes.clone().unwrap_or_default()).decode(charset).or_fail(&document.target)?;
     let bounds = match ["after", "before"].map(|name| args.str(name).filter(|bound| !bound.is_empty())) {
         [None, None] => None,
         [Some(after), Some(before)] => Some(format!("{after}(?P<subsection>.*?){before}")),
@@ -324,7 +324,7 @@ fn run_replace(args: &Args, context: &Context<'_>) -> ModuleResult {
     let mut edited = None;
     if replaced != text[section.clone()] {
         text.replace_range(section, &replaced);
-        edited = Some((encoding::encode(&text, charset)?, format!("{count} replacements made")));
+        edited = Some((Bytes::encode(&text, charset)?.0, format!("{count} replacements made")));
     }
     Ok(document.save(edited)?.with("rc", 0))
 }

@@ -4,12 +4,13 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
 use rolecall_template::filters::paths::normalize;
+use rolecall_template::objects::Bytes;
 use rolecall_template::regex::{Flags, Regex};
-use rolecall_template::{Map, Result, Value, map};
+use rolecall_template::{Map, Result, Value, digest, map, wildcard};
 
 use super::inspect::{describe, read_whole};
 use crate::builtin::disk::{Target, group_name, mode, user_name};
-use crate::builtin::support::{Step, digest, encoding, fail, wildcard};
+use crate::builtin::support::{Step, fail};
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, module};
 
 const SECONDS: [(char, i64); 5] = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
@@ -191,8 +192,9 @@ impl Search<'_> {
             other => other?,
         };
         let text = match self.args.str("encoding") {
-            Some(name) => encoding::decode(&bytes, name)
-                .map_err(|error| error.map_message(|cause| format!("{entry}: {cause}")))?,
+            Some(name) => {
+                Bytes(bytes).decode(name).map_err(|error| error.map_message(|cause| format!("{entry}: {cause}")))?
+            }
             None => String::from_utf8_lossy(&bytes).into_owned(),
         };
         let text = text.replace("\r\n", "\n");

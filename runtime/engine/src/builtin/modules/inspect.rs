@@ -8,10 +8,10 @@ use std::path::Path;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use nix::unistd::{AccessFlags, access};
-use rolecall_template::{Error, Map, Value, map};
+use rolecall_template::{Error, Map, Value, digest, map};
 
 use crate::builtin::disk::{Content, Target, Writer, group_name, mode, user_name};
-use crate::builtin::support::{OrFail, Step, digest, fail, process};
+use crate::builtin::support::{OrFail, Step, fail, process};
 use crate::files::MAX_FILE_BYTES;
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, module, normalize_path};
 
@@ -22,7 +22,7 @@ pub(super) fn stat() -> impl Module {
         Param::bool("get_checksum").default(true),
         Param::str("checksum_algorithm")
             .aliases(&["checksum", "checksum_algo"])
-            .choices(&digest::ALGORITHMS)
+            .choices(&["md5", "sha1", "sha224", "sha256", "sha384", "sha512"])
             .default("sha1"),
         Param::bool("get_mime").aliases(&["mime", "mime_type", "mime-type"]).default(true),
         Param::bool("get_attributes").aliases(&["attr", "attributes"]).default(true),

@@ -5,9 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use nix::sys::utsname::uname;
 use nix::unistd::{User, getegid, geteuid, getgid, getuid};
-use rolecall_template::{Map, Origin, Value, json, map};
+use rolecall_template::{Map, Origin, Value, json, map, wildcard};
 
-use crate::builtin::support::{OrFail, fail, ini, process, wildcard};
+use crate::builtin::support::{OrFail, fail, ini, process};
 use crate::{ArgSpec, Args, Context, Module, ModuleResult, Param, ParamType, module};
 
 struct Collector {

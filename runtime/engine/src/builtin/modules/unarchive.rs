@@ -6,13 +6,13 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use rolecall_template::{Value, map};
+use rolecall_template::{Value, digest, map, wildcard};
 
 use super::file::replace_by_link;
 use crate::builtin::disk::archive::{Format, Kind, Member};
 use crate::builtin::disk::{Attributes, Content, Target, mode, with_file_params};
 use crate::builtin::http::{self, Request};
-use crate::builtin::support::{OrFail, Step, digest, fail, wildcard};
+use crate::builtin::support::{OrFail, Step, fail};
 use crate::{Args, Context, Effects, Module, ModuleResult, Param, ParamType, module};
 
 /// Options of `tar` and `unzip` that ask for what happens here anyway.

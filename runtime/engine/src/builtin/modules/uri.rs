@@ -2,12 +2,13 @@
 
 use std::time::Instant;
 
-use rolecall_template::{Map, Origin, Value, json, map};
+use rolecall_template::objects::Bytes;
+use rolecall_template::{Map, Origin, Value, digest, json, map};
 
 use super::inspect::read_whole;
 use crate::builtin::disk::{Content, Target, Writer, with_file_params};
 use crate::builtin::http::{self, Request, Response};
-use crate::builtin::support::{OrFail, Step, digest, encoding, fail};
+use crate::builtin::support::{OrFail, Step, fail};
 use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, ParamType, module};
 
 const NOT_MODIFIED: i64 = 304;
@@ -103,10 +104,9 @@ fn run_uri(args: &Args, context: &Context<'_>) -> ModuleResult {
 
     let mut content = None;
     if is_json || args.flag("return_content") {
-        let bytes = response.bytes()?;
-        let declared =
-            response.header_parameter("content-type", "charset").and_then(|name| encoding::decode(&bytes, name).ok());
-        let text = declared.unwrap_or_else(|| String::from_utf8_lossy(&bytes).into_owned());
+        let bytes = Bytes(response.bytes()?);
+        let declared = response.header_parameter("content-type", "charset").and_then(|name| bytes.decode(name).ok());
+        let text = declared.unwrap_or_else(|| String::from_utf8_lossy(&bytes.0).into_owned());
         result.update(
             &is_json
                 .then(|| json::parse(&text, Origin::Data).ok())
@@ -118,7 +118,7 @@ fn run_uri(args: &Args, context: &Context<'_>) -> ModuleResult {
         if args.flag("return_content") {
             result.insert("content", text);
         }
-        content = Some(Content::Bytes(bytes));
+        content = Some(Content::Bytes(bytes.0));
     }
     if let Some(dest) = dest.filter(|_| response.is_answered()) {
         let dest = place(&dest, &response);

@@ -1,11 +1,8 @@
 //! What modules and lookups share, apart from writing files.
 
-pub(super) mod digest;
-pub(super) mod encoding;
 pub(super) mod ini;
 pub(super) mod process;
 pub(super) mod text;
-pub(super) mod wildcard;
 
 use std::fmt::Display;
 

@@ -13,9 +13,8 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use rolecall_template::objects::Bytes;
-use rolecall_template::{Error, Map, Result, Value, map};
+use rolecall_template::{Error, Map, Result, Value, map, split_lines};
 
-use super::text::split_lines;
 use crate::{Context, Control, ModuleError};
 
 /// The shell of `shell`, `raw`, `pipe` and `lines`.

@@ -1,18 +1,6 @@
-//! Python's ways of splitting text.
+//! Command lines, split into words.
 
 use rolecall_template::{Error, Result};
-
-/// Python's `str.splitlines`.
-pub fn split_lines(text: &str) -> impl Iterator<Item = &str> {
-    const BREAKS: [char; 10] = ['\n', '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
-    let mut rest = text;
-    std::iter::from_fn(move || {
-        let (line, tail) = rest.split_at(rest.find(BREAKS).unwrap_or(rest.len()));
-        let any = !rest.is_empty();
-        rest = tail.strip_prefix("\r\n").or_else(|| tail.strip_prefix(BREAKS)).unwrap_or(tail);
-        any.then_some(line)
-    })
-}
 
 /// Python's `shlex.split`. Unlike a shell and the `shlex` crate, it knows no comments and keeps `\$` in quotes.
 pub fn split_words(line: &str) -> Result<Vec<String>> {
@@ -52,10 +40,5 @@ mod tests {
     fn words_split_as_in_python() {
         assert_eq!(split_words(r#"a #b '' "c\$ \"d" e\ f"#).unwrap(), ["a", "#b", "", r#"c\$ "d"#, "e f"]);
         assert!(split_words("a 'b").is_err());
-    }
-
-    #[test]
-    fn lines_split_as_in_python() {
-        assert_eq!(split_lines("a\r\nb\rc\n\nd\n").collect::<Vec<_>>(), ["a", "b", "c", "", "d"]);
     }
 }

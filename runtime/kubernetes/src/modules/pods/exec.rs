@@ -1,8 +1,8 @@
 //! `k8s_exec`: runs a command in a container.
 
-use rolecall_engine::builtin::{split_lines, split_words};
+use rolecall_engine::builtin::split_words;
 use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param};
-use rolecall_template::{Value, map};
+use rolecall_template::{Value, map, split_lines};
 
 use super::container_spec;
 use super::remote::{Captured, Container};

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 
 use crate::analysis::Analysis;
 use crate::jinja::tree::{
-    Body, Expr, FileUse, Function, Load, Loop, Name, Slot, Statement, StatementKind, Target, Visible,
+    Body, Expr, FileUse, Function, Load, Loop, Missing, Name, Slot, Statement, StatementKind, Target, Visible,
 };
 use crate::{Read, Text};
 
@@ -212,15 +212,15 @@ impl Binder<'_> {
         visible.into_iter().collect()
     }
 
-    fn file_name(&mut self, name: &mut Expr) {
+    fn file_name(&mut self, name: &mut Expr, is_required: bool) {
         self.expression(name);
         if let Some(analysis) = &mut self.analysis {
-            analysis.note_file(name);
+            analysis.note_file(name, is_required);
         }
     }
 
-    fn file(&mut self, file: &mut FileUse) {
-        self.file_name(&mut file.name);
+    fn file(&mut self, file: &mut FileUse, is_required: bool) {
+        self.file_name(&mut file.name, is_required);
         if let Some(context) = &mut file.context {
             *context = self.visible();
         }
@@ -284,14 +284,14 @@ impl Binder<'_> {
                 self.find("loop").into_iter().for_each(|(_, symbol)| symbol.is_read = true);
                 *context = self.visible();
             }
-            Kind::Extends(name) => self.file_name(name),
-            Kind::Include(file, _) => self.file(file),
+            Kind::Extends(name) => self.file_name(name, true),
+            Kind::Include(file, missing) => self.file(file, matches!(missing, Missing::Fail)),
             Kind::Import(file, target) => {
-                self.file(file);
+                self.file(file, true);
                 self.assign(target);
             }
             Kind::ImportNames(file, names) => {
-                self.file(file);
+                self.file(file, true);
                 names.iter_mut().for_each(|(_, target)| self.assign(target));
             }
         }

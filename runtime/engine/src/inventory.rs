@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use rolecall_template::{Error, ErrorKind, Location, Map, Origin, Result, Value, yaml};
 
-const HOST_NAMES: [&str; 2] = ["localhost", "127.0.0.1"];
+use crate::Engine;
+use crate::run::is_local;
+
 /// What Ansible passes over in an inventory folder.
 const IGNORED_ENDINGS: [&str; 9] = ["~", ".bak", ".cfg", ".md", ".orig", ".pyc", ".retry", ".swp", ".txt"];
 
@@ -24,22 +26,26 @@ struct Inventory {
     host_vars: Map,
 }
 
-/// The variables of localhost in a static inventory file or folder, with its `group_vars` and `host_vars`.
-pub fn host_vars(path: &Path) -> Result<Map> {
-    let mut inventory = Inventory::default();
-    for file in files_in(path)? {
-        inventory.read(&file)?;
+impl Engine {
+    /// The variables of localhost in a static inventory file or folder, with its `group_vars` and `host_vars`.
+    pub fn inventory_variables(&self, path: &Path) -> Result<Map> {
+        let mut inventory = Inventory::default();
+        for file in files_in(path)? {
+            inventory.read(&file)?;
+        }
+        let groups = inventory.groups_of_host();
+        let mut vars = Map::new();
+        for group in groups.iter().filter_map(|name| inventory.groups.get(*name)) {
+            self.combine(&mut vars, &group.vars);
+        }
+        let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+        for group in groups {
+            self.combine(&mut vars, &self.optional_variables(&folder.join("group_vars"), group)?);
+        }
+        self.combine(&mut vars, &inventory.host_vars);
+        self.combine(&mut vars, &self.optional_variables(&folder.join("host_vars"), "localhost")?);
+        Ok(vars)
     }
-    let groups = inventory.groups_of_host();
-    let mut vars = Map::new();
-    groups.iter().filter_map(|name| inventory.groups.get(*name)).for_each(|group| vars.update(&group.vars));
-    let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-    for group in groups {
-        vars.update(&vars_files(&folder.join("group_vars"), group)?);
-    }
-    vars.update(&inventory.host_vars);
-    vars.update(&vars_files(&folder.join("host_vars"), "localhost")?);
-    Ok(vars)
 }
 
 fn unreadable(path: &Path) -> impl Fn(std::io::Error) -> Error {
@@ -56,21 +62,6 @@ fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
     let walk = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted);
     let entries = walk.collect::<Result<Vec<_>, _>>().map_err(|error| unreadable(path)(error.into()))?;
     Ok(entries.into_iter().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect())
-}
-
-fn vars_files(folder: &Path, name: &str) -> Result<Map> {
-    let mut vars = Map::new();
-    let candidates = ["", ".yml", ".yaml", ".json"].map(|extension| folder.join(format!("{name}{extension}")));
-    let Some(path) = candidates.iter().find(|path| path.exists()) else { return Ok(vars) };
-    for file in files_in(path)? {
-        let node = yaml::load_file(&fs::read_to_string(&file).map_err(unreadable(&file))?, &file.as_path().into())?;
-        match &node.value {
-            Value::Map(more) => vars.update(more),
-            Value::None => {}
-            _ => return Err(Error::syntax("variables must be a mapping").at(&node.location)),
-        }
-    }
-    Ok(vars)
 }
 
 /// A value of an INI inventory: a Python literal, or else text.
@@ -103,7 +94,7 @@ impl Inventory {
     }
 
     fn add_host(&mut self, group: &str, host: &str, vars: &Map) {
-        if HOST_NAMES.contains(&host) {
+        if is_local(host) {
             self.groups.entry(group.to_owned()).or_default().has_host = true;
             self.host_vars.update(vars);
         } else {
@@ -182,7 +173,9 @@ mod tests {
             fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
             fs::write(folder.path().join(name), text).unwrap();
         }
-        host_vars(folder.path()).map(|vars| format!("{vars:?}"))
+        Engine::new(crate::Settings::default(), crate::Registry::with_builtins())
+            .inventory_variables(folder.path())
+            .map(|vars| format!("{vars:?}"))
     }
 
     #[test]

@@ -1,7 +1,10 @@
 //! The operator's log on stderr: zap's JSON and console forms, or coloured lines for a terminal.
 
+mod writer;
+
 use std::fmt::{self, Write as _};
-use std::io::{IsTerminal, Write as _};
+use std::io::IsTerminal;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -19,8 +22,10 @@ use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::run::Switch;
+use crate::switch::Switch;
+use crate::terminal;
 use crate::traces::{self, Exporter};
+use writer::Writer;
 
 /// Libraries that are never heard: we report their errors with more context, and they may quote a Secret.
 const LIBRARIES: [&str; 7] = ["kube", "hyper", "tower", "rustls", "tungstenite", "tokio", "ureq"];
@@ -90,28 +95,51 @@ impl LogFlags {
         self.encoder() == Encoder::Readable
     }
 
-    /// Sends the process's log, panics included, to stderr, and its spans to `traces`.
-    pub fn install(&self, traces: Option<&Exporter>) {
+    /// Sends the process's log, panics included, to stderr, and its spans to a collector if one is named.
+    pub fn install(&self) -> std::io::Result<LogGuard> {
         let usual = if self.zap_devel { LevelFilter::DEBUG } else { LevelFilter::INFO };
         let most = self.zap_log_level.unwrap_or(usual);
         let is_wanted = move |metadata: &Metadata<'_>| {
             if metadata.is_span() {
                 return metadata.name() == rolecall_operator::RUN_SPAN;
             }
-            *metadata.level() <= most && !LIBRARIES.iter().any(|name| metadata.target().starts_with(name))
+            // OpenTelemetry warns of dropped spans. Its errors repeat the exporter's own for every batch.
+            let is_noise = metadata.target().starts_with("opentelemetry") && *metadata.level() != Level::WARN;
+            *metadata.level() <= most && !is_noise && !LIBRARIES.iter().any(|name| metadata.target().starts_with(name))
         };
-        let has_colour =
-            std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-        let log = Log { encoder: self.encoder(), time: self.zap_time_encoding, has_colour };
+        let has_colour = terminal::has_colour(&std::io::stderr());
+        let format = Format { encoder: self.encoder(), time: self.zap_time_encoding, has_colour };
+        let writer = Writer::start(std::io::stderr(), move |lines| {
+            let message = "Log lines were dropped, as the log was not read";
+            let fields = Fields(vec![("message", message.into()), ("lines", lines.into())]);
+            format.line(Level::WARN, module_path!(), fields, Timestamp::now()) + "\n"
+        })?;
+        let log = Log { format, writer: writer.clone() };
         let subscriber = tracing_subscriber::registry().with(log.with_filter(filter_fn(is_wanted)));
-        match traces {
-            Some(exporter) => subscriber.with(traces::layer(exporter)).init(),
-            None => subscriber.init(),
+        let exporter = Exporter::from_environment();
+        match &exporter {
+            Ok(Some(exporter)) => subscriber.with(traces::layer(exporter)).init(),
+            _ => subscriber.init(),
         }
         // The panic's own text may quote a secret. The run that catches it reports that, masked.
         std::panic::set_hook(Box::new(|panic| {
             tracing::error!(place = panic.location().map(ToString::to_string), "A thread panicked")
         }));
+        let exporter = exporter.inspect_err(|error| tracing::warn!(error = format!("{error:#}"), "Traces are off"));
+        Ok(LogGuard { writer, exporter: exporter.unwrap_or_default() })
+    }
+}
+
+/// Dropping it sends the spans and writes the lines that are left.
+pub struct LogGuard {
+    writer: Arc<Writer>,
+    exporter: Option<Exporter>,
+}
+
+impl Drop for LogGuard {
+    fn drop(&mut self) {
+        self.exporter.take();
+        self.writer.flush();
     }
 }
 
@@ -179,6 +207,12 @@ impl Visit for Fields {
 }
 
 struct Log {
+    format: Format,
+    writer: Arc<Writer>,
+}
+
+#[derive(Clone, Copy)]
+struct Format {
     encoder: Encoder,
     time: TimeEncoding,
     has_colour: bool,
@@ -197,13 +231,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Log {
         let run = context.event_span(event).and_then(|span| span.extensions().get::<Fields>().cloned());
         let mut fields = run.unwrap_or_default();
         event.record(&mut fields);
-        let line = self.line(*event.metadata().level(), event.metadata().target(), fields, Timestamp::now()) + "\n";
-        // With stderr gone there is nowhere to say so, and the runs matter more than their log.
-        let _ = std::io::stderr().write_all(line.as_bytes());
+        let line =
+            self.format.line(*event.metadata().level(), event.metadata().target(), fields, Timestamp::now()) + "\n";
+        self.writer.push(&line);
     }
 }
 
-impl Log {
+impl Format {
     fn line(&self, level: Level, logger: &str, mut fields: Fields, now: Timestamp) -> String {
         let message = fields.take_text("message").unwrap_or_default();
         match self.encoder {
@@ -290,7 +324,7 @@ mod tests {
     fn line(encoder: Encoder, time: TimeEncoding, fields: Value) -> String {
         let fields = fields.as_object().unwrap().clone().into_iter();
         let fields = Fields(fields.map(|(name, value)| (&*name.leak(), value)).collect());
-        Log { encoder, time, has_colour: false }.line(
+        Format { encoder, time, has_colour: false }.line(
             Level::INFO,
             "reconciler",
             fields,

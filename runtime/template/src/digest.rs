@@ -5,24 +5,29 @@ use std::path::Path;
 
 use sha2::Digest;
 
-/// The algorithms of [`of_reader`].
-pub(crate) const ALGORITHMS: [&str; 6] = ["md5", "sha1", "sha224", "sha256", "sha384", "sha512"];
-
 /// The checksum in hexadecimal of all that `reader` gives.
-pub(crate) fn of_reader(algorithm: &str, reader: impl Read) -> io::Result<String> {
-    match algorithm {
+pub fn of_reader(algorithm: &str, reader: impl Read) -> io::Result<String> {
+    match algorithm.to_ascii_lowercase().replace(['-', '_'], "").as_str() {
         "md5" => stream::<md5::Md5>(reader),
         "sha1" => stream::<sha1::Sha1>(reader),
         "sha224" => stream::<sha2::Sha224>(reader),
         "sha256" => stream::<sha2::Sha256>(reader),
         "sha384" => stream::<sha2::Sha384>(reader),
         "sha512" => stream::<sha2::Sha512>(reader),
-        _ => Err(io::Error::other(format!("the algorithm '{algorithm}' is not one of {}", ALGORITHMS.join(", ")))),
+        "sha512224" => stream::<sha2::Sha512_224>(reader),
+        "sha512256" => stream::<sha2::Sha512_256>(reader),
+        "sha3224" => stream::<sha3::Sha3_224>(reader),
+        "sha3256" => stream::<sha3::Sha3_256>(reader),
+        "sha3384" => stream::<sha3::Sha3_384>(reader),
+        "sha3512" => stream::<sha3::Sha3_512>(reader),
+        "blake2b" => stream::<blake2::Blake2b512>(reader),
+        "blake2s" => stream::<blake2::Blake2s256>(reader),
+        _ => Err(io::Error::other(format!("unsupported hash type '{algorithm}'"))),
     }
 }
 
 /// The checksum in hexadecimal of a file.
-pub(crate) fn of_file(algorithm: &str, path: &Path) -> io::Result<String> {
+pub fn of_file(algorithm: &str, path: &Path) -> io::Result<String> {
     of_reader(algorithm, std::fs::File::open(path)?)
 }
 
