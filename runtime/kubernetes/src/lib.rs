@@ -6,8 +6,8 @@
 //!   [`Target`]. A handle on it can be tied to a run and a [`Fence`].
 //! - A [`Cache`] lives as long as the operator. It watches what runs own and read, caches only that, and reports a
 //!   [`CacheEvent`] when it changes. Each owner's [`WriteHistory`] tells its own changes from others'.
-//! - A [`Session`] lives as long as one run, in its `RunOptions::extensions`. Every write of the run passes through
-//!   [`Session::write`], which tells own updates from others' and sees to rollouts. [`Session::finish`] ends it.
+//! - A [`Session`] is the client of one run, which modules and the [`Proxy`] share. It gives writes their owner, sees
+//!   to rollouts, and ends in a [`RunRecord`] of what the run did.
 //! - An [`Access`] is what one task has of all this. Modules use nothing else, and so work without a session too.
 //!
 //! Objects are [`rolecall_template::Value`]s whose text is data, never a template; [`object`] reads their metadata.
@@ -31,4 +31,4 @@ pub use client::{
 pub use modules::{failure, register};
 pub use object::{ObjectRef, RawObject, ResourceVersion, split_api_version};
 pub use proxy::{Proxy, ProxyError};
-pub use run::{Change, Policy, ROLE_FIELD_MANAGER, RolloutPolicy, RunSummary, Session, Write};
+pub use run::{AccessKind, ObjectAccess, Policy, ROLE_FIELD_MANAGER, RolloutPolicy, RunRecord, Session};

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use rolecall_engine::{Engine, FailedAt, Failure, Outcome, Recap, Report, RunOptions, Secrets};
-use rolecall_kubernetes::{Cache, Fence, Policy, Proxy, RunSummary, Session, WriteHistory};
+use rolecall_kubernetes::{Cache, Fence, Policy, Proxy, RunRecord, Session, WriteHistory};
 use rolecall_template::{Map, Value};
 
 use crate::version;
@@ -31,7 +31,7 @@ pub struct RunOutput {
     /// How it ended.
     pub report: Report,
     /// What it read and changed in the cluster.
-    pub record: RunSummary,
+    pub record: RunRecord,
     /// Whether its failure is a fault of this program.
     pub has_panicked: bool,
 }
@@ -72,7 +72,7 @@ impl Runner {
         };
         let cluster = self.cache.cluster().fenced(fence.clone());
         let session = Arc::new(Session::new(self.cache.clone(), cluster, history, object.clone(), policy.into()));
-        options.extensions.insert(session.clone());
+        session.attach(&mut options);
         match &self.mode {
             Mode::Live { proxy, .. } => {
                 options.child_environment = Some(proxy.environment(&session, options.child_environment.take()));
@@ -96,7 +96,7 @@ impl Runner {
         let record = session.finish(matches!(report.outcome, Outcome::Succeeded));
         fence.close();
         if let Some(error) = &record.rollout_error {
-            report.outcome = failed(format!("cannot roll out: {error}"));
+            report.outcome = failed(error.to_string());
         }
         RunOutput { report, record, has_panicked }
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use rolecall_engine::{Engine, Outcome, RunOptions, Secrets};
 use rolecall_kubernetes::fake::{FakeCluster, Revision, as_authored};
-use rolecall_kubernetes::{Cache, Target, WriteHistory};
+use rolecall_kubernetes::{Cache, ObjectRef, Target, WriteHistory};
 use rolecall_operator::watches::Watch;
 use rolecall_operator::{Mode, RunOutput, Runner, annotation, version};
 use rolecall_template::{Map, Value};
@@ -50,7 +50,7 @@ pub struct SimulationResult {
     /// The objects that it made, changed or deleted. A new status alone is no change.
     pub revisions: Vec<Revision>,
     /// The workloads that it rolled because their configuration changed.
-    pub rollouts: Vec<Target>,
+    pub rollouts: Vec<ObjectRef>,
     /// What the role has put in the object's status.
     pub status: Map,
     /// The calls that were not performed, and had no answer.

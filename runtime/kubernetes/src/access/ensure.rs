@@ -12,9 +12,9 @@ use super::update::{Base, Change, Failure, Updated};
 use crate::cache::owner::keep_owners;
 use crate::object::digest::{self, Exact};
 use crate::object::merge::merge_patch;
-use crate::object::{self, DERIVED_METADATA, REVISION_ANNOTATION, apply, read_back};
-use crate::run::rollout::{self, Marks};
-use crate::{Error, PatchType, Request, Result, Target};
+use crate::object::{self, DERIVED_METADATA, REVISION_ANNOTATION, apply, marks, read_back};
+use crate::run::{Verb, Write};
+use crate::{Error, PatchType, Result, Target};
 
 /// How an existing object is brought in line.
 #[derive(Clone, Debug, Hash)]
@@ -51,7 +51,7 @@ impl Access<'_> {
         // A server-side apply also succeeds on an object that exists, so it could not tell that a guess was wrong.
         let tries_create = may_create && !matches!(strategy, Strategy::ServerSide { .. });
         let change = if tries_create { Change::Upsert } else { Change::Edit };
-        let mut updated = self.with_numbers(target, definition, |definition| {
+        self.with_numbers(target, definition, |definition| {
             let job = Job { access: self, target, definition, strategy };
             self.update(target, change, |base| match base.existing {
                 Some(existing) => {
@@ -61,9 +61,7 @@ impl Access<'_> {
                 None if may_create => job.create(base).map(Some),
                 None => Ok(None),
             })
-        })?;
-        updated.after = updated.after.map(|after| self.settle(target, after)).transpose()?;
-        Ok(updated)
+        })
     }
 }
 
@@ -75,17 +73,6 @@ impl Job<'_> {
             Strategy::Replace => "Failed to replace object",
             Strategy::Patch(_) => "Failed to patch object",
         })
-    }
-
-    fn marks(&self, existing: Option<&Value>) -> Option<Marks> {
-        self.access.session?.rollout_marks(self.target, existing, &self.definition.clone().into())
-    }
-
-    fn marked(&self, existing: Option<&Value>, mut body: Map) -> Map {
-        if let Some(marks) = self.marks(existing) {
-            marks.add_to(&mut body);
-        }
-        body
     }
 
     /// The definition for `existing`, if it was read from an earlier version that only controllers have updated since.
@@ -108,10 +95,10 @@ impl Job<'_> {
                 Strategy::Apply => self.annotated()?,
                 Strategy::Patch(_) | Strategy::Replace => self.definition.clone(),
             };
-            let created = self.access.create(self.target, &self.marked(None, body.clone()))?;
-            // A second write is no repeat if it would remove the owner that the create added, or merge twin items.
+            let created = self.access.create(self.target, &body)?;
+            // A second write is no repeat if it would remove the owner that the create added, or what a null became.
             let names_owners = body.get("metadata").is_some_and(|metadata| metadata.get("ownerReferences").is_some());
-            if !names_owners && (!matches!(self.strategy, Strategy::Apply) || apply::is_stable(&body)) {
+            if !names_owners && (matches!(self.strategy, Strategy::Replace) || apply::is_stable(&body, &created)) {
                 self.access.remember_outcome(|| self.outcome(&created));
             }
             Ok(created)
@@ -121,7 +108,7 @@ impl Job<'_> {
 
     fn change(&self, existing: &Value, base: Base<'_>) -> Result<Value, Failure> {
         if self.access.knows_outcome(|| self.outcome(existing)) {
-            return Ok(self.access.unchanged(self.target, existing));
+            return self.skip(existing).map_err(self.failure(false));
         }
         let sent = match self.strategy {
             Strategy::Patch(types) => self.patch(existing, base, self.definition.clone(), types),
@@ -137,20 +124,22 @@ impl Job<'_> {
     }
 
     fn patch(&self, existing: &Value, base: Base<'_>, mut patch: Map, types: &[PatchType]) -> Result<Value> {
-        rollout::keep_in_patch(existing, &mut patch);
+        marks::keep_in_patch(existing, &mut patch);
         // Without a run there is no cache to spare, and a server's refusal is worth seeing.
         let is_contained = |live: &Map| merge_patch(live, &self.as_stored(&patch)) == *live;
         if self.access.cache().is_some() && existing.as_map().is_some_and(is_contained) {
-            return Ok(self.access.unchanged(self.target, existing));
+            return self.skip(existing);
         }
-        let body = base.guard(self.marked(Some(existing), patch));
+        let body = base.guard(patch);
         let refuses_strategic = &self.target.kind.refuses_strategic_merge;
         let mut outcome = Err(Error::Invalid("no merge_type is given".into()));
         for (position, &kind) in types.iter().enumerate() {
             if kind == PatchType::Strategic && position + 1 < types.len() && refuses_strategic.load(Ordering::Relaxed) {
                 continue;
             }
-            outcome = self.send(Request::patch(self.target.path(), kind, &body)?, Some(existing));
+            let body =
+                if kind == PatchType::Strategic { apply::with_twins_whole(existing, &body) } else { body.clone() };
+            outcome = self.access.write(self.write(Verb::Patch(kind), body, Some(existing))?);
             let Err(error) = &outcome else { break };
             if kind == PatchType::Strategic && error.status() == Some(StatusCode::UNSUPPORTED_MEDIA_TYPE) {
                 refuses_strategic.store(true, Ordering::Relaxed);
@@ -166,26 +155,29 @@ impl Job<'_> {
     fn replace(&self, existing: &Value, base: Base<'_>) -> Result<Value> {
         let mut body = self.definition.clone();
         keep_owners(existing, &mut body);
-        rollout::keep_in_replacement(existing, &mut body);
         // Removing it would only start the next run.
         if let Some(revision) = object::annotation(existing, REVISION_ANNOTATION) {
             body.child_mut("metadata").child_mut("annotations").insert(REVISION_ANNOTATION, revision);
         }
-        let body = base.guard(self.marked(Some(existing), body));
-        self.send(Request::put(self.target.path(), &body)?, Some(existing))
+        self.access.write(self.write(Verb::Replace, base.guard(body), Some(existing))?)
     }
 
-    /// It carries no marks: they would become the role's fields, and conflict with the next rollout.
     fn apply_on_server(&self, base: Base<'_>, manager: &str, force: bool) -> Result<Value> {
-        let request = Request::patch(self.target.path(), PatchType::Apply, &base.guard(self.definition.clone()))?;
-        let request = request.query("fieldManager", manager).query("force", if force { "true" } else { "" });
-        let applied = self.send(request, base.existing)?;
+        let mut write =
+            self.write(Verb::Patch(PatchType::Apply), base.guard(self.definition.clone()), base.existing)?;
+        write.request = write.request.query("fieldManager", manager).query("force", if force { "true" } else { "" });
+        let applied = self.access.write(write)?;
         self.access.remember_outcome(|| self.outcome(&applied));
         Ok(applied)
     }
 
-    fn send(&self, request: Request, before: Option<&Value>) -> Result<Value> {
-        self.access.write(self.target, None, request.once(), before)
+    fn write<'w>(&'w self, verb: Verb, body: Map, before: Option<&'w Value>) -> Result<Write<'w>> {
+        let write = Write::new(self.target, None, verb, body.into())?.before(before).once();
+        Ok(Write { wanted: Some(self.definition.clone().into()), ..write })
+    }
+
+    fn skip(&self, existing: &Value) -> Result<Value> {
+        self.access.skip(self.target, existing, &self.definition.clone().into())
     }
 
     /// `patch` as the server would store it: a Secret's `stringData` goes into `data`.
@@ -204,7 +196,7 @@ impl Job<'_> {
 
     /// The digest of this request together with all of `object` that bears on what the request would do.
     fn outcome(&self, object: &Value) -> u64 {
-        let object = rollout::without_marks(object);
+        let object = marks::without_marks(object);
         let definition = Value::Map(self.definition.clone());
         // Labels and annotations that a patch does not name, such as other controllers add, make no difference to it.
         let tags = ["labels", "annotations"].map(|field| {

@@ -18,7 +18,8 @@ pub(crate) use update::{Base, Change, Failure, RETRIEVING};
 pub(crate) use wait::{Wait, wait_params};
 
 use crate::client::found;
-use crate::{ApiResource, Cluster, Error, ROLE_FIELD_MANAGER, Request, Result, Session, Target, Write};
+use crate::run::{Caller, Verb, Write, rollout};
+use crate::{ApiResource, Cluster, Error, ROLE_FIELD_MANAGER, Result, Session, Target};
 
 /// About the time from one Kubernetes task to the next under Ansible.
 const DELETION_PATIENCE: Duration = Duration::from_secs(2);
@@ -31,6 +32,8 @@ pub struct Access<'a> {
     session: Option<&'a Session>,
     route: Route,
     context: Context<'a>,
+    /// Whether the task waits for what it writes.
+    waits: bool,
 }
 
 impl<'a> Access<'a> {
@@ -38,7 +41,13 @@ impl<'a> Access<'a> {
     pub fn new(args: &Args, context: &Context<'a>) -> Result<Self> {
         let session = context.extension::<Session>();
         let (cluster, route) = connection::connect(args, context, session)?;
-        Ok(Self { cluster, session: session.filter(|_| route != Route::Elsewhere), route, context: *context })
+        Ok(Self {
+            cluster,
+            session: session.filter(|_| route != Route::Elsewhere),
+            route,
+            context: *context,
+            waits: args.flag("wait"),
+        })
     }
 
     /// The cluster, for calls that neither read nor write an object.
@@ -68,6 +77,35 @@ impl<'a> Access<'a> {
     /// What `target` selects, as an answer for the role: from the cache where that is safe, and noted for
     /// `watchReadResources`.
     pub fn read(&self, target: &Target) -> Result<Vec<Value>> {
+        self.roll_before_read(target)?;
+        let objects = self.read_or_recall(target)?;
+        if let Some(session) = self.session {
+            session.record_read(target, Some(&objects));
+        }
+        Ok(objects)
+    }
+
+    /// Makes the rollouts that are owed, if `target` is of a kind that would show them.
+    pub(crate) fn roll_before_read(&self, target: &Target) -> Result<()> {
+        self.session.map_or(Ok(()), |session| session.roll_before_read(&target.kind))
+    }
+
+    /// `shown`, marked as volatile if it is the state of pods or workloads: a rollout changes that, so configuration
+    /// that is made from it must not bring the next.
+    pub(crate) fn mark_state(&self, target: &Target, shown: Value, args: &Args) -> Value {
+        let is_state = rollout::shows_pods(&target.kind) && self.context.registers_result();
+        if is_state { shown.volatile(&args.all().clone().into()) } else { shown }
+    }
+
+    /// Makes the rollouts that a wait for `target` must not miss, and gives the workload at `target` if it has rolled.
+    pub(crate) fn roll_before_wait(&self, target: &Target) -> Result<Option<Value>> {
+        match self.session {
+            Some(session) if rollout::is_workload(&target.kind) => session.roll_workload(target),
+            _ => Ok(None),
+        }
+    }
+
+    fn read_or_recall(&self, target: &Target) -> Result<Vec<Value>> {
         let Some(session) = self.cache() else { return self.fetch(target) };
         session.watch_read(target);
         // What wakes a polling task can come before the cache has heard of it.
@@ -116,7 +154,7 @@ impl<'a> Access<'a> {
         }
     }
 
-    /// Creates `object` at `target`, with the run's owner.
+    /// Creates `object` at `target`.
     pub fn create(&self, target: &Target, object: &Map) -> Result<Value> {
         if target.kind.namespaced && target.namespace.is_none() {
             return Err(Error::Invalid(format!(
@@ -124,40 +162,29 @@ impl<'a> Access<'a> {
                 target.kind.api_version, target.kind.kind
             )));
         }
-        let mut object = object.clone();
-        if let Some(session) = self.session {
-            session.add_owner(target, &mut object);
-        }
-        let request = Request::post(target.kind.path(target.namespace.as_deref(), None), &object)?;
-        self.write(target, None, request, None).inspect_err(|error| {
+        self.write(Write::new(target, None, Verb::Create, object.clone().into())?).inspect_err(|error| {
             if error.is_not_found() {
                 self.cluster.forget_kinds(&target.kind.api_version);
             }
         })
     }
 
-    /// Sends a write to `target` or its `subresource`, which in check mode is a dry run. `before` is the object as it
-    /// stood, where known.
-    pub fn write(
-        &self,
-        target: &Target,
-        subresource: Option<&str>,
-        mut request: Request,
-        before: Option<&Value>,
-    ) -> Result<Value> {
-        if request.method != http::Method::DELETE && !request.path.contains("fieldManager=") {
-            request = request.query("fieldManager", ROLE_FIELD_MANAGER);
+    fn caller(&self) -> Caller {
+        Caller { waits: self.waits, ..Caller::of(&self.context) }
+    }
+
+    /// Sends a write, which in check mode is a dry run.
+    pub(crate) fn write(&self, mut write: Write<'_>) -> Result<Value> {
+        let target = write.target;
+        if write.verb != Verb::Delete && !write.request.path.contains("fieldManager=") {
+            write.request = write.request.query("fieldManager", ROLE_FIELD_MANAGER);
         }
         if self.context.check_mode() {
-            request = request.query("dryRun", "All");
+            write.request = write.request.query("dryRun", "All");
         }
-        let write = Write { target, subresource, request: &request, before, task: Some(self.context.task()) };
         let answer = match self.session {
-            Some(session) => match session.write_through(&self.cluster, write)? {
-                (_, Some(answer)) => answer,
-                (reply, None) => reply.value()?,
-            },
-            None => self.cluster.block_on(self.cluster.call(&request))?,
+            Some(session) => session.write(&self.cluster, Write { caller: self.caller(), ..write })?.value()?,
+            None => self.cluster.block_on(self.cluster.call(write.encoded()?))?,
         };
         self.note_shown(target, &answer);
         if target.kind.is("apiextensions.k8s.io", "CustomResourceDefinition") && !self.context.check_mode() {

@@ -183,17 +183,11 @@ impl Access<'_> {
         }
     }
 
-    /// The result of a skipped write, which for rollouts still counts as a write.
-    pub(crate) fn unchanged(&self, target: &Target, existing: &Value) -> Value {
+    /// The result of a write of `wanted` that is skipped, which still counts as a write.
+    pub(crate) fn skip(&self, target: &Target, existing: &Value, wanted: &Value) -> crate::Result<Value> {
         if let Some(session) = self.session.filter(|_| !self.context.check_mode()) {
-            session.note_result(target, Some(existing), existing, false);
+            session.skip(target, existing, wanted, self.caller())?;
         }
-        existing.clone()
-    }
-
-    /// Sees to the rollout of a workload whose write could not carry it, and gives the object as it then stands.
-    pub(crate) fn settle(&self, target: &Target, object: Value) -> Result<Value, Failure> {
-        let Some(session) = self.session.filter(|_| !self.context.check_mode()) else { return Ok(object) };
-        Ok(session.settle(&self.cluster, target).map_err(Failure::of("Failed to roll the workload"))?.unwrap_or(object))
+        Ok(existing.clone())
     }
 }

@@ -151,7 +151,9 @@ impl Access<'_> {
         object: &Value,
     ) -> Result<(Waited, Value), ModuleError> {
         let is_ready = |objects: &[Value]| objects.first().is_some_and(|object| wait.is_ready(object));
-        let mut waited = self.wait_until(&Target::of(&target.kind, object), wait, vec![object.clone()], is_ready)?;
+        let target = &Target::of(&target.kind, object);
+        let object = self.roll_before_wait(target)?.unwrap_or_else(|| object.clone());
+        let mut waited = self.wait_until(target, wait, vec![object], is_ready)?;
         let last = waited.objects.pop().unwrap_or_else(|| rolecall_template::Map::new().into());
         Ok((waited, last))
     }

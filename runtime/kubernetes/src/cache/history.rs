@@ -1,5 +1,6 @@
 //! What one owner's runs have written, so that their own updates start no run and their no-ops make no request.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
@@ -30,6 +31,8 @@ struct Written {
     interests: HashMap<String, Interest>,
     /// The kinds that it has dependents of.
     subscriptions: Vec<Subscription>,
+    /// What the last run's client has left for the next.
+    memory: Option<Box<dyn Any + Send>>,
 }
 
 /// The memory of one owner's runs. Clones share it. While it lives, so do the watches on what those runs own and read.
@@ -96,6 +99,14 @@ impl WriteHistory {
 
     pub(crate) fn knows_outcome(&self, outcome: u64) -> bool {
         self.0.lock().outcomes.contains(&outcome)
+    }
+
+    pub(crate) fn take_memory<T: Any + Default>(&self) -> T {
+        self.0.lock().memory.take().and_then(|memory| memory.downcast().ok()).map_or_else(T::default, |memory| *memory)
+    }
+
+    pub(crate) fn keep_memory(&self, memory: impl Any + Send) {
+        self.0.lock().memory = Some(Box::new(memory));
     }
 
     /// Keeps a watch on dependents going. They outlive the run that made them, so no later run ends it.

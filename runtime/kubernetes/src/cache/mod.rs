@@ -27,11 +27,15 @@ use crate::{ApiResource, Cluster, Target};
 /// A group, a kind, and a namespace or none for the whole cluster.
 type Scope = (String, String, Option<String>);
 
+/// The workloads that an earlier process has left a rollout owed to, by the tag of the object that owes it.
+type PendingRollouts = HashMap<String, Vec<Target>>;
+
 struct CacheInner {
     cluster: Cluster,
     namespaces: Vec<String>,
     events: mpsc::UnboundedSender<CacheEvent>,
     stores: Mutex<HashMap<Scope, Arc<Store>>>,
+    pending_rollouts: Mutex<Option<PendingRollouts>>,
 }
 
 /// Follows what the runs of one operator own and read. Clones share everything.
@@ -42,12 +46,30 @@ impl Cache {
     /// A cache for dependents in `namespaces`, or in all if there are none, and the changes that it finds.
     pub fn new(cluster: Cluster, namespaces: Vec<String>) -> (Self, CacheEvents) {
         let (events, receiver) = mpsc::unbounded();
-        (Self(Arc::new(CacheInner { cluster, namespaces, events, stores: Mutex::default() })), receiver)
+        (
+            Self(Arc::new(CacheInner {
+                cluster,
+                namespaces,
+                events,
+                stores: Mutex::default(),
+                pending_rollouts: Mutex::default(),
+            })),
+            receiver,
+        )
     }
 
     /// The cluster.
     pub fn cluster(&self) -> &Cluster {
         &self.0.cluster
+    }
+
+    /// It is none until a run has asked the server.
+    pub(crate) fn pending_rollouts(&self) -> &Mutex<Option<PendingRollouts>> {
+        &self.0.pending_rollouts
+    }
+
+    pub(crate) fn namespaces(&self) -> &[String] {
+        &self.0.namespaces
     }
 
     pub(crate) fn watches_all_namespaces(&self) -> bool {

@@ -7,6 +7,15 @@ use crate::{ObjectRef, Target, split_api_version};
 
 const OWNER_ANNOTATION: &str = "operator-sdk/primary-resource";
 const OWNER_TYPE_ANNOTATION: &str = "operator-sdk/primary-resource-type";
+const HELM_POLICY: &str = "helm.sh/resource-policy";
+/// The kinds that hold data.
+const DATA_KINDS: [(&str, &str); 5] = [
+    ("", "Secret"),
+    ("", "PersistentVolumeClaim"),
+    ("", "PersistentVolume"),
+    ("", "Namespace"),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+];
 
 impl ObjectRef {
     pub(crate) fn owner_kind(&self) -> OwnerKind {
@@ -67,6 +76,32 @@ pub(crate) fn add_owner(owner: &Value, target: &Target, dependent: &mut Map) {
     }
 }
 
+/// Has a server-side apply give its owner to an object that it creates, and keep those that `existing` got this way.
+/// Data that outlives its owner under upstream gets none.
+pub(crate) fn add_to_apply(owner: &Value, target: &Target, existing: Option<&Value>, body: &mut Map) {
+    let given = Value::Map(body.clone());
+    let references = given.at(&["metadata", "ownerReferences"]);
+    let outlives = DATA_KINDS.iter().any(|(group, kind)| target.kind.is(group, kind))
+        || object::annotation(&given, HELM_POLICY) == Some("keep");
+    if outlives || references.is_some_and(|references| !references.is_truthy()) {
+        return;
+    }
+    let mut owned = Map::new();
+    match existing {
+        None => add_owner(owner, target, &mut owned),
+        Some(existing) => {
+            // A reference with flags is the role's own or a controller's, and goes when they drop it.
+            let all = object::items(existing, &["metadata", "ownerReferences"]).iter();
+            let added =
+                all.filter(|reference| reference.get("controller").or(reference.get("blockOwnerDeletion")).is_none());
+            let metadata = owned.child_mut("metadata");
+            metadata.insert("ownerReferences", added.collect::<Value>());
+            metadata.insert("annotations", existing.at(&["metadata", "annotations"]));
+        }
+    }
+    keep_owners(&owned.into(), body);
+}
+
 /// Carries the owners of `existing` over into its `replacement`, unless that says it has none.
 pub(crate) fn keep_owners(existing: &Value, replacement: &mut Map) {
     let metadata = replacement.child_mut("metadata");
@@ -88,6 +123,22 @@ pub(crate) fn keep_owners(existing: &Value, replacement: &mut Map) {
             metadata.child_mut("annotations").insert(key, value);
         }
     }
+}
+
+/// Whether `object` names `owner` in either way.
+pub(crate) fn is_owned_by(object: &Value, owner: &ObjectRef) -> bool {
+    let refers = |reference: &Value| {
+        let text = |key| reference.str_at(&[key]).unwrap_or_default();
+        (split_api_version(text("apiVersion")).0, text("kind"), text("name"))
+            == (&owner.group, &owner.kind, &owner.name)
+    };
+    let is_near = owner.namespace.as_deref().is_none_or(|namespace| object::namespace(object) == Some(namespace));
+    let is_annotated = |name: &str| {
+        name.split_once('/').unwrap_or(("", name)) == (owner.namespace.as_deref().unwrap_or_default(), &owner.name)
+            && object::annotation(object, OWNER_TYPE_ANNOTATION) == Some(&owner.owner_kind().annotation())
+    };
+    (is_near && object::items(object, &["metadata", "ownerReferences"]).iter().any(refers))
+        || object::annotation(object, OWNER_ANNOTATION).is_some_and(is_annotated)
 }
 
 /// A quick test that rules out most objects which no owner of this one's kind has.

@@ -139,6 +139,14 @@ pub enum Error {
     /// The [`crate::Fence`] is closed.
     #[error("this replica is not the leader, or the run has ended, so it may not write")]
     Fenced,
+    /// A workload whose configuration changes could not be written.
+    #[error("cannot roll {workload} for its new configuration: {source}")]
+    Rollout {
+        /// The workload.
+        workload: String,
+        /// Why not.
+        source: Box<Error>,
+    },
     /// The request cannot be made as it is.
     #[error("{0}")]
     Invalid(String),
@@ -156,7 +164,7 @@ impl Error {
             Self::Timeout(_) => ErrorKind::Timeout,
             Self::Interrupted { .. } => ErrorKind::Interrupted,
             Self::Fenced => ErrorKind::Fenced,
-            Self::Configuration(_) | Self::Invalid(_) | Self::Unreadable(_) => ErrorKind::Other,
+            Self::Configuration(_) | Self::Invalid(_) | Self::Unreadable(_) | Self::Rollout { .. } => ErrorKind::Other,
         }
     }
 
@@ -199,7 +207,7 @@ impl Error {
             Self::Api(error) => error.kind() == ErrorKind::ServerError,
             Self::Transport { sent, .. } | Self::Interrupted { sent, .. } => *sent,
             Self::Timeout(_) | Self::Unreadable(_) => true,
-            Self::Configuration(_) | Self::Fenced | Self::Invalid(_) => false,
+            Self::Configuration(_) | Self::Fenced | Self::Invalid(_) | Self::Rollout { .. } => false,
         }
     }
 }

@@ -43,14 +43,14 @@ impl Revision {
     /// Whether this replaces the pods of a workload.
     pub fn rolls(&self) -> bool {
         let templates = self.before.as_ref().zip(self.after.as_ref());
-        crate::run::rollout::is_workload(&self.target)
+        crate::run::rollout::is_workload(&self.target.kind)
             && templates.is_some_and(|(old, new)| old.at(&["spec", "template"]) != new.at(&["spec", "template"]))
     }
 }
 
 /// `object` without its status, and without what the server, `apply` and rollouts keep in its metadata.
 pub fn as_authored(object: &Value) -> Value {
-    let mut bare = crate::run::rollout::without_marks(object).as_map().cloned().unwrap_or_default();
+    let mut bare = object::marks::without_marks(object).as_map().cloned().unwrap_or_default();
     bare.remove("status");
     let metadata = bare.child_mut("metadata");
     SERVER_METADATA.iter().for_each(|key| drop(metadata.remove(key)));

@@ -1,7 +1,7 @@
 //! The objects that a task is about: from `definition`, `src` or `template`, completed by its other parameters.
 
 use rolecall_engine::{Args, Context, ModuleError, Param};
-use rolecall_template::{Conversion, Error, ErrorKind, Map, Origin, Result, SyntaxOptions, Value, map, yaml};
+use rolecall_template::{Conversion, Error, ErrorKind, Map, Origin, Result, SyntaxOptions, Text, Value, map, yaml};
 
 use crate::{Access, Target};
 
@@ -36,7 +36,7 @@ pub(super) fn load(args: &Args, context: &Context<'_>) -> Result<Vec<Map>> {
         });
         parsed.collect::<Result<Vec<_>>>()?.concat()
     } else if let Some(source) = given("src") {
-        parse(&read_source(&source.to_text(), context)?)?
+        parse(&Text::data(read_source(&source.to_text(), context)?))?
     } else {
         return Ok(vec![complete(Map::new(), args)]);
     };
@@ -61,8 +61,10 @@ fn each(value: &Value) -> &[Value] {
     value.as_list().map_or(std::slice::from_ref(value), |items| items)
 }
 
-fn parse(text: &str) -> Result<Vec<Value>> {
-    yaml::parse_all(text, Origin::Data)
+/// The documents in `text`, whose values keep their marks as secret or volatile.
+fn parse(text: &Text) -> Result<Vec<Value>> {
+    let documents = text.parse_with(|text| yaml::parse_all(text, Origin::Data).map(Value::from))?;
+    Ok(each(&documents).to_vec())
 }
 
 fn mapping(document: &Value) -> Result<Map> {

@@ -8,7 +8,8 @@ use super::results::{add_diff, any_changed, joined, without_hidden_fields};
 use crate::access::{Failure, RETRIEVING, Strategy, Wait, wait_params};
 use crate::object;
 use crate::object::selector::Selector;
-use crate::{Access, Error, PatchType, Request, Target, connection_params};
+use crate::run::{Verb, Write};
+use crate::{Access, Error, PatchType, Target, connection_params};
 
 pub(super) fn spec() -> ArgSpec {
     let preconditions = ArgSpec::new([Param::str("resourceVersion"), Param::str("uid")]);
@@ -224,7 +225,7 @@ impl Task<'_> {
             result.insert("duration", waited.seconds);
             (in_time, object) = (waited.succeeded, last);
         }
-        result.insert("result", without_hidden_fields(object, self.args));
+        result.insert("result", self.access.mark_state(target, without_hidden_fields(object, self.args), self.args));
         if in_time { Ok(result) } else { Err(timed_out(target, result)) }
     }
 
@@ -260,9 +261,6 @@ impl Task<'_> {
     }
 
     fn delete_one(&self, target: &Target, object: &Value) -> Result<Value, Error> {
-        if !self.context.check_mode() {
-            self.context.control().note(rolecall_engine::Change::Irreversible);
-        }
         let mut options = map! { "apiVersion" => "v1", "kind" => "DeleteOptions" };
         options.update(&self.args.map("delete_options").cloned().unwrap_or_default());
         if self.context.check_mode() {
@@ -274,7 +272,7 @@ impl Task<'_> {
         if !has_preconditions {
             options.insert("preconditions", map! { "uid" => object::uid(object) });
         }
-        match self.access.write(target, None, Request::delete(target.path(), &options)?, Some(object)) {
+        match self.access.write(Write::new(target, None, Verb::Delete, options.into())?.before(Some(object))) {
             Err(error)
                 if error.is_not_found() || (!has_preconditions && error.kind() == crate::ErrorKind::UidMismatch) =>
             {

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, ParamType};
 use rolecall_template::{Map, Value, map};
 
-use crate::{Access, PatchType, Request, Target, connection_params, failure, object};
+use crate::run::{Verb, Write};
+use crate::{Access, PatchType, Target, connection_params, failure, object};
 
 /// Upstream takes `state` and `merge_type` too, and does the same whatever they say.
 pub(crate) fn spec() -> ArgSpec {
@@ -52,9 +53,8 @@ pub(crate) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     }
     let written = match &existing {
         None => access.create(&target, &event),
-        Some(before) => {
-            access.write(&target, None, Request::patch(target.path(), PatchType::Strategic, &event)?, Some(before))
-        }
+        Some(before) => access
+            .write(Write::new(&target, None, Verb::Patch(PatchType::Strategic), event.into())?.before(Some(before))),
     };
     let written = written.map_err(|error| failure("Unable to create event", &error))?;
     Ok(map! { "changed" => existing.as_ref() != Some(&written), "result" => written })

@@ -38,7 +38,9 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         Err(error) => return Err(failure(&format!("Failed to get {target}"), &error)),
     };
     objects = objects.into_iter().map(|object| without_hidden_fields(object, args)).collect();
-    Ok(map! { "changed" => false, "resources" => objects, "api_found" => true })
+    Ok(
+        map! { "changed" => false, "resources" => access.mark_state(&target, objects.into(), args), "api_found" => true },
+    )
 }
 
 /// Waits until there is an object, and then until each is ready. That none comes is no failure.

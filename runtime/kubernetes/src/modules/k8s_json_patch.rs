@@ -8,7 +8,8 @@ use super::results::{add_diff, missing};
 use crate::access::{Base, Change, Failure, Wait, wait_params};
 use crate::object::diff;
 use crate::object::digest::{self, Exact};
-use crate::{Access, PatchType, Request, Result, Target, connection_params};
+use crate::run::{Verb, Write};
+use crate::{Access, PatchType, Result, Target, connection_params};
 
 pub(super) fn spec() -> ArgSpec {
     let patch = Param::list("patch").elements(ParamType::Dict).required();
@@ -31,12 +32,13 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         let patched = base.existing.map(|existing| patch(&access, &target, &operations, existing, base));
         patched.transpose().map_err(Failure::of("Failed to patch existing object"))
     })?;
-    let object = access.settle(&target, updated.after.clone().ok_or_else(|| missing(&target))?)?;
-    let mut result = map! { "changed" => updated.changed(), "result" => &object };
+    let object = updated.after.clone().ok_or_else(|| missing(&target))?;
+    let mut result =
+        map! { "changed" => updated.changed(), "result" => access.mark_state(&target, object.clone(), args) };
     add_diff(&mut result, updated.before.as_ref(), &object, args, context);
     let Some(wait) = wait.filter(|_| !context.check_mode()) else { return Ok(result) };
     let (waited, last) = access.wait_for(&target, &wait, &object)?;
-    let result = result.with("result", last).with("duration", waited.seconds);
+    let result = result.with("result", access.mark_state(&target, last, args)).with("duration", waited.seconds);
     if waited.succeeded {
         Ok(result)
     } else {
@@ -57,13 +59,13 @@ fn patch(access: &Access<'_>, target: &Target, operations: &Value, existing: &Va
     // The operations may test any field, the status too.
     let outcome = || digest::of((Exact(operations), Exact(&diff::significant(existing))));
     if access.knows_outcome(outcome) {
-        return Ok(access.unchanged(target, existing));
+        return access.skip(target, existing, operations);
     }
     let guard = base
         .version
         .map(|version| map! { "op" => "replace", "path" => "/metadata/resourceVersion", "value" => version });
     let body: Value = operations.as_list().into_iter().flatten().cloned().chain(guard.map(Value::from)).collect();
-    let patched = access.write(target, None, Request::patch(target.path(), PatchType::Json, &body)?, Some(existing))?;
+    let patched = access.write(Write::new(target, None, Verb::Patch(PatchType::Json), body)?.before(Some(existing)))?;
     // Only a patch that has changed nothing is known to change nothing the next time.
     if patched == *existing {
         access.remember_outcome(outcome);

@@ -1,12 +1,13 @@
 //! `kubernetes.core.k8s_scale`: sets the number of replicas, or a Job's parallelism.
 
-use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, ParamType};
+use rolecall_engine::{ArgSpec, Args, Change, Context, ModuleError, ModuleResult, Param, ParamType};
 use rolecall_template::{Map, Value, map};
 
 use super::definitions::{self, name_params, source_params};
 use super::results::{add_diff, any_changed, joined, missing};
 use crate::access::{Failure, RETRIEVING, Wait};
-use crate::{Access, PatchType, Request, Target, connection_params, object};
+use crate::run::{Verb, Write};
+use crate::{Access, PatchType, Target, connection_params, object};
 
 pub(super) fn spec() -> ArgSpec {
     let own = [
@@ -32,7 +33,11 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         .selecting(joined(args, "label_selectors"), "");
     let objects = access.fetch(&target).map_err(Failure::of(RETRIEVING))?;
     let task = Task { access, args, context, wait: Wait::from_args(args)? };
-    let scale = |object| task.scale(&Target::of(&target.kind, object), object);
+    let scale = |object| {
+        let result = task.scale(&Target::of(&target.kind, object), object)?;
+        let shown = task.access.mark_state(&target, result.get("result").cloned().unwrap_or_default(), args);
+        Ok(result.with("result", shown))
+    };
     match objects.as_slice() {
         [] if target.name.is_some() => return Err(missing(&target)),
         [] => return Ok(task.unchanged(Map::new().into())),
@@ -88,7 +93,7 @@ impl Task<'_> {
                 .with("warning", format!("{target} was not scaled: {objection}")));
         }
         if self.args.int("replicas") == Some(count) {
-            return Ok(self.unchanged(object.clone()));
+            return Ok(self.unchanged(self.access.skip(target, object, &Value::None)?));
         }
         if !is_job && !target.kind.has_subresource("scale") {
             return Err(ModuleError::new(format!("Cannot perform scale on resource of kind {}", target.kind.kind)));
@@ -119,10 +124,10 @@ impl Task<'_> {
         patch: &Map,
         subresource: Option<&str>,
     ) -> Result<Value, ModuleError> {
-        self.context.control().note(rolecall_engine::Change::Irreversible);
-        let path = subresource.map_or_else(|| target.path(), |subresource| format!("{}/{subresource}", target.path()));
-        let request = Request::patch(path, PatchType::Merge, patch)?;
-        self.access.write(target, subresource, request, Some(before)).map_err(Failure::of("Scale request failed"))?;
+        let write = Write::new(target, subresource, Verb::Patch(PatchType::Merge), patch.clone().into())?;
+        self.access.write(write.before(Some(before))).map_err(Failure::of("Scale request failed"))?;
+        // A Job has no subresource to scale it by.
+        self.context.control().note(Change::Irreversible);
         self.access.fetch_one(target)?.ok_or_else(|| missing(target))
     }
 }

@@ -8,7 +8,8 @@ use super::results::missing;
 use crate::access::{Base, Change, Failure};
 use crate::object::digest::{self, Exact};
 use crate::object::items;
-use crate::{Access, PatchType, Request, Result, Target, connection_params};
+use crate::run::{Verb, Write};
+use crate::{Access, PatchType, Result, Target, connection_params};
 
 const TIMES: [&str; 2] = ["lastHeartbeatTime", "lastTransitionTime"];
 
@@ -110,14 +111,13 @@ fn write(
     };
     let is_met = if replaces { current == status } else { holds(&current, &status, args.flag("replace_lists")) };
     if is_met || access.knows_outcome(|| outcome(existing)) {
-        return Ok(existing.clone());
+        return access.skip(target, existing, &Value::None);
     }
-    let path = format!("{}/status", target.path());
-    let request = match existing.as_map().filter(|_| replaces) {
-        Some(object) => Request::put(path, &object.clone().with("status", status))?,
-        None => Request::patch(path, PatchType::Merge, &base.guard(map! { "status" => status }))?,
+    let (verb, body) = match existing.as_map().filter(|_| replaces) {
+        Some(object) => (Verb::Replace, object.clone().with("status", status)),
+        None => (Verb::Patch(PatchType::Merge), base.guard(map! { "status" => status })),
     };
-    let written = access.write(target, Some("status"), request.once(), Some(existing))?;
+    let written = access.write(Write::new(target, Some("status"), verb, body.into())?.before(Some(existing)).once())?;
     access.remember_outcome(|| outcome(&written));
     Ok(written)
 }

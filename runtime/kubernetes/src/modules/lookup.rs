@@ -6,6 +6,7 @@ use rolecall_engine::{ArgSpec, Args, Context, ModuleError, Param};
 use rolecall_template::{Error, Map, Origin, Result, Value, map};
 
 use super::definitions;
+use crate::run::rollout;
 use crate::{Access, Target, connection_params};
 
 /// Like Ansible's, it passes over options that it does not know, and roles do give some.
@@ -50,5 +51,8 @@ fn look_up(args: &Args, context: &Context<'_>) -> Result<Vec<Value>, ModuleError
         field(&["metadata", "name"], "resource_name"),
     )
     .selecting(args.str("label_selector").unwrap_or_default(), args.str("field_selector").unwrap_or_default());
+    if rollout::shows_pods(&kind) {
+        context.templar().note_volatile();
+    }
     Ok(access.read(&target)?)
 }

@@ -3,7 +3,7 @@
 use rolecall_template::{Map, Value};
 
 use super::DERIVED_METADATA;
-use crate::run::rollout::without_marks;
+use super::marks::without_marks;
 
 /// `object` without what the server and this runtime keep for themselves.
 pub(crate) fn significant(object: &Value) -> Value {

@@ -7,9 +7,9 @@
 use rolecall_template::{Map, Value};
 
 use super::digest::{self, Exact};
+use super::marks::without_marks;
 use super::{DERIVED_METADATA, REVISION_ANNOTATION, annotation};
 use crate::ApiResource;
-use crate::run::rollout::without_marks;
 
 /// The digest of `version` together with all of `object` that is not its controller's to update.
 pub(crate) fn sighting(kind: &ApiResource, object: &Value, version: &str) -> u64 {

@@ -1,29 +1,35 @@
 //! The loopback proxy, through which child processes and sidecars reach the API server with the operator's rights.
 //!
-//! A run's `kubeconfig` names its object as the user. That user's writes take the run's own write path (`write`);
-//! everything else is passed through as a stream (`relay`).
+//! A run's [`kubeconfig`] names its object as the user. That user's requests go through the run's own client ([`read`],
+//! [`write`]); all that is no write is then passed on as a stream ([`relay`]).
 
 mod kubeconfig;
-mod protobuf;
+mod read;
 mod relay;
 mod write;
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
-use std::sync::{Arc, Weak};
 
 use axum::extract::{Request, State};
 use axum::response::Response;
 use axum::serve::ListenerExt;
-use http::StatusCode;
+use http::{StatusCode, Uri};
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
 use rolecall_engine::ChildEnvironment;
 use tokio::net::TcpListener;
 
-use crate::{Cache, Session, object};
+use crate::client::path::ResourcePath;
+use crate::object::{self, ObjectKey};
+use crate::{Cache, Cluster, Session, Target};
+use relay::Rejection;
 
+/// The kubelet sets this in every container.
+const POD_VARIABLE: &str = "KUBERNETES_SERVICE_HOST";
 /// Where sidecars expect it.
 const DEFAULT_PORT: u16 = 8888;
 /// Several times what the API server takes for an object; more could only be meant for a service behind it.
@@ -39,20 +45,37 @@ pub struct ProxyError {
 
 /// The proxy of one operator. Clones share everything.
 #[derive(Clone)]
-pub struct Proxy(Arc<Shared>);
+pub struct Proxy(Arc<ProxyInner>);
 
-struct Shared {
+struct ProxyInner {
     cache: Cache,
     inject_owner: bool,
     port: AtomicU16,
     /// The runs that have started a process, by their object's uid.
-    sessions: Mutex<HashMap<String, Weak<Session>>>,
+    runs: Mutex<HashMap<String, Arc<Run>>>,
+    /// What callers must show. In a pod there is none, as only its containers share the loopback address.
+    token: Option<String>,
+}
+
+/// A run that has started a process.
+struct Run {
+    session: Arc<Session>,
+    /// How often Helm has got each workload.
+    looks: Mutex<HashMap<ObjectKey, u8>>,
+}
+
+/// What a request's path names.
+struct Addressed {
+    target: Target,
+    subresource: Option<String>,
 }
 
 impl Proxy {
     /// A proxy that does not listen yet. `inject_owner` is for callers that belong to no run.
     pub fn new(cache: Cache, inject_owner: bool) -> Self {
-        Self(Arc::new(Shared { cache, inject_owner, port: DEFAULT_PORT.into(), sessions: Mutex::default() }))
+        let is_in_pod = std::env::var_os(POD_VARIABLE).is_some_and(|host| !host.is_empty());
+        let token = (!is_in_pod).then(|| hex::encode(rand::random::<[u8; 16]>()));
+        Self(Arc::new(ProxyInner { cache, inject_owner, port: DEFAULT_PORT.into(), runs: Mutex::default(), token }))
     }
 
     /// Listens on `port` of the loopback address; without one on 8888, or on any if that is taken. The future serves
@@ -89,33 +112,57 @@ impl Proxy {
 }
 
 async fn handle(State(proxy): State<Proxy>, request: Request) -> Response {
-    serve(proxy, request).await.unwrap_or_else(relay::Rejection::into_response)
+    serve(proxy, request).await.unwrap_or_else(Rejection::into_response)
 }
 
-async fn serve(proxy: Proxy, request: Request) -> Result<Response, relay::Rejection> {
+async fn serve(proxy: Proxy, request: Request) -> Result<Response, Rejection> {
     let (mut head, body) = request.into_parts();
     // A web page can point its own host name at this address, but cannot send another name.
     if !head.headers.get(http::header::HOST).is_none_or(|host| host.to_str().is_ok_and(is_local)) {
-        return Err(relay::Rejection::new(StatusCode::FORBIDDEN, "the proxy answers only as localhost"));
+        return Err(Rejection::new(StatusCode::FORBIDDEN, "the proxy answers only as localhost"));
     }
-    let owner = kubeconfig::take_owner(&mut head)?;
+    let owner = kubeconfig::take_owner(&mut head, proxy.0.token.as_deref())?;
     let body = axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(|error| {
         let message = format!("the request's body cannot be read, or passes {} MiB: {error}", MAX_BODY_BYTES >> 20);
-        relay::Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+        Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     })?;
+    let run = owner.as_ref().and_then(|owner| proxy.0.runs.lock().get(object::uid(owner)?).cloned());
     let cluster = proxy.0.cache.cluster();
     let upgrades = relay::clean_request(&mut head.headers);
     // A sidecar is not the operator's work, so it may write on a replica that does not lead.
     if owner.is_some() && (upgrades || !head.method.is_safe()) {
         cluster.check_fence()?;
     }
-    let addressed = if upgrades || head.method.is_safe() { None } else { write::address(cluster, &head.uri).await? };
-    let Some(addressed) = addressed else { return relay::pass(cluster, head, body).await };
-    let session = owner.as_ref().and_then(|owner| proxy.0.sessions.lock().get(object::uid(owner)?)?.upgrade());
-    match session {
-        Some(session) => write::for_run(session, addressed, head, body).await,
-        None => write::for_others(&proxy.0.cache, owner.filter(|_| proxy.0.inject_owner), addressed, head, body).await,
+    let writes = !upgrades && !head.method.is_safe();
+    let addressed = if writes || run.is_some() { address(cluster, &head.uri).await? } else { None };
+    match (addressed, run) {
+        (Some(addressed), Some(run)) if writes => return write::for_run(run, addressed, head, body).await,
+        (Some(addressed), Some(run)) => read::prepare(run, addressed, &head).await?,
+        (Some(addressed), None) => {
+            let owner = owner.filter(|_| proxy.0.inject_owner);
+            return write::for_others(&proxy.0.cache, owner, addressed, head, body).await;
+        }
+        (None, _) => {}
     }
+    relay::pass(cluster, head, body).await
+}
+
+/// The object or collection at `uri`, unless that is no stored one: a review, say, or a service behind the server.
+async fn address(cluster: &Cluster, uri: &Uri) -> crate::Result<Option<Addressed>> {
+    let path = percent_decode_str(uri.path()).decode_utf8_lossy();
+    let Some(ResourcePath { api_version, namespace, plural, name, subresource }) = ResourcePath::parse(&path) else {
+        return Ok(None);
+    };
+    let subresource = subresource.map(str::to_owned);
+    let kind = cluster.find_kind(&api_version, plural).await?;
+    let kind = kind.filter(|kind| kind.api_version == api_version && kind.plural == plural && kind.is_stored());
+    Ok(kind.map(|kind| Addressed { target: Target::new(&kind, namespace, name), subresource }))
+}
+
+/// Calls the run's client, whose methods block.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> crate::Result<T> + Send + 'static) -> Result<T, Rejection> {
+    let done = tokio::task::spawn_blocking(work).await;
+    Ok(done.map_err(|error| Rejection::new(StatusCode::BAD_GATEWAY, error.to_string()))??)
 }
 
 fn is_local(host: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Writes to stored objects: a create gets its owner, and the run's books are kept as for a module's write.
+//! Writes to stored objects. A run's take the same path as its modules' writes; others' only get their owner.
 
 use std::sync::Arc;
 
@@ -6,69 +6,82 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
-use percent_encoding::percent_decode_str;
-use rolecall_template::{Map, Origin, Value, yaml};
+use http::{HeaderMap, HeaderValue, Method};
+use rolecall_template::{Origin, Value, yaml};
 
-use super::protobuf;
 use super::relay::{self, Rejection};
-use crate::cache::owner::add_owner;
-use crate::client::path::ResourcePath;
-use crate::{Cache, Cluster, Request, Session, Target, Write};
+use super::{Addressed, Run, blocking};
+use crate::run::{Caller, Verb, Write, rollout};
+use crate::{Cache, PatchType, Request, object};
 
 const JSON: &str = "application/json";
 
-/// What a write's path names.
-pub(super) struct Addressed {
-    target: Target,
-    subresource: Option<String>,
+fn mentions(headers: &HeaderMap, name: http::HeaderName, word: &str) -> bool {
+    headers.get(name).and_then(|header| header.to_str().ok()).is_some_and(|header| header.contains(word))
 }
 
-impl Addressed {
-    fn is_created_by(&self, head: &Parts) -> bool {
-        head.method == Method::POST && self.target.name.is_none()
+fn verb(head: &Parts) -> Verb {
+    let is = |word| mentions(&head.headers, CONTENT_TYPE, word);
+    match head.method {
+        Method::POST => Verb::Create,
+        Method::PUT => Verb::Replace,
+        Method::DELETE => Verb::Delete,
+        _ if is("apply-patch") => Verb::Patch(PatchType::Apply),
+        _ if is("json-patch") => Verb::Patch(PatchType::Json),
+        _ if is("strategic") => Verb::Patch(PatchType::Strategic),
+        _ => Verb::Patch(PatchType::Merge),
     }
 }
 
-/// The object or collection at `uri`, unless that is no stored one: a review, say, or a service behind the server.
-pub(super) async fn address(cluster: &Cluster, uri: &Uri) -> crate::Result<Option<Addressed>> {
-    let path = percent_decode_str(uri.path()).decode_utf8_lossy();
-    let Some(ResourcePath { api_version, namespace, plural, name, subresource }) = ResourcePath::parse(&path) else {
-        return Ok(None);
+/// The request as a write. Its body is read only where it may have to be edited, and YAML then goes on as JSON.
+fn decode<'a>(addressed: &'a Addressed, head: &Parts, bytes: Bytes, before: Option<&'a Value>) -> Write<'a> {
+    let (target, subresource, verb) = (&addressed.target, addressed.subresource.as_deref(), verb(head));
+    let mut request = Request::new(head.method.clone(), relay::path_of(head), head.headers.clone(), bytes);
+    let may_create = matches!(verb, Verb::Create | Verb::Patch(PatchType::Apply));
+    let from_yaml = || {
+        let text = str::from_utf8(&request.body).ok().filter(|_| mentions(&head.headers, CONTENT_TYPE, "yaml"))?;
+        yaml::parse(text, Origin::Data).ok()
     };
-    let subresource = subresource.map(str::to_owned);
-    let kind = cluster.find_kind(&api_version, plural).await?;
-    let kind = kind.filter(|kind| kind.api_version == api_version && kind.plural == plural && kind.is_stored());
-    Ok(kind.map(|kind| Addressed { target: Target::new(&kind, namespace, name), subresource }))
+    let is_needed = subresource.is_none() && verb != Verb::Delete && (may_create || rollout::concerns(target));
+    let body = is_needed.then(|| object::parse(&request.body).ok().or_else(from_yaml)).flatten();
+    if body.is_some() && matches!(verb, Verb::Create | Verb::Replace) {
+        request.headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
+    }
+    Write { target, subresource, verb, request, body, wanted: None, before, caller: Caller::default() }
 }
 
 /// A write by a process of a run that is still going.
 pub(super) async fn for_run(
-    session: Arc<Session>,
+    run: Arc<Run>,
     addressed: Addressed,
     mut head: Parts,
-    mut body: Bytes,
+    body: Bytes,
 ) -> Result<Response, Rejection> {
-    if addressed.is_created_by(&head) {
-        body = rewrite(&mut head.headers, &body, |object| session.add_owner(&addressed.target, object))?;
-    }
     // The session must be able to read the answer. Clients that prefer protobuf go by the answer's own type.
     head.headers.remove(ACCEPT_ENCODING);
     if mentions(&head.headers, ACCEPT, "protobuf") {
         head.headers.insert(ACCEPT, HeaderValue::from_static(JSON));
     }
-    let request = Request::new(head.method.clone(), relay::path_of(&head).to_owned(), head.headers, body);
-    let written = tokio::task::spawn_blocking(move || {
-        let Addressed { target, subresource } = &addressed;
-        session.write(Write {
-            target,
-            subresource: subresource.as_deref(),
-            request: &request,
-            before: None,
-            task: None,
-        })
-    });
-    let mut reply = written.await.map_err(|error| Rejection::new(StatusCode::BAD_GATEWAY, error.to_string()))??;
+    let mut reply = blocking(move || {
+        let (session, target) = (&run.session, &addressed.target);
+        // Without the object as it stands, nobody could tell whether the write changes it.
+        let needs_base = match verb(&head) {
+            Verb::Create => addressed.subresource.as_deref() == Some("eviction"),
+            Verb::Delete => rollout::concerns(target),
+            Verb::Replace | Verb::Patch(_) => true,
+        };
+        let looked = if needs_base && target.name.is_some() { session.base(target) } else { Ok(None) };
+        // An object that may not be read must not be taken for a new one, and so be adopted.
+        let before = match looked {
+            Err(error) if error.is_forbidden() => (verb(&head) == Verb::Patch(PatchType::Apply)).then(Value::default),
+            looked => looked?,
+        };
+        let write = Write { caller: session.process(), ..decode(&addressed, &head, body, before.as_ref()) };
+        let written = session.write(session.cluster(), write);
+        run.note_write(target);
+        written.map(|written| written.reply)
+    })
+    .await?;
     reply.headers.remove(TRANSFER_ENCODING);
     Ok((reply.status, reply.headers, reply.body).into_response())
 }
@@ -81,38 +94,16 @@ pub(super) async fn for_others(
     mut head: Parts,
     mut body: Bytes,
 ) -> Result<Response, Rejection> {
-    let target = &addressed.target;
-    if let Some(owner) = owner.filter(|_| addressed.is_created_by(&head)) {
-        body = rewrite(&mut head.headers, &body, |object| add_owner(&owner, target, object))?;
+    let (target, applies) = (&addressed.target, verb(&head) == Verb::Patch(PatchType::Apply));
+    if let Some(owner) = owner.filter(|_| applies || verb(&head) == Verb::Create) {
+        let before = if applies { cache.cluster().get(target).await.unwrap_or(Some(Value::None)) } else { None };
+        let mut write = decode(&addressed, &head, body, before.as_ref());
+        write.add_owner(&owner)?;
+        let request = write.encoded()?;
+        (head.headers, body) = (request.headers.clone(), request.body.clone());
     }
     let answer = relay::pass(cache.cluster(), head, body).await;
     // The caller may be a task that knows only the port, and the next task must see its write.
     cache.stores(target).iter().for_each(|store| store.invalidate(target));
     answer
-}
-
-fn mentions(headers: &HeaderMap, name: http::HeaderName, word: &str) -> bool {
-    headers.get(name).and_then(|header| header.to_str().ok()).is_some_and(|header| header.contains(word))
-}
-
-/// `body` after `edit`, which may only add owner references and annotations. YAML comes out as JSON.
-fn rewrite(headers: &mut HeaderMap, body: &[u8], edit: impl FnOnce(&mut Map)) -> Result<Bytes, Rejection> {
-    let unreadable = |cause: &dyn ToString| {
-        Rejection::new(StatusCode::BAD_REQUEST, format!("the object cannot be given its owner: {}", cause.to_string()))
-    };
-    if mentions(headers, CONTENT_TYPE, "protobuf") {
-        let mut additions = Map::new();
-        edit(&mut additions);
-        let rewritten = protobuf::add_metadata(body, additions.child_mut("metadata"));
-        return rewritten.map(Bytes::from).ok_or_else(|| unreadable(&"it is not valid protobuf"));
-    }
-    let mut object: Value = if mentions(headers, CONTENT_TYPE, "yaml") {
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
-        yaml::parse(str::from_utf8(body).map_err(|error| unreadable(&error))?, Origin::Data)
-            .map_err(|error| unreadable(&error))?
-    } else {
-        serde_json::from_slice(body).map_err(|error| unreadable(&error))?
-    };
-    edit(object.as_map_mut().ok_or_else(|| unreadable(&"it is not a mapping"))?);
-    serde_json::to_vec(&object).map(Bytes::from).map_err(|error| unreadable(&error))
 }

@@ -1,88 +1,71 @@
-//! One run's dealings with the cluster: whose run it is, what it has read and written, and what is left to do.
+//! One run's client. Modules and the proxy both go through it, so it alone knows what the run has read and written.
+//!
+//! [`write`] gives each write its owner and fills the [`record`]; [`read`] says which reads the cache may answer;
+//! [`rollout`] makes changed configuration reach the pods.
 
 mod policy;
 mod read;
+mod record;
 pub(crate) mod rollout;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use foldhash::HashSet;
 use parking_lot::Mutex;
-use rolecall_engine::TaskInfo;
-use rolecall_template::{Map, Value};
+use rolecall_engine::{Context, Control, RunOptions, Secrets};
+use rolecall_template::{Error, Value};
 
 pub use policy::{Policy, RolloutPolicy};
-pub use write::{ROLE_FIELD_MANAGER, Write};
+pub use record::{AccessKind, ObjectAccess, RunRecord};
+pub use write::ROLE_FIELD_MANAGER;
+pub(crate) use write::{Caller, Verb, Write};
 
-use crate::cache::owner;
-use crate::run::rollout::Rollouts;
-use crate::{Cache, Cluster, Error, ObjectRef, Target, WriteHistory};
+use crate::{Cache, Cluster, ObjectRef, Target, WriteHistory};
+use rollout::Rollouts;
 
-/// Something that a run changed.
-#[derive(Clone, Debug)]
-pub struct Change {
-    /// The task, unless the write came through the proxy.
-    pub task: Option<TaskInfo>,
-    /// The object, such as `ConfigMap shop/settings`.
-    pub object: String,
-    /// The first field that differs, such as `data.note`, or else `created`, `deleted` or `written`.
-    pub field: String,
-}
-
-/// What the operator needs to know of a finished run.
-#[derive(Debug)]
-pub struct RunSummary {
-    /// The latest version of the owner that the run wrote or read.
-    pub owner: Value,
-    /// What `requeue_after` asked for.
-    pub requeue_after: Option<Duration>,
-    /// The workloads that were rolled because their configuration changed.
-    pub rollouts: Vec<Target>,
-    /// The run's last changes, in order.
-    pub changes: Vec<Change>,
-    /// Why a rollout at the end could not be made. The run must then be tried again.
-    pub rollout_error: Option<Error>,
-}
-
-struct State {
-    requeue_after: Option<Duration>,
-    changes: Vec<Change>,
-    outcomes: HashSet<u64>,
-    rollouts: Rollouts,
-}
-
-/// The state of one run. Its methods block.
+/// The client of one run. Its methods block.
 pub struct Session {
     cache: Cache,
     cluster: Cluster,
     history: WriteHistory,
     id: ObjectRef,
     policy: Arc<Policy>,
+    /// What [`Self::attach`] has found.
+    run: OnceLock<(Arc<Control>, Arc<Secrets>)>,
+    /// It is held across the requests that rollouts make, and so is always taken before the others.
+    rollouts: Mutex<Rollouts>,
     reads: Mutex<read::Reads>,
-    state: Mutex<State>,
+    record: Mutex<RunRecord>,
+    /// Digests of a request together with an object that it is known to leave as it is.
+    outcomes: Mutex<HashSet<u64>>,
+    /// The task that has last started a process.
+    process: Mutex<Caller>,
 }
 
 impl Session {
     /// Begins a run of `owner`, which must be the latest version known, the operator's own status write included.
     pub fn new(cache: Cache, cluster: Cluster, history: WriteHistory, owner: Value, policy: Arc<Policy>) -> Self {
-        let id = ObjectRef::of(&owner);
-        let state = State {
-            requeue_after: None,
-            changes: Vec::new(),
-            outcomes: HashSet::default(),
-            rollouts: Rollouts::new(policy.rollout, false),
-        };
-        Self {
-            cache,
-            cluster,
-            history,
-            id,
-            policy,
-            reads: Mutex::new(read::Reads::new(owner)),
-            state: Mutex::new(state),
-        }
+        let rollouts = Mutex::new(Rollouts::new(policy.rollout, &owner, history.take_memory()));
+        let (id, reads) = (ObjectRef::of(&owner), Mutex::new(read::Reads::new(owner)));
+        let (run, record, outcomes, process) = Default::default();
+        Self { cache, cluster, history, id, policy, run, rollouts, reads, record, outcomes, process }
+    }
+
+    /// Makes this the client of the run that `options` are for, whose control and secrets must be set by now.
+    pub fn attach(self: &Arc<Self>, options: &mut RunOptions) {
+        self.run.get_or_init(|| (options.control.clone(), options.secrets.clone()));
+        options.extensions.insert(self.clone());
+        // The control keeps this hook, and the session keeps the control.
+        let session = Arc::downgrade(self);
+        options.before_waiting = Some(Arc::new(move |acting: Option<&Context<'_>>| {
+            let Some(session) = session.upgrade() else { return Ok(()) };
+            if let Some(context) = acting {
+                *session.process.lock() = Caller::of(context);
+            }
+            session.roll_before_pause().map_err(|error| Error::evaluation(error.to_string()))
+        }));
     }
 
     /// The run's handle on the operator's cluster.
@@ -90,31 +73,38 @@ impl Session {
         &self.cluster
     }
 
-    /// Gives `object`, which is about to be created at `target`, its owner reference or annotations, if it gets any.
-    pub fn add_owner(&self, target: &Target, object: &mut Map) {
-        if self.policy.inject_owner && target.kind.is_stored() {
-            owner::add_owner(&self.owner(), target, object);
+    /// Keeps `text` out of the run's log and status.
+    pub(crate) fn add_secret(&self, text: &str) {
+        self.run.get().inspect(|(_, secrets)| secrets.add(&text.into()));
+    }
+
+    /// Who is behind a request through the proxy.
+    pub(crate) fn process(&self) -> Caller {
+        Caller { is_process: true, ..self.process.lock().clone() }
+    }
+
+    /// Notes that the role has read `target` and got `objects`, which are not known if a process has read them.
+    pub(crate) fn record_read(&self, target: &Target, objects: Option<&[Value]>) {
+        if target.name.is_some() {
+            self.note_input(target, objects.map(|objects| objects.first().unwrap_or(&Value::None)));
         }
+        self.record.lock().read(target.object_ref());
     }
 
     /// Asks for another run after `delay`. The first such wish counts.
     pub(crate) fn requeue_after(&self, delay: Duration) {
-        self.state.lock().requeue_after.get_or_insert(delay);
+        self.record.lock().requeue_after.get_or_insert(delay);
     }
 
-    /// Ends the run. After a success, it rolls the workloads whose configuration was written after they were.
-    pub fn finish(&self, succeeded: bool) -> RunSummary {
-        let workloads = if succeeded { self.state.lock().rollouts.workloads() } else { Vec::new() };
-        let errors: Vec<Error> =
-            workloads.iter().filter_map(|target| self.settle(self.cluster(), target).err()).collect();
-        let mut state = self.state.lock();
-        self.history.end_run(std::mem::take(&mut state.outcomes), self.take_interests(), succeeded);
-        RunSummary {
-            owner: self.owner(),
-            requeue_after: state.requeue_after,
-            rollouts: state.rollouts.take_made(),
-            changes: std::mem::take(&mut state.changes),
-            rollout_error: errors.into_iter().next(),
-        }
+    /// Ends the run. After a success, it makes the rollouts that are still owed.
+    pub fn finish(&self, succeeded: bool) -> RunRecord {
+        let rollout_error = if succeeded { self.roll_at_end().err() } else { None };
+        let (owner, is_complete) = (self.owner(), succeeded && rollout_error.is_none());
+        let (rollouts, memory) = self.rollouts.lock().finish(&owner, is_complete, |workload| self.owns(workload));
+        self.history.keep_memory(memory);
+        self.history.end_run(std::mem::take(&mut self.outcomes.lock()), self.take_interests(), succeeded);
+        let mut record = std::mem::take(&mut *self.record.lock());
+        (record.owner, record.rollouts, record.rollout_error) = (owner, rollouts, rollout_error);
+        record
     }
 }

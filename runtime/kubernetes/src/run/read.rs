@@ -35,15 +35,20 @@ impl Session {
         self.reads.lock().owner.clone()
     }
 
-    /// Has changes to a dependent at `target` reported from now on, if the policy wants that.
-    pub(super) fn watch_dependents(&self, target: &Target) {
+    /// Whether the policy wants changes to a dependent at `target` reported.
+    pub(super) fn follows_dependents(&self, target: &Target) -> bool {
         let policy = &self.policy;
         let in_reach = match &target.namespace {
             Some(namespace) => self.cache.watches_namespace(namespace),
             None if target.kind.namespaced => false,
             None => policy.watch_cluster_scoped || (self.id.namespace.is_none() && self.cache.watches_all_namespaces()),
         };
-        if in_reach && policy.inject_owner && policy.watch_dependents && policy.allows_watching(&target.kind) {
+        in_reach && policy.inject_owner && policy.watch_dependents && policy.allows_watching(&target.kind)
+    }
+
+    /// Has changes to a dependent at `target` reported from now on, if the policy wants that.
+    pub(super) fn watch_dependents(&self, target: &Target) {
+        if self.follows_dependents(target) {
             let subscription = self.cache.subscribe(target);
             subscription.follow_dependents(&self.id, target);
             self.history.keep(subscription);
@@ -51,7 +56,6 @@ impl Session {
     }
 
     /// The owner's dependents in `collection`, if a watch vouches that they are all. Otherwise they must be listed.
-    #[allow(dead_code, reason = "rollouts are about to use it")]
     pub(crate) fn owned(&self, collection: &Target) -> Option<Vec<Value>> {
         self.cache.store(collection)?.owned_by(&self.id, collection)
     }
@@ -91,6 +95,11 @@ impl Session {
             return usable.then(|| reads.owner.clone());
         }
         self.cache.store(target)?.cached_for(&self.id, target, false)
+    }
+
+    /// The version to base a write on, from the cache or else from the server.
+    pub(crate) fn base(&self, target: &Target) -> crate::Result<Option<Value>> {
+        self.cached_base(target).map_or_else(|| self.cluster.block_on(self.cluster.get(target)), |base| Ok(Some(base)))
     }
 
     /// Whether it is worth trying a create before a read.

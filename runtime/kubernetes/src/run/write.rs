@@ -2,122 +2,260 @@
 
 use std::time::Instant;
 
-use http::Method;
-use rolecall_engine::TaskInfo;
-use rolecall_template::{Map, Value};
+use rolecall_engine::{Change, Context, TaskInfo};
+use rolecall_template::{Map, Value, map};
 
-use super::{Change, Session};
-use crate::object::{self, diff};
-use crate::run::rollout::Marks;
-use crate::{Cluster, PatchType, Reply, Request, Result, Target};
+use super::{AccessKind, Session, rollout};
+use crate::cache::owner;
+use crate::object::{self, diff, merge, protobuf};
+use crate::{Cluster, Error, PatchType, Reply, Request, Result, Target};
 
 /// The field manager of roles' writes. It is the name that they have under upstream, so that rules which name it,
 /// such as Argo CD's `managedFieldsManagers`, go on working.
 pub const ROLE_FIELD_MANAGER: &str = "OpenAPI-Generator";
-/// Enough to explain why an object keeps running.
-const MOST_CHANGES: usize = 16;
+
+/// What a write does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verb {
+    Create,
+    Replace,
+    Patch(PatchType),
+    Delete,
+}
+
+/// Who makes a write.
+#[derive(Clone, Default)]
+pub(crate) struct Caller {
+    pub(crate) task: Option<TaskInfo>,
+    /// Whether the task registers its result.
+    pub(crate) registers: bool,
+    /// Whether the task goes on to wait for the object.
+    pub(crate) waits: bool,
+    /// Whether it comes through the proxy.
+    pub(crate) is_process: bool,
+}
+
+impl Caller {
+    pub(crate) fn of(context: &Context<'_>) -> Self {
+        Self { task: Some(context.task().clone()), registers: context.registers_result(), ..Self::default() }
+    }
+}
 
 /// A request that changes something, with what it is about.
-#[derive(Clone, Copy)]
-pub struct Write<'a> {
+pub(crate) struct Write<'a> {
     /// The object. For a create without a name, or the deletion of a collection, it is the collection.
-    pub target: &'a Target,
+    pub(crate) target: &'a Target,
     /// The subresource, such as `status`.
-    pub subresource: Option<&'a str>,
-    /// The request. A create must have had [`Session::add_owner`].
-    pub request: &'a Request,
-    /// The object as it stood, where known.
-    pub before: Option<&'a Value>,
-    /// The task that makes it, where known.
-    pub task: Option<&'a TaskInfo>,
+    pub(crate) subresource: Option<&'a str>,
+    pub(crate) verb: Verb,
+    pub(crate) request: Request,
+    /// What is sent in place of the request's own body. It is none for one in protobuf, or that need not be read.
+    pub(crate) body: Option<Value>,
+    /// What the role has asked for, where the body holds only the difference.
+    pub(crate) wanted: Option<Value>,
+    /// The object as it stood, where known. A server-side apply without it creates the object.
+    pub(crate) before: Option<&'a Value>,
+    pub(crate) caller: Caller,
+}
+
+impl<'a> Write<'a> {
+    /// A write of `body`, which for a deletion holds its options.
+    pub(crate) fn new(target: &'a Target, subresource: Option<&'a str>, verb: Verb, body: Value) -> Result<Self> {
+        let path = subresource.map_or_else(|| target.path(), |subresource| format!("{}/{subresource}", target.path()));
+        let request = match verb {
+            Verb::Create => Request::post(target.kind.path(target.namespace.as_deref(), None), &()),
+            Verb::Replace => Request::put(path, &()),
+            Verb::Patch(kind) => Request::patch(path, kind, &()),
+            Verb::Delete => Request::delete(path, &()),
+        }?;
+        Ok(Self {
+            target,
+            subresource,
+            verb,
+            request,
+            body: Some(body),
+            wanted: None,
+            before: None,
+            caller: Caller::default(),
+        })
+    }
+
+    #[must_use]
+    pub(crate) fn before(self, before: Option<&'a Value>) -> Self {
+        Self { before, ..self }
+    }
+
+    /// Forbids repeating it once it may have arrived.
+    #[must_use]
+    pub(crate) fn once(self) -> Self {
+        Self { request: self.request.once(), ..self }
+    }
+
+    pub(super) fn definition(&self) -> Option<&Value> {
+        self.wanted.as_ref().or(self.body.as_ref()).filter(|_| self.verb != Verb::Delete)
+    }
+
+    pub(crate) fn creates(&self) -> bool {
+        let applies_anew = self.verb == Verb::Patch(PatchType::Apply) && self.before.is_none();
+        self.subresource.is_none() && (self.verb == Verb::Create || applies_anew)
+    }
+
+    fn deletes(&self) -> bool {
+        self.verb == Verb::Delete || self.subresource == Some("eviction")
+    }
+
+    /// Has what this creates belong to `owner`, and what it applies go on doing so.
+    pub(crate) fn add_owner(&mut self, owner: &Value) -> Result<()> {
+        let (target, creates) = (self.target, self.creates());
+        let applies = self.verb == Verb::Patch(PatchType::Apply) && self.subresource.is_none();
+        match self.body.as_mut().and_then(Value::as_map_mut) {
+            _ if !target.kind.is_stored() => {}
+            Some(body) if applies => owner::add_to_apply(owner, target, self.before, body),
+            Some(body) if creates => owner::add_owner(owner, target, body),
+            None if self.verb == Verb::Create && creates => {
+                let mut additions = Map::new();
+                owner::add_owner(owner, target, &mut additions);
+                let unreadable = || Error::Invalid("the object cannot be given its owner, as it cannot be read".into());
+                let body = protobuf::add_metadata(&self.request.body, additions.child_mut("metadata"));
+                self.request.body = body.ok_or_else(unreadable)?.into();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The request with its body.
+    pub(crate) fn encoded(&mut self) -> Result<&Request> {
+        if let Some(body) = &self.body {
+            self.request.body = serde_json::to_vec(body).map_err(|error| Error::Invalid(error.to_string()))?.into();
+        }
+        Ok(&self.request)
+    }
+}
+
+/// The answer to a write.
+pub(crate) struct Written {
+    pub(crate) reply: Reply,
+    /// The body, if it is JSON.
+    answer: Option<Value>,
+}
+
+impl Written {
+    pub(crate) fn value(self) -> Result<Value> {
+        self.answer.map_or_else(|| self.reply.value(), Ok)
+    }
 }
 
 impl Session {
-    /// Sends a write and keeps the books: it starts the dependent's watch, notes the new version as the run's own,
-    /// updates the cache, and records what rollouts need. Only an answer in JSON can be known as the run's own.
-    pub fn write(&self, write: Write<'_>) -> Result<Reply> {
-        self.write_through(self.cluster(), write).map(|(reply, _)| reply)
+    /// Sends a write through any connection to the run's cluster. It adds the owner, keeps the cache and the record,
+    /// and sees to rollouts.
+    pub(crate) fn write(&self, cluster: &Cluster, mut write: Write<'_>) -> Result<Written> {
+        if write.request.is_dry_run() || write.target.kind.kind.ends_with("Review") {
+            return Ok(Written { reply: cluster.block_on(cluster.send(write.encoded()?))?, answer: None });
+        }
+        if self.policy.inject_owner {
+            write.add_owner(&self.owner())?;
+        }
+        if write.creates() {
+            self.watch_dependents(write.target);
+        }
+        self.before_write(&mut write)?;
+        let change = if write.deletes() || write.subresource == Some("scale") {
+            Change::Irreversible
+        } else {
+            Change::Reversible
+        };
+        let written = self.send(cluster, &mut write).inspect_err(|error| {
+            if error.is_uncertain() {
+                self.note_change(change);
+            }
+        })?;
+        let answer = written.answer.as_ref();
+        let name = write.target.name.as_deref().or(answer.and_then(object::name));
+        let target = &Target::new(&write.target.kind, write.target.namespace.as_deref(), name);
+        let after = answer.and_then(|answer| left_by(&write, answer));
+        let field = write.before.zip(after.as_ref()).map(|(before, after)| {
+            (object::version(before) != object::version(after)).then(|| diff::changed_field(before, after)).flatten()
+        });
+        let kind = match field {
+            _ if write.deletes() => AccessKind::Deleted,
+            _ if write.creates() => AccessKind::Created,
+            Some(None) => AccessKind::Unchanged,
+            _ => AccessKind::Updated,
+        };
+        if kind != AccessKind::Unchanged {
+            self.note_change(change);
+        }
+        let is_news = kind == AccessKind::Updated && field.is_some() && write.subresource != Some("status");
+        self.record_write(target, kind, &write.caller, field.flatten());
+        if is_news && self.follows_dependents(target) && after.as_ref().is_some_and(|after| self.owns(after)) {
+            self.record.lock().updated_dependent(&target.object_ref());
+        }
+        if write.deletes() && target.kind.is("", "Pod") {
+            write.before.or(answer).map_or(Ok(()), |pods| self.after_pod_deletion(pods))?;
+        } else if write.deletes() || after.is_some() {
+            self.after_write(&write, target, after.as_ref())?;
+        }
+        Ok(written)
     }
 
-    /// Like [`Self::write`], with any connection to the same cluster. It also gives the answer as a value.
-    pub(crate) fn write_through(&self, cluster: &Cluster, write: Write<'_>) -> Result<(Reply, Option<Value>)> {
-        let Write { target, request, .. } = write;
-        if request.is_dry_run() {
-            let reply = cluster.block_on(cluster.send(request))?;
-            let answer = reply.value().ok();
-            return Ok((reply, answer));
+    /// Takes in a write of `wanted` that is not sent, since it is known to leave `existing` as it is.
+    pub(crate) fn skip(&self, target: &Target, existing: &Value, wanted: &Value, caller: Caller) -> Result<()> {
+        self.record_write(target, AccessKind::Unchanged, &caller, None);
+        if !rollout::concerns(target) {
+            return Ok(());
         }
-        let creates = request.method == Method::POST && write.subresource.is_none();
-        if creates {
-            self.watch_dependents(target);
+        let write = Write::new(target, None, Verb::Patch(PatchType::Merge), wanted.clone())?.before(Some(existing));
+        self.after_write(&Write { caller, ..write }, target, Some(existing))
+    }
+
+    fn record_write(&self, target: &Target, kind: AccessKind, caller: &Caller, field: Option<String>) {
+        let (object, mut record) = (target.object_ref(), self.record.lock());
+        if caller.registers {
+            record.read(object.clone());
         }
-        let cached = if write.before.is_none() && !creates { self.cached_base(target) } else { None };
-        let before = write.before.or(cached.as_ref());
-        if let Some(before) = before {
-            self.state.lock().rollouts.note_original(target, before);
-        }
-        let flight = self.history.begin_write();
-        let asked_at = Instant::now();
-        let reply = cluster.block_on(cluster.send(request)).inspect_err(|error| {
+        record.wrote(object, kind, caller.task.as_ref(), field);
+    }
+
+    pub(super) fn note_change(&self, change: Change) {
+        self.run.get().inspect(|(control, _)| control.note(change));
+    }
+
+    pub(super) fn owns(&self, dependent: &Value) -> bool {
+        owner::is_owned_by(dependent, &self.id)
+    }
+
+    /// Makes the request, notes the new version as the run's own, and brings the cache up to date.
+    pub(super) fn send(&self, cluster: &Cluster, write: &mut Write<'_>) -> Result<Written> {
+        let (target, flight, asked_at) = (write.target, self.history.begin_write(), Instant::now());
+        let reply = cluster.block_on(cluster.send(write.encoded()?)).inspect_err(|error| {
             if error.is_uncertain() || error.is_conflict() || error.is_not_found() {
                 self.invalidate(target);
             }
         })?;
         let answer = reply.value().ok();
-        if request.method == Method::DELETE {
-            self.note_deletion(target);
-            self.state.lock().rollouts.note_deletion(target);
-            self.note_change(write.task, target, "deleted");
-            return Ok((reply, answer));
+        match answer.as_ref().and_then(|object| Some((object, object::version(object)?))) {
+            _ if write.deletes() => self.note_deletion(target),
+            None => self.invalidate(target),
+            Some((object, version)) => {
+                let target = &Target::new(&target.kind, target.namespace.as_deref(), object::name(object));
+                if write.before.and_then(object::version) != Some(version) {
+                    flight.made(target.key(), version);
+                }
+                if object.str_at(&["kind"]) == Some(&target.kind.kind) {
+                    self.note_owner(target, object);
+                    self.note_answer(target, &reply.raw(), asked_at);
+                } else {
+                    self.invalidate(target);
+                }
+            }
         }
-        let Some((object, version)) = answer.as_ref().and_then(|object| Some((object, object::version(object)?)))
-        else {
-            self.invalidate(target);
-            return Ok((reply, answer));
-        };
-        let target = &Target::new(&target.kind, target.namespace.as_deref(), object::name(object));
-        let moved = before.and_then(object::version) != Some(version);
-        if moved {
-            flight.made(target.key(), version);
-        }
-        if object.str_at(&["kind"]) != Some(&target.kind.kind) {
-            self.invalidate(target);
-            self.note_change(write.task, target, write.subresource.unwrap_or("written"));
-            return Ok((reply, answer));
-        }
-        self.note_owner(target, object);
-        self.note_answer(target, &reply.raw(), asked_at);
-        self.note_result(target, before, object, creates);
-        let field = match before {
-            Some(before) => moved.then(|| diff::changed_field(before, object)).flatten(),
-            None => Some(if creates { "created" } else { "written" }.to_owned()),
-        };
-        if let Some(field) = field {
-            self.note_change(write.task, target, &field);
-        }
-        Ok((reply, answer))
+        Ok(Written { reply, answer })
     }
 
-    /// Records for rollouts how a write, made or skipped, has left an object.
-    pub(crate) fn note_result(&self, target: &Target, before: Option<&Value>, after: &Value, created: bool) {
-        let rolled = self.state.lock().rollouts.note_result(target, before, after, created);
-        if rolled {
-            tracing::info!(workload = %target, "Rolling a workload whose configuration has changed");
-        }
-    }
-
-    fn note_change(&self, task: Option<&TaskInfo>, target: &Target, field: &str) {
-        let changes = &mut self.state.lock().changes;
-        if changes.len() == MOST_CHANGES {
-            changes.remove(0);
-        }
-        changes.push(Change { task: task.cloned(), object: target.to_string(), field: field.to_owned() });
-    }
-
-    /// Whether a request has already left an object as it now stands. `outcome` is the digest of both.
+    /// Whether a request is known to leave an object as it now stands. `outcome` is the digest of both.
     pub(crate) fn knows_outcome(&self, outcome: u64) -> bool {
-        let known = self.history.knows_outcome(outcome);
-        let outcomes = &mut self.state.lock().outcomes;
+        let (known, mut outcomes) = (self.history.knows_outcome(outcome), self.outcomes.lock());
         if known {
             outcomes.insert(outcome);
         }
@@ -125,31 +263,21 @@ impl Session {
     }
 
     pub(crate) fn remember_outcome(&self, outcome: u64) {
-        self.state.lock().outcomes.insert(outcome);
+        self.outcomes.lock().insert(outcome);
     }
+}
 
-    /// The annotations that a write of `definition` must carry, if it is a workload whose configuration was written.
-    pub(crate) fn rollout_marks(&self, target: &Target, existing: Option<&Value>, definition: &Value) -> Option<Marks> {
-        self.state.lock().rollouts.marks(target, existing, Some(definition))
-    }
-
-    /// Brings a workload that the run has written up to date with its configuration. It gives the object if that took
-    /// a write.
-    pub(crate) fn settle(&self, cluster: &Cluster, target: &Target) -> Result<Option<Value>> {
-        let Some((workload, marks)) = self.state.lock().rollouts.pending(target) else { return Ok(None) };
-        let mut patch = Map::new();
-        marks.add_to(&mut patch);
-        let request =
-            Request::patch(target.path(), PatchType::Merge, &patch)?.query("fieldManager", ROLE_FIELD_MANAGER);
-        let write = Write { target, subresource: None, request: &request, before: Some(&workload), task: None };
-        match self.write_through(cluster, write) {
-            Err(error) if error.is_not_found() => Ok(None),
-            // A role that only ever creates or replaces the workload ran without this right before, and still must.
-            Err(error) if error.is_forbidden() => {
-                tracing::warn!(workload = %target, %error, "Cannot roll a workload when its configuration changes");
-                Ok(None)
-            }
-            outcome => outcome.map(|(_, object)| object),
+/// The object as `write` has left it, if its answer shows that.
+fn left_by(write: &Write<'_>, answer: &Value) -> Option<Value> {
+    match answer.str_at(&["kind"])? {
+        _ if write.deletes() => None,
+        kind if kind == write.target.kind.kind => Some(answer.clone()),
+        "Scale" => {
+            let replicas = answer.at(&["spec", "replicas"]).and_then(Value::as_i64).unwrap_or(0);
+            let metadata = map! { "resourceVersion" => object::resource_version(answer) };
+            let scaled = map! { "metadata" => metadata, "spec" => map! { "replicas" => replicas } };
+            Some(merge::merge_patch(write.before?.as_map()?, &scaled).into())
         }
+        _ => None,
     }
 }

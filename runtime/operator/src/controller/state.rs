@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rolecall_engine::Control;
-use rolecall_kubernetes::{CacheEvent, Change, EventKind, ObjectRef, ResourceVersion, RunSummary, WriteHistory};
+use rolecall_kubernetes::{
+    AccessKind, CacheEvent, EventKind, ObjectAccess, ObjectRef, ResourceVersion, RunRecord, WriteHistory,
+};
 use tokio::time::Instant;
 
 use super::backoff::Backoff;
@@ -257,13 +259,20 @@ impl ObjectState {
             Action::RequeueAfter(delay) => self.set_timer(Trigger::RequeueAfter, delay),
         }
         // After a failure, the retry is the second pass.
-        if result.action != Action::Retry && result.record.as_ref().is_some_and(needs_second_pass) {
+        if result.action != Action::Retry && result.record.as_ref().and_then(RunRecord::needs_second_pass).is_some() {
             self.reasons.push(Reason { trigger: Trigger::SecondPass, due: Due::Echo, version: None });
         }
         self.reasons.shrink_to_fit();
 
-        let (hold, Change { task, object, field }) = (self.backoff.hold()?, change?.clone());
-        Some(Loop { hold, task: task.map(|task| task.to_string()), object, field })
+        let (hold, (object, access)) = (self.backoff.hold()?, change?);
+        let field = match (access.kind, &access.field) {
+            (AccessKind::Deleted, _) => "deleted",
+            (_, Some(field)) => field,
+            (AccessKind::Created, None) => "created",
+            (_, None) => "written",
+        };
+        let task = access.task.as_ref().map(ToString::to_string);
+        Some(Loop { hold, task, object: object.to_string(), field: field.to_owned() })
     }
 
     fn set_timer(&mut self, trigger: Trigger, delay: Duration) {
@@ -277,17 +286,15 @@ fn is_covered(version: Option<ResourceVersion>, covered: Option<ResourceVersion>
     version.is_some() && version <= covered
 }
 
-fn needs_second_pass(_: &RunSummary) -> bool {
-    false
-}
-
 /// The change most likely to set off another run. Making again what someone deleted is a repair, and no such change.
-fn likely_cause<'a>(record: &'a RunSummary, trigger: &Trigger) -> Option<&'a Change> {
+fn likely_cause<'a>(record: &'a RunRecord, trigger: &Trigger) -> Option<(&'a ObjectRef, &'a ObjectAccess)> {
     let event = if let Trigger::Dependent(event) = trigger { Some(event) } else { None };
-    let is_about = |change: &Change| event.is_some_and(|event| event.object.to_string() == change.object);
+    let is_about = |object: &ObjectRef| event.is_some_and(|event| event.object == *object);
     let was_deleted = event.is_some_and(|event| event.kind == EventKind::Deleted);
-    let has_deleted = record.changes.iter().any(|change| change.field == "deleted");
-    let is_repair = |change: &Change| change.field == "created" && was_deleted && is_about(change) && !has_deleted;
-    let changes = record.changes.iter().filter(|change| !change.field.starts_with("status") && !is_repair(change));
-    changes.max_by_key(|change| (is_about(change), change.field == "deleted"))
+    let has_deleted = record.accesses().any(|(_, access)| access.was_deleted);
+    let changes = record.changes().filter(|(object, access)| {
+        let is_repair = access.kind == AccessKind::Created && was_deleted && is_about(object) && !has_deleted;
+        !is_repair && !access.field.as_ref().is_some_and(|field| field.starts_with("status"))
+    });
+    changes.max_by_key(|(object, access)| (is_about(object), access.was_deleted))
 }

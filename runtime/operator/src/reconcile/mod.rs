@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use rolecall_engine::{Control, Engine};
-use rolecall_kubernetes::{ResourceVersion, RunSummary, WriteHistory};
+use rolecall_kubernetes::{ResourceVersion, RunRecord, WriteHistory};
 
 pub(crate) use events::Recorder;
 pub(crate) use primary::Snapshot;
@@ -103,7 +103,7 @@ pub(crate) struct ReconcileResult {
     pub(crate) object: Option<Snapshot>,
     pub(crate) reported: Option<Reported>,
     /// What the role did, if it ran.
-    pub(crate) record: Option<RunSummary>,
+    pub(crate) record: Option<RunRecord>,
 }
 
 /// Reconciles the objects of one group and kind.

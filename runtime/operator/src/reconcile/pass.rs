@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rolecall_kubernetes::object::{self, digest};
-use rolecall_kubernetes::{ErrorKind, RunSummary};
+use rolecall_kubernetes::{ErrorKind, RunRecord};
 use rolecall_template::Value;
 use tracing::{debug, error, info, warn};
 
@@ -37,7 +37,7 @@ pub(super) struct Pass<'a> {
     pub(super) generation: Option<i64>,
     pub(super) reported: Reported,
     pub(super) phase: Option<Phase>,
-    pub(super) record: Option<RunSummary>,
+    pub(super) record: Option<RunRecord>,
 }
 
 impl<'a> Pass<'a> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rolecall_engine::{Interruption, Outcome, Report, RunOptions};
-use rolecall_kubernetes::{RunSummary, object};
+use rolecall_kubernetes::{RunRecord, object};
 use tracing::{Span, error, info, warn};
 
 use super::conditions::RunStatus;
@@ -100,7 +100,7 @@ impl Pass<'_> {
     }
 
     /// Takes the newest copy of the object that is known without a read, and tells of the run's rollouts.
-    fn take_in(&mut self, record: RunSummary) {
+    fn take_in(&mut self, record: RunRecord) {
         self.primary.catch_up(&record.owner);
         if let Some(watched) = self.progress.latest().filter(|copy| !self.primary.snapshot().includes(copy.version)) {
             self.primary.catch_up(&watched.unpack());

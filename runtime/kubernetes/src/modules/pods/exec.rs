@@ -8,9 +8,9 @@ use super::container_spec;
 use super::remote::{Captured, Container};
 use crate::{Access, object};
 
-/// There is no check mode, since nobody can tell what a command would change.
+/// The command runs in check mode too, as under Ansible, where roles use it to look around.
 pub(crate) fn spec() -> ArgSpec {
-    container_spec([Param::str("command").required()])
+    container_spec([Param::str("command").required()]).check_mode()
 }
 
 pub(crate) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {

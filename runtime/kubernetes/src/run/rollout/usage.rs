@@ -7,39 +7,54 @@ use rolecall_template::Value;
 use crate::RolloutPolicy;
 use crate::object::items;
 
-/// The keys in use of one source.
+/// How pods use one source.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Keys {
-    All,
-    Only(BTreeSet<String>),
+pub(super) struct Use {
+    /// The keys in use, unless all are.
+    pub(super) keys: Option<BTreeSet<String>>,
+    /// The keys that pods cannot start without.
+    pub(super) required: BTreeSet<String>,
+    /// Whether pods can start without the source.
+    pub(super) is_optional: bool,
 }
 
-/// The keys in use, by source, such as `ConfigMap/settings`.
+impl Use {
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.keys.as_ref().is_none_or(|keys| keys.contains(key))
+    }
+}
+
+/// The uses by source, such as `ConfigMap/settings`.
 #[derive(Debug, Default)]
-pub(super) struct Usage(pub(super) BTreeMap<String, Keys>);
+pub(super) struct Usage(pub(super) BTreeMap<String, Use>);
 
 /// A kind of source, with its field in `valueFrom`, in `envFrom` and in a volume.
 const SOURCES: [[&str; 4]; 2] =
     [["ConfigMap", "configMapKeyRef", "configMapRef", "configMap"], ["Secret", "secretKeyRef", "secretRef", "secret"]];
 
 impl Usage {
-    /// What the pods of `workload` use in the ways that `policy` cares about.
-    pub(super) fn of(workload: &Value, policy: RolloutPolicy) -> Self {
+    /// What the pods of any of these versions of a workload use, in the ways that `policy` cares about.
+    pub(super) fn of<'a>(versions: impl IntoIterator<Item = &'a Value>, policy: RolloutPolicy) -> Self {
         let mut usage = Self::default();
-        let Some(pod) = workload.at(&["spec", "template", "spec"]) else { return usage };
+        for pod in versions.into_iter().filter_map(|workload| workload.at(&["spec", "template", "spec"])) {
+            usage.add_pod(pod, policy);
+        }
+        usage
+    }
+
+    fn add_pod(&mut self, pod: &Value, policy: RolloutPolicy) {
         for container in items(pod, &["initContainers"]).iter().chain(items(pod, &["containers"])) {
-            usage.add_environment(container);
+            self.add_environment(container);
             for mount in items(container, &["volumeMounts"]) {
                 let given = |key| mount.str_at(&[key]).filter(|path| !path.is_empty());
                 let volume = items(pod, &["volumes"]).iter().find(|volume| volume.get("name") == mount.get("name"));
                 // The kubelet refreshes a whole volume by itself. What an expression picks is known only in the pod.
                 let counts = given("subPath").or(given("subPathExpr")).is_some() || policy == RolloutPolicy::Always;
                 if let Some(volume) = volume.filter(|_| counts) {
-                    usage.add_volume(volume, given("subPath"));
+                    self.add_volume(volume, given("subPath"));
                 }
             }
         }
-        usage
     }
 
     fn add_environment(&mut self, container: &Value) {
@@ -76,10 +91,16 @@ impl Usage {
 
     fn add(&mut self, kind: &str, reference: &Value, keys: Option<Vec<&Value>>) {
         let Some(name) = reference.str_at(&["name"]).or(reference.str_at(&["secretName"])) else { return };
-        let known = self.0.entry(format!("{kind}/{name}")).or_insert_with(|| Keys::Only(BTreeSet::new()));
-        match (known, keys) {
-            (Keys::Only(known), Some(keys)) => known.extend(keys.iter().map(ToString::to_string)),
-            (known, _) => *known = Keys::All,
+        let unused = || Use { keys: Some(BTreeSet::new()), required: BTreeSet::new(), is_optional: true };
+        let known = self.0.entry(format!("{kind}/{name}")).or_insert_with(unused);
+        let keys: Option<Vec<String>> = keys.map(|keys| keys.iter().map(ToString::to_string).collect());
+        if !reference.get("optional").is_some_and(Value::is_truthy) {
+            known.is_optional = false;
+            known.required.extend(keys.iter().flatten().cloned());
+        }
+        match (&mut known.keys, keys) {
+            (Some(known), Some(keys)) => known.extend(keys),
+            (known, _) => *known = None,
         }
     }
 }
@@ -91,7 +112,9 @@ mod tests {
     fn usage(container: &str, volume: &str, policy: RolloutPolicy) -> String {
         let pod = format!(r#"{{"containers": [{{{container}}}], "volumes": [{{"name": "v", {volume}}}]}}"#);
         let workload = serde_json::from_str(&format!(r#"{{"spec": {{"template": {{"spec": {pod}}}}}}}"#)).unwrap();
-        format!("{:?}", Usage::of(&workload, policy).0).replace('"', "")
+        let keys: BTreeMap<_, _> =
+            Usage::of([&workload], policy).0.into_iter().map(|(name, used)| (name, used.keys)).collect();
+        format!("{keys:?}").replace('"', "")
     }
 
     #[test]
@@ -103,13 +126,13 @@ mod tests {
         let env = r#""env": [{"valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]"#.to_owned();
         for (container, volume, expected) in [
             (mount(""), plain, "{}"),
-            (mount(r#", "subPath": "k""#), plain, "{Secret/s: Only({k})}"),
-            (mount(r#", "subPathExpr": "$(K)""#), plain, "{Secret/s: All}"),
-            (mount(r#", "subPath": "conf""#), projected, "{ConfigMap/m: Only({a})}"),
-            (env, plain, "{Secret/s: Only({k})}"),
+            (mount(r#", "subPath": "k""#), plain, "{Secret/s: Some({k})}"),
+            (mount(r#", "subPathExpr": "$(K)""#), plain, "{Secret/s: None}"),
+            (mount(r#", "subPath": "conf""#), projected, "{ConfigMap/m: Some({a})}"),
+            (env, plain, "{Secret/s: Some({k})}"),
         ] {
             assert_eq!(usage(&container, volume, RolloutPolicy::Stale), expected);
         }
-        assert_eq!(usage(&mount(""), projected, RolloutPolicy::Always), "{ConfigMap/m: Only({a, b})}");
+        assert_eq!(usage(&mount(""), projected, RolloutPolicy::Always), "{ConfigMap/m: Some({a, b})}");
     }
 }

@@ -19,7 +19,7 @@ const ENTRY_VALUE: u64 = 2;
 const LENGTH_DELIMITED: u64 = 2;
 
 /// `body` with the `ownerReferences` and `annotations` of `metadata` added, or `None` if it is not such a body.
-pub(super) fn add_metadata(body: &[u8], metadata: &Map) -> Option<Vec<u8>> {
+pub(crate) fn add_metadata(body: &[u8], metadata: &Map) -> Option<Vec<u8>> {
     let mut rest = body.strip_prefix(MAGIC)?;
     let mut rewritten = MAGIC.to_vec();
     while !rest.is_empty() {

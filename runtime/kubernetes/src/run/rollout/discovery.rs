@@ -1,0 +1,142 @@
+//! Finds the workloads that a run must consider though it has not written them, or not yet.
+
+use std::collections::HashMap;
+
+use rolecall_template::Value;
+
+use super::digests::Digests;
+use super::source::Source;
+use super::{Rollouts, WORKLOAD_KINDS};
+use crate::client::found;
+use crate::object::marks::PENDING;
+use crate::{ObjectRef, Result, Session, Target, object};
+
+/// Turns a refusal by RBAC into `None`. Few operators have rights to all kinds of workloads.
+fn allowed<T>(result: Result<T>) -> Result<Option<T>> {
+    match found(result) {
+        Err(error) if error.is_forbidden() => Ok(None),
+        other => other,
+    }
+}
+
+impl Session {
+    fn collection(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<Option<Target>> {
+        let kind = self.cluster.block_on(self.cluster.find_kind(api_version, kind))?;
+        Ok(kind.map(|kind| Target::new(&kind, namespace, None)))
+    }
+
+    fn list(&self, collection: &Target) -> Result<Option<Vec<Value>>> {
+        allowed(self.cluster.block_on(self.cluster.list(collection)))
+    }
+
+    /// An object as it stands, if it exists and may be read.
+    pub(super) fn look_up(&self, target: &Target) -> Result<Option<Value>> {
+        Ok(allowed(self.base(target))?.flatten())
+    }
+
+    /// Whether the run's object owns `workload`, or would if owners were switched on.
+    fn is_responsible_for(&self, workload: &Value, owner: &str) -> bool {
+        self.owns(workload)
+            || (!self.policy.inject_owner && Digests::of(workload).sources().any(|(_, of)| of.owner == owner))
+    }
+
+    /// Takes in the workloads in `namespace` that the object owns.
+    pub(super) fn find_owned(&self, rollouts: &mut Rollouts, namespace: &str) -> Result<()> {
+        if rollouts.listed.contains(namespace) {
+            return Ok(());
+        }
+        for kind in WORKLOAD_KINDS {
+            let scope = (namespace.to_owned(), kind);
+            let collection = self.collection("apps/v1", kind, Some(namespace))?;
+            let Some(collection) = collection.filter(|_| !rollouts.memory.unlistable.contains(&scope)) else {
+                continue;
+            };
+            let cached = self.owned(&collection).filter(|_| self.policy.inject_owner);
+            let Some(workloads) = cached.map_or_else(|| self.list(&collection), |cached| Ok(Some(cached)))? else {
+                rollouts.memory.unlistable.insert(scope);
+                continue;
+            };
+            // The watch spares later runs the list.
+            self.watch_dependents(&collection);
+            for workload in workloads {
+                let target = Target::of(&collection.kind, &workload);
+                let is_new = !rollouts.workloads.contains_key(&target.object_ref());
+                if is_new && self.is_responsible_for(&workload, &rollouts.configuration.owner) {
+                    rollouts.observe(&target, &workload);
+                }
+            }
+        }
+        rollouts.listed.insert(namespace.to_owned());
+        Ok(())
+    }
+
+    /// Takes in the workloads that earlier runs have known.
+    pub(super) fn find_remembered(&self, rollouts: &mut Rollouts) -> Result<()> {
+        let unseen = rollouts.memory.workloads.iter().filter(|(id, _)| !rollouts.workloads.contains_key(id));
+        for target in unseen.map(|(_, (target, _))| target.clone()).collect::<Vec<_>>() {
+            match self.look_up(&target)? {
+                Some(workload) => drop(rollouts.observe(&target, &workload)),
+                None => rollouts.forget(&target.object_ref()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes in the workloads that a failed run, or an earlier process, may have left a rollout owed to.
+    pub(super) fn find_owed(&self, rollouts: &mut Rollouts) -> Result<()> {
+        if !rollouts.memory.has_recovered {
+            let is_new = object::generation(&self.owner()) == Some(1) && self.record.lock().has_created();
+            for target in self.pending_at_start(&rollouts.configuration.owner, !is_new)? {
+                rollouts.memory.workloads.entry(target.object_ref()).or_insert((target, Vec::new()));
+                rollouts.memory.may_owe = true;
+            }
+            rollouts.memory.has_recovered = true;
+        }
+        if rollouts.memory.may_owe {
+            self.find_remembered(rollouts)?;
+            rollouts.inherited = rollouts.workloads.keys().cloned().collect();
+            let touched = rollouts.configuration.sources.iter().filter(|(_, source)| source.touched);
+            rollouts.due.extend(touched.filter_map(|(id, _)| rollouts.users.get(id)).flatten().cloned());
+            rollouts.memory.may_owe = false;
+        }
+        Ok(())
+    }
+
+    /// The workloads that `owner` has marked as pending. They are listed once, for all objects of the process.
+    fn pending_at_start(&self, owner: &str, may_list: bool) -> Result<Vec<Target>> {
+        let mut known = self.cache.pending_rollouts().lock();
+        if known.is_none() && may_list {
+            let mut pending: HashMap<String, Vec<Target>> = HashMap::new();
+            let namespaces = self.cache.namespaces().iter().map(|namespace| Some(namespace.as_str()));
+            for namespace in namespaces.chain(self.cache.watches_all_namespaces().then_some(None)) {
+                for kind in WORKLOAD_KINDS {
+                    let Some(collection) = self.collection("apps/v1", kind, namespace)? else { continue };
+                    for workload in self.list(&collection.clone().selecting(PENDING.key, ""))?.into_iter().flatten() {
+                        for (_, of) in Digests::of(&workload).sources().filter(|(_, of)| of.is_pending()) {
+                            pending.entry(of.owner.clone()).or_default().push(Target::of(&collection.kind, &workload));
+                        }
+                    }
+                }
+            }
+            *known = Some(pending);
+        }
+        Ok(known.as_mut().and_then(|known| known.remove(owner)).unwrap_or_default())
+    }
+
+    /// Reads the sources that are pending on a workload and that this run has not written.
+    pub(super) fn find_pending_sources(&self, rollouts: &mut Rollouts, id: &ObjectRef) -> Result<()> {
+        let Some(workload) = rollouts.workloads.get(id).filter(|known| PENDING.of(&known.object).is_some()) else {
+            return Ok(());
+        };
+        for (name, _) in Digests::of(&workload.object).sources().filter(|(_, digests)| digests.is_pending()) {
+            let (id, (kind, name)) = (workload.source_id(name), name.split_once('/').unwrap_or_default());
+            if !rollouts.configuration.sources.contains_key(&id)
+                && let Some(collection) = self.collection("v1", kind, Some(&id.0))?
+            {
+                let source = self.look_up(&Target::new(&collection.kind, Some(&id.0), Some(name)))?;
+                rollouts.configuration.sources.insert(id, Source::new(source.as_ref()));
+            }
+        }
+        Ok(())
+    }
+}
