@@ -22,7 +22,7 @@ fn started(project: &Project, note: &str) -> Value {
 #[test]
 fn a_new_spec_ends_the_wait_and_that_is_no_failure() {
     let project = Project::new();
-    project.app(&[CONFIG_MAP, WAIT_ON_TYPO, LOG_RUN].concat(), "");
+    project.app(&[CONFIG_MAP, WAIT_ON_TYPO, LOG_RUN].concat(), "interruptWaits: true");
     let app = started(&project, "typo");
     let done = project.reconciled(&project.cluster.patch(&app, json!({"spec": {"note": "mended"}})));
     assert_eq!(project.runs(), ["one mended"]);
@@ -32,7 +32,10 @@ fn a_new_spec_ends_the_wait_and_that_is_no_failure() {
 #[test]
 fn a_deletion_ends_the_wait() {
     let project = Project::new();
-    project.app(&[CONFIG_MAP, WAIT_ON_TYPO].concat(), "finalizer: {name: example.com/f, vars: {note: bye}}");
+    project.app(
+        &[CONFIG_MAP, WAIT_ON_TYPO].concat(),
+        "interruptWaits: true, finalizer: {name: example.com/f, vars: {note: bye}}",
+    );
     let app = started(&project, "typo");
     project.cluster.delete(&app);
     project.gone(&app);
@@ -41,18 +44,10 @@ fn a_deletion_ends_the_wait() {
 #[test]
 fn an_object_made_again_under_its_name_does_not_wait_for_the_old_run() {
     let project = Project::new();
-    project.app(&[CONFIG_MAP, WAIT_ON_TYPO, LOG_RUN].concat(), "");
+    project.app(&[CONFIG_MAP, WAIT_ON_TYPO, LOG_RUN].concat(), "interruptWaits: true");
     project.cluster.delete(&started(&project, "typo"));
     project.reconciled(&project.create("one", json!({"note": "again"})));
     assert_eq!(project.runs(), ["one again"]);
-}
-
-#[test]
-fn waits_can_be_kept_whole() {
-    let project = Project::new();
-    project.app(&[CONFIG_MAP, SHORT_WAIT, LOG_RUN].concat(), "interruptWaits: false");
-    project.cluster.patch(&started(&project, "a"), json!({"spec": {"note": "b"}}));
-    await_runs(&project, &["one a", "one b"]);
 }
 
 #[test]
@@ -60,22 +55,8 @@ fn a_run_does_not_give_way_to_its_own_edit_but_that_edit_starts_another() {
     let project = Project::new();
     let edit =
         "- k8s: {api_version: @GROUP@/v1, kind: App, name: one, namespace: @NS@, definition: {spec: {note: b}}}\n";
-    project.app(&[CONFIG_MAP, edit, SHORT_WAIT, LOG_RUN].concat(), "");
+    project.app(&[CONFIG_MAP, edit, SHORT_WAIT, LOG_RUN].concat(), "interruptWaits: true");
     project.start();
     project.create("one", json!({"note": "a"}));
     await_runs(&project, &["one a", "one b"]);
-}
-
-#[test]
-fn a_finalizer_never_gives_way() {
-    let project = Project::new();
-    project.app(&[CONFIG_MAP, SHORT_WAIT, LOG_RUN].concat(), "finalizer: {name: example.com/f, vars: {note: a}}");
-    let operator = project.start();
-    let app = project.reconciled(&project.create("one", json!({"note": "first"})));
-    project.cluster.delete(&app);
-    await_note(&project, "a");
-    project.cluster.patch(&app, json!({"spec": {"size": 2}}));
-    project.gone(&app);
-    assert_eq!(project.runs(), ["one first", "one a"]);
-    assert!(!operator.log().contains("gave way"));
 }

@@ -1,6 +1,6 @@
 //! The operator's start and stop, and kinds and objects that come and go under it.
 
-use rolecall_tests::{Project, Signal, eventually, json, succeeded};
+use rolecall_tests::{Project, Signal, eventually, json, operator_binary, succeeded};
 
 use crate::snippets::{GATE, LOG_RUN, await_runs, open_gate};
 
@@ -41,6 +41,53 @@ fn the_run_of_a_deleted_object_neither_overlaps_nor_reports_on_its_namesake() {
     open_gate(&project);
     let first_outcome = changes.find(|event| event["object"]["status"]["conditions"][1].is_object()).unwrap();
     assert!(succeeded(&first_outcome["object"]), "{first_outcome}");
+}
+
+#[test]
+fn an_operator_is_not_ready_until_it_has_the_rights_that_it_names() {
+    let project = Project::restricted();
+    project.app(LOG_RUN, "");
+    let election =
+        ["--leader-elect", "--leader-election-id=lock", &format!("--leader-election-namespace={}", project.ns)];
+    let operator = project.operator().args(election).spawn();
+    let probe = |path| operator.fetch(operator.health_port, path).is_some();
+    let needs = [
+        ("get", "leases", "coordination.k8s.io"),
+        ("create", "leases", "coordination.k8s.io"),
+        ("list", "apps", &project.group),
+    ];
+    for (verb, resource, group) in needs {
+        operator.logged(&format!("lacks the right to {verb} {resource}.{group} in the namespace {}", project.ns));
+        assert!(probe("/healthz") && !probe("/readyz"));
+        let verbs = if verb == "get" { json!(["get"]) } else { json!(["*"]) };
+        project.grant(json!([{"apiGroups": [group], "resources": ["*"], "verbs": verbs}]));
+    }
+    eventually("readiness", || probe("/readyz"));
+    project.reconciled(&project.create("one", json!({})));
+}
+
+#[test]
+fn the_soft_limit_on_open_files_is_raised() {
+    let project = Project::new();
+    project.app("- shell: ulimit -Sn >> $RUN_LOG", "");
+    let script = format!("#!/bin/sh\nulimit -Sn 100; ulimit -Hn 500; exec '{}' \"$@\"", operator_binary().display());
+    let wrapper = project.write("limited", &script);
+    std::fs::set_permissions(&wrapper, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    project.operator_from(&wrapper).start();
+    project.create("one", json!({}));
+    await_runs(&project, &["500"]);
+}
+
+#[test]
+fn an_objects_working_folder_goes_with_it() {
+    let project = Project::new();
+    project.app("- shell: pwd >> $RUN_LOG", "");
+    project.start();
+    let app = project.reconciled(&project.create("one", json!({})));
+    let folder = std::path::PathBuf::from(&project.runs()[0]);
+    assert!(folder.ends_with(app["metadata"]["uid"].as_str().unwrap()) && folder.is_dir());
+    project.cluster.delete(&app);
+    eventually("the folder to go", || !folder.exists());
 }
 
 #[test]

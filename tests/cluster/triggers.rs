@@ -1,6 +1,6 @@
 //! What starts a run, in what order, and how many at once.
 
-use rolecall_tests::{Project, Value, condition, eventually, json};
+use rolecall_tests::{Project, Signal, Value, condition, eventually, json};
 
 use crate::snippets::{CONFIG_MAP, GATE, LOG_RUN, annotate, await_runs, open_gate};
 
@@ -30,6 +30,20 @@ fn an_edit_goes_ahead_of_the_objects_found_at_the_start() {
     eventually("the edit to be seen", || operator.metrics().lines().any(is_fourth_trigger));
     open_gate(&project);
     await_runs(&project, &["a -", "c edited", "b -"]);
+}
+
+#[test]
+fn runs_that_wait_or_hang_make_room_for_the_next() {
+    let project = Project::new();
+    let hang = "- {command: sleep 600, when: note == 'command'}\n- {pause: {seconds: 600}, when: note == 'wait'}\n";
+    project.app(hang, "");
+    let operator = project.operator().arg("--graceful-shutdown-timeout=1ms").start();
+    let limit = std::thread::available_parallelism().unwrap().get().max(16);
+    for note in ["command", "wait"] {
+        (0..limit).for_each(|number| drop(project.create(&format!("{note}-{number}"), json!({"note": note}))));
+    }
+    project.reconciled(&project.create("quick", json!({"note": "none"})));
+    operator.stop(Signal::SIGTERM);
 }
 
 #[test]

@@ -61,6 +61,20 @@ fn a_new_choice_is_a_trigger() {
 }
 
 #[test]
+fn a_restore_and_a_passing_write_through_another_version_move_nothing() {
+    let project = Project::new();
+    project.crd("App", &["v1", "v2"]);
+    watch_versions(&project, &["v1", "v2"], "");
+    project.start();
+    let app = project.reconciled(&project.cluster.create(&project.manifest("v1", "App", "one", json!({"n": 1}))));
+    let mut backup = project.manifest("v2", "App", "restored", json!({"n": 2}));
+    backup["metadata"]["annotations"] = app["metadata"]["annotations"].clone();
+    project.reconciled(&project.cluster.create(&backup));
+    project.cluster.patch(&backup, json!({"spec": {"n": 3}}));
+    await_runs(&project, &["v1 {'n': 1}", "v1 {'n': 2}", "v1 {'n': 3}"]);
+}
+
+#[test]
 fn a_watched_version_that_is_not_served_is_passed_over() {
     let project = Project::new();
     project.crd("App", &["v1alpha1", "v1"]);

@@ -36,7 +36,7 @@ impl Health {
     pub(crate) fn problems(&self) -> Vec<String> {
         let describe = |(name, check): (&String, &Check)| match check {
             Check::StartingUntil(end) => (Instant::now() < *end).then(|| format!("{name}: starting")),
-            Check::Failing(problem) => Some(format!("{name}: {problem}")),
+            Check::Failing(problem) => Some(problem.clone()),
         };
         self.0.lock().iter().filter_map(describe).collect()
     }
@@ -194,7 +194,7 @@ mod tests {
         refused.set_forbidden("list apps", &std::fmt::Error);
         assert_eq!(health.problems().len(), 2);
         tokio::time::advance(START_PATIENCE).await;
-        assert_eq!(health.problems(), ["refused: the operator lacks the right to list apps"]);
+        assert_eq!(health.problems(), ["the operator lacks the right to list apps"]);
         refused.set_ready();
         assert!(health.problems().is_empty());
     }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use rolecall_engine::{Engine, FailedAt, Failure, Outcome, Recap, Report, RunOptions, Secrets};
+use rolecall_engine::{Engine, FailedAt, Failure, InterruptWaits, Outcome, Report, RunOptions, Secrets};
 use rolecall_kubernetes::{Cache, Fence, Policy, Proxy, RunRecord, Session, WriteHistory};
 use rolecall_template::{Map, Value};
 
@@ -61,6 +61,9 @@ impl Runner {
         options: RunOptions,
     ) -> RunOutput {
         let mut options = watch.run_options_over(options, &version::without_record(object));
+        // Nothing comes after a finalizer that could make good what it left undone.
+        let is_finalizer = watch.due_finalizer(object).is_some();
+        options.interrupt_waits = if is_finalizer { InterruptWaits::Never } else { watch.interrupt_waits };
         add_own_data(&options.secrets, object);
         let (fence, policy) = match &self.mode {
             Mode::Live { fence, inject_owner, .. } => (fence.child(), watch.policy(*inject_owner)),
@@ -80,23 +83,20 @@ impl Runner {
             Mode::Simulated => options.control.skip_waits(),
         }
 
-        let failed = |message: String| {
-            let message = options.secrets.mask(&message).into_owned();
-            Outcome::Failed(Failure { stage: FailedAt::Setup, task: None, message })
+        let failure = |message: String| Failure {
+            stage: FailedAt::Setup,
+            task: None,
+            message: options.secrets.mask(&message).into_owned(),
         };
-        let run = AssertUnwindSafe(|| engine.run(watch.entry_for(object), &options));
-        let outcome = catch_unwind(run);
+        let outcome = catch_unwind(AssertUnwindSafe(|| engine.run(watch.entry_for(object), &options)));
         let has_panicked = outcome.is_err();
-        let mut report = outcome.unwrap_or_else(|panic| Report {
-            outcome: failed(format!("internal error: {}", panic_message(&*panic))),
-            recap: Recap::default(),
-            is_complete: false,
-            facts: Map::new(),
-        });
+        let mut report = outcome
+            .unwrap_or_else(|panic| Report::failed(failure(format!("internal error: {}", panic_message(&*panic)))));
         let record = session.finish(matches!(report.outcome, Outcome::Succeeded));
         fence.close();
         if let Some(error) = &record.rollout_error {
-            report.outcome = failed(error.to_string());
+            report.outcome = Outcome::Failed(failure(error.to_string()));
+            report.is_complete = false;
         }
         RunOutput { report, record, has_panicked }
     }

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use rolecall_engine::{ChildEnvironment, Engine, RunOptions, Settings, expand_path, normalize_path};
 use rolecall_kubernetes::Cluster;
 use rolecall_operator::watches::{self, SearchPaths};
@@ -18,6 +19,9 @@ pub use flags::Arguments;
 
 use crate::ansible_args::AnsibleArgs;
 use crate::version::{COMMIT, VERSION};
+
+/// Linux's usual ceiling. Commands inherit the limit, and some close every descriptor below it one by one.
+const MOST_OPEN_FILES: rlim_t = 1 << 20;
 
 /// Runs the operator. Whatever stops it goes to the log, in the log's own form.
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
@@ -39,6 +43,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
 }
 
 fn serve(arguments: &Arguments) -> anyhow::Result<()> {
+    if let Err(error) = raise_open_file_limit() {
+        tracing::warn!(%error, "Cannot raise the limit on open files");
+    }
     let ansible_args = AnsibleArgs::read(&arguments.ansible_args)?;
     let engine = engine(arguments, &ansible_args)?;
     let config = config(arguments, base_options(arguments, &ansible_args, &engine)?)?;
@@ -59,6 +66,12 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
     // A run that ignores its cancellation must not keep the process alive.
     runtime.shutdown_background();
     outcome
+}
+
+/// Each watch holds a connection, so many namespaces need more than the usual soft limit of 1,024.
+fn raise_open_file_limit() -> nix::Result<()> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, hard.min(MOST_OPEN_FILES).max(soft), hard)
 }
 
 /// Ready at the first SIGTERM or SIGINT. A second one ends the process at once.

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use rolecall_engine::{Engine, Outcome, RunOptions, Secrets};
+use rolecall_engine::{Engine, Outcome, RunOptions, Secrets, WorkDir};
 use rolecall_kubernetes::fake::{FakeCluster, Revision, as_authored};
 use rolecall_kubernetes::{Cache, ObjectRef, Target, WriteHistory};
 use rolecall_operator::watches::Watch;
@@ -39,6 +39,8 @@ pub struct Simulation<'a> {
     simulator: &'a Simulator,
     watch: &'a Watch,
     cluster: FakeCluster,
+    /// The working folder of its runs.
+    work_dir: tempfile::TempDir,
     /// The object.
     pub target: Target,
 }
@@ -113,7 +115,8 @@ impl Simulator {
     /// The simulation of `object`, which `cluster` has at `target`.
     pub fn simulation(&self, cluster: FakeCluster, object: &Map, target: Target) -> anyhow::Result<Simulation<'_>> {
         let watch = self.watch_for(object).with_context(|| format!("no watch serves {target}"))?;
-        Ok(Simulation { simulator: self, watch, cluster, target })
+        let work_dir = tempfile::tempdir().context("cannot make a working folder")?;
+        Ok(Simulation { simulator: self, watch, cluster, work_dir, target })
     }
 }
 
@@ -133,11 +136,12 @@ impl Simulation<'_> {
     pub fn run(&self, answers: &Arc<Answers>) -> anyhow::Result<SimulationResult> {
         let (owner, simulator) = (self.owner()?, self.simulator);
         let (cache, _events) = Cache::new(simulator.runtime.block_on(async { self.cluster.connect() }), Vec::new());
-        let (stubs, secrets) = (Arc::new(Stubs::new(answers.clone())), Arc::<Secrets>::default());
+        let (stubs, secrets) = (Arc::new(Stubs::new(answers.clone(), self.work_dir.path())), Arc::<Secrets>::default());
         let mut options = RunOptions {
             control: Arc::default(),
             secrets: secrets.clone(),
             observer: Some(stubs.clone()),
+            work_dir: Some(WorkDir::new(self.work_dir.path()).into()),
             ..simulator.base.clone()
         };
         options.extensions.insert(stubs.clone());

@@ -1,12 +1,12 @@
-//! The modules and lookups of a simulation. Each takes an answer if there is one, and acts only if that is harmless.
+//! The modules and lookups of a simulation. Each takes an answer if there is one, and acts only if its effects are harmless.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rolecall_engine::{
-    ArgSpec, Args, Context, Event, ForeignPlugins, Lookup, Module, ModuleResult, Observer, PluginSearch, Registry,
-    Secrets, TaskInfo, expand_path,
+    ArgSpec, Args, Context, Effects, Event, ForeignPlugins, Lookup, Module, ModuleResult, Observer, PluginSearch,
+    Registry, Secrets, TaskInfo, expand_path,
 };
 use rolecall_python::Bridge;
 use rolecall_template::{Map, Plugin, PluginKind, Result, Text, Value, map, split_lines};
@@ -14,14 +14,8 @@ use rolecall_template::{Map, Plugin, PluginKind, Result, Text, Value, map, split
 use super::answers::{Answers, Question, short_name};
 use super::scratch::Scratch;
 
-/// Modules that only compute, read files, or use the run's own cluster. What is not listed is not performed.
-const HARMLESS: &str = "add_host assert async_status debug fail find gather_facts group_by include_vars k8s \
-    k8s_cluster_info k8s_event k8s_facts k8s_info k8s_json_patch k8s_scale k8s_status ping requeue_after set_fact \
-    set_stats setup slurp stat validate_argument_spec";
-/// Modules that write one file or folder, and do nothing else.
-const FILE_WRITERS: [&str; 7] = ["assemble", "blockinfile", "copy", "file", "lineinfile", "replace", "template"];
-/// Lookups that start a process or call a server.
-const ACTING_LOOKUPS: [&str; 3] = ["pipe", "lines", "url"];
+/// What would reach beyond the simulated cluster and the scratch files.
+const OUTSIDE: Effects = Effects::ACTS.union(Effects::READS_NETWORK);
 /// The arguments that say best what a call would have done.
 const TELLING: [&str; 7] = [ArgSpec::FREE_FORM, "cmd", "command", "argv", "url", "dest", "path"];
 /// How much of them is shown.
@@ -49,8 +43,8 @@ fn add_once(list: &mut Vec<String>, text: String) {
 }
 
 impl Stubs {
-    pub(super) fn new(answers: Arc<Answers>) -> Self {
-        Self { answers, notes: Mutex::default(), scratch: Mutex::default() }
+    pub(super) fn new(answers: Arc<Answers>, work_dir: &Path) -> Self {
+        Self { answers, notes: Mutex::default(), scratch: Mutex::new(Scratch::new(work_dir)) }
     }
 
     fn pass_over_wait(&self, task: &TaskInfo) {
@@ -97,12 +91,11 @@ fn stubs<'a>(context: &Context<'a>) -> Result<&'a Stubs> {
 struct Stub<T: ?Sized> {
     name: String,
     real: Arc<T>,
-    is_native: bool,
 }
 
 impl<T: ?Sized> Stub<T> {
-    fn new(name: &str, real: Arc<T>, is_native: bool) -> Self {
-        Self { name: short_name(name).to_owned(), real, is_native }
+    fn new(name: &str, real: Arc<T>) -> Self {
+        Self { name: short_name(name).to_owned(), real }
     }
 
     fn question<'a>(&'a self, context: &Context<'a>, is_lookup: bool, arguments: &'a Value) -> Question<'a> {
@@ -133,18 +126,21 @@ impl Stub<dyn Module> {
         result
     }
 
-    fn writes_only_scratch(&self, args: &Args, context: &Context<'_>, stubs: &Stubs) -> bool {
-        let reaches_further =
-            args.get("validate").is_some() || args.flag("backup") || matches!(args.str("state"), Some("link" | "hard"));
+    /// Whether the call writes one file or folder, which the simulation may have.
+    fn writes_only_scratch(args: &Args, context: &Context<'_>, stubs: &Stubs) -> bool {
+        let reaches_further = args.flag("backup") || matches!(args.str("state"), Some("link" | "hard"));
         let path = args.path("dest").or(args.path("path")).filter(|_| !reaches_further);
-        FILE_WRITERS.contains(&self.name.as_str())
-            && path.is_some_and(|path| stubs.scratch.lock().claim(&context.base_dir().join(path)))
+        path.is_some_and(|path| stubs.scratch.lock().claim(&context.base_dir().join(path)))
     }
 }
 
 impl Module for Stub<dyn Module> {
     fn spec(&self) -> &ArgSpec {
         self.real.spec()
+    }
+
+    fn effects(&self, args: &Args) -> Effects {
+        self.real.effects(args)
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> ModuleResult {
@@ -154,27 +150,27 @@ impl Module for Stub<dyn Module> {
         {
             return Ok(self.result(&given));
         }
-        match self.name.as_str() {
-            _ if !self.is_native => {}
-            "osdk_metric" => return Ok(map! { "changed" => true }),
-            "pause" | "wait_for" => {
-                stubs.pass_over_wait(context.task());
-                return Ok(map! { "changed" => false, "elapsed" => 0, "user_input" => "" });
-            }
-            "tempfile" => {
-                let made = self.real.run(args, context)?;
-                made.get_str("path").inspect(|path| stubs.scratch.lock().adopt(Path::new(path)));
-                return Ok(made);
-            }
-            name if HARMLESS.split(' ').any(|harmless| harmless == name) => {
-                if !(name.starts_with("k8s") && args.flag("wait")) {
-                    return self.real.run(args, context);
-                }
-                stubs.pass_over_wait(context.task());
-                return self.real.run(&args.clone().with("wait", false), context);
-            }
-            _ if self.writes_only_scratch(args, context, stubs) => return self.real.run(args, context),
-            _ => {}
+        let effects = self.real.effects(args);
+        if effects.contains(Effects::WAITS) && !effects.intersects(Effects::ACTS) {
+            stubs.pass_over_wait(context.task());
+            return if effects.contains(Effects::READS_CLUSTER) {
+                self.real.run(&args.clone().with("wait", false), context)
+            } else {
+                Ok(map! { "changed" => false, "elapsed" => 0, "user_input" => "" })
+            };
+        }
+        if effects == Effects::WRITES_METRICS {
+            return Ok(map! { "changed" => true });
+        }
+        if self.name == "tempfile" && !effects.intersects(OUTSIDE) {
+            let made = self.real.run(args, context)?;
+            made.get_str("path").inspect(|path| stubs.scratch.lock().adopt(Path::new(path)));
+            return Ok(made);
+        }
+        let is_harmless = !effects.intersects(OUTSIDE)
+            && (!effects.contains(Effects::WRITES_FILES) || Self::writes_only_scratch(args, context, stubs));
+        if is_harmless {
+            return self.real.run(args, context);
         }
         stubs.leave_unanswered(context, &self.name, TELLING.iter().find_map(|key| args.get(key)));
         Ok(self.result(&Map::new()))
@@ -182,17 +178,23 @@ impl Module for Stub<dyn Module> {
 }
 
 impl Lookup for Stub<dyn Lookup> {
+    fn effects(&self, terms: &[Value]) -> Effects {
+        self.real.effects(terms)
+    }
+
     fn run(&self, terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
         let stubs = stubs(context)?;
         let arguments = terms.iter().chain(options.values()).collect();
         if let Some(given) = stubs.answers.answer(&self.question(context, true, &arguments)) {
             return Ok(given.as_list().map_or_else(|| vec![given.clone()], |items| items.to_vec()));
         }
-        if !self.is_native || ACTING_LOOKUPS.contains(&self.name.as_str()) {
+        let effects = self.real.effects(terms);
+        let is_password = self.name == "password";
+        if effects.intersects(OUTSIDE) || (effects.contains(Effects::WRITES_FILES) && !is_password) {
             stubs.leave_unanswered(context, &format!("the lookup {}", self.name), terms.first());
             return Ok(vec![Text::data("").into()]);
         }
-        if self.name != "password" {
+        if !is_password {
             return self.real.run(terms, options, context);
         }
         // A password is kept in no file, and one that is already there is only read.
@@ -218,11 +220,11 @@ impl Lookup for Stub<dyn Lookup> {
 struct ForeignStubs(Bridge);
 
 fn foreign_module(name: &str, real: Option<Arc<dyn Module>>) -> Option<Arc<dyn Module>> {
-    Some(Arc::new(Stub::new(name, real?, false)))
+    Some(Arc::new(Stub::new(name, real?)))
 }
 
 fn foreign_lookup(name: &str, real: Option<Arc<dyn Lookup>>) -> Option<Arc<dyn Lookup>> {
-    Some(Arc::new(Stub::new(name, real?, false)))
+    Some(Arc::new(Stub::new(name, real?)))
 }
 
 impl ForeignPlugins for ForeignStubs {
@@ -255,10 +257,10 @@ impl ForeignPlugins for ForeignStubs {
 pub(super) fn registry() -> Registry {
     let (real, mut registry) = (crate::plugins::registry(), Registry::default());
     for (name, module) in real.module_names().iter().filter_map(|name| Some((name, real.module(name)?))) {
-        registry.add_module(name, Stub::new(name, module.clone(), true));
+        registry.add_module(name, Stub::new(name, module.clone()));
     }
     for (name, lookup) in real.lookup_names().iter().filter_map(|name| Some((name, real.lookup(name)?))) {
-        registry.add_lookup(name, Stub::new(name, lookup.clone(), true));
+        registry.add_lookup(name, Stub::new(name, lookup.clone()));
     }
     registry.set_foreign(Arc::new(ForeignStubs(Bridge::from_environment())));
     registry

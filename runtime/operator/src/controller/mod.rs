@@ -82,6 +82,10 @@ impl Controller {
                 while let Some(job) = scheduler.next_job() {
                     tokio::spawn(self.clone().work(job));
                 }
+                for last_seen in scheduler.take_removed() {
+                    let reconciler = self.reconciler.clone();
+                    tokio::spawn(async move { reconciler.remove_work_dir(&last_seen).await });
+                }
                 scheduler.next_due()
             };
             tokio::select! {

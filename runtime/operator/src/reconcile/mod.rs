@@ -10,6 +10,7 @@ mod preview;
 mod primary;
 mod run;
 mod status;
+mod work_dir;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Once};
@@ -58,7 +59,6 @@ pub(crate) trait Progress: Send + Sync {
     /// The newest copy of the object, unless it has gone.
     fn latest(&self) -> Option<Snapshot>;
     /// Notes that the run has begun or ceased to wait, or to be long in a command.
-    #[expect(dead_code, reason = "the engine does not tell yet")]
     fn set_blocked(&self, is_blocked: bool);
 }
 

@@ -10,7 +10,7 @@ use tracing::{Span, error, info, warn};
 use super::conditions::RunStatus;
 use super::pass::Pass;
 use super::primary::{ReconcileError, Result};
-use super::{Action, LOGGER, Phase};
+use super::{Action, LOGGER, Phase, work_dir};
 use crate::task_log::TaskLog;
 use crate::{LogEvents, RunOutput, annotation};
 
@@ -94,6 +94,9 @@ impl Pass<'_> {
         let mut options =
             RunOptions { control: self.request.control.clone(), secrets: Arc::default(), verbosity, ..base.clone() };
         let log = Arc::new(TaskLog::new(level, config.readable_log, verbosity, options.secrets.clone(), metrics));
+        let progress = self.progress.clone();
+        options.on_blocked = Some(Arc::new(move |is_blocked| progress.set_blocked(is_blocked)));
+        options.work_dir = Some(work_dir::of(self.primary.object()).into());
         options.observer = Some(log.clone());
         options.extensions.insert(context.metrics.custom.clone());
         (options, log)

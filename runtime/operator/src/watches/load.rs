@@ -109,7 +109,7 @@ fn watch(node: &Node, paths: &SearchPaths) -> Result<Watch> {
         blacklist: fields.list("blacklist")?.iter().map(blacklisted).collect::<Result<_>>()?,
         selector: fields.get("selector").map(Selector::read).transpose()?.unwrap_or_default(),
         task_order: fields.choice("taskOrder", &task_orders)?.unwrap_or(TaskOrder::Dependency),
-        interrupt_waits: fields.flag("interruptWaits")?.unwrap_or(true),
+        interrupt_waits: fields.flag("interruptWaits")?.into(),
         rollout_on_config_change: fields.choice("rolloutOnConfigChange", &rollouts)?.unwrap_or(RolloutPolicy::Stale),
     })
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub use load::{load, parse};
 pub use paths::SearchPaths;
-use rolecall_engine::Entry;
+use rolecall_engine::{Entry, InterruptWaits};
 use rolecall_kubernetes::Policy;
 pub use rolecall_kubernetes::RolloutPolicy;
 use rolecall_template::{Location, Map, Origin, Value};
@@ -105,7 +105,7 @@ pub struct Watch {
     /// `taskOrder`.
     pub task_order: TaskOrder,
     /// `interruptWaits`.
-    pub interrupt_waits: bool,
+    pub interrupt_waits: InterruptWaits,
     /// `rolloutOnConfigChange`.
     pub rollout_on_config_change: RolloutPolicy,
 }

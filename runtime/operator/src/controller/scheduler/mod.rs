@@ -34,8 +34,8 @@ struct Run {
     /// Whether its role has started. Until then it can still take a newer copy.
     has_begun: bool,
     is_blocked: bool,
-    /// When its object went. One that has the same name since is another's.
-    orphaned: Option<Instant>,
+    /// When its object went, and as what. One that has the same name since is another.
+    orphaned: Option<(Instant, Snapshot)>,
 }
 
 /// A reconcile to do.
@@ -77,6 +77,8 @@ pub(super) struct Scheduler {
     resyncs_resume_at: Option<Instant>,
     /// When the next run whose object has gone may be cancelled.
     next_orphan_at: Option<Instant>,
+    /// The objects that have gone, and have no run left.
+    removed: Vec<Snapshot>,
     triggers: u64,
 }
 
@@ -90,6 +92,7 @@ impl Scheduler {
             found: Vec::new(),
             resyncs_resume_at: None,
             next_orphan_at: None,
+            removed: Vec::new(),
             triggers: 0,
         }
     }
@@ -153,12 +156,20 @@ impl Scheduler {
 
     /// Drops an object that is gone or no longer selected.
     pub(super) fn remove(&mut self, key: &ObjectRef) {
-        let Some((key, _)) = self.objects.remove_entry(key) else { return };
+        let Some((key, state)) = self.objects.remove_entry(key) else { return };
         self.queue.cancel(&key);
-        if let Some(run) = self.runs.get_mut(&key) {
-            run.orphaned.get_or_insert_with(Instant::now);
-            run.control.ask_to_give_way();
+        match self.runs.get_mut(&key).filter(|run| run.orphaned.is_none()) {
+            Some(run) => {
+                run.orphaned = Some((Instant::now(), state.copy));
+                run.control.ask_to_give_way();
+            }
+            None => self.removed.push(state.copy),
         }
+    }
+
+    /// The objects that have gone since the last call, each only once its last run has ended.
+    pub(super) fn take_removed(&mut self) -> Vec<Snapshot> {
+        std::mem::take(&mut self.removed)
     }
 
     /// Notes that a new list of a namespace, or of all, begins.
@@ -209,7 +220,8 @@ impl Scheduler {
 
     fn cancel_orphans(&mut self, is_room_needed: bool) {
         let now = Instant::now();
-        let orphans = self.runs.iter().filter_map(|(key, run)| Some((key, run, run.orphaned? + ORPHAN_GRACE)));
+        let orphans =
+            self.runs.iter().filter_map(|(key, run)| Some((key, run, run.orphaned.as_ref()?.0 + ORPHAN_GRACE)));
         for (key, run, end) in orphans.clone() {
             if end <= now && (is_room_needed || self.objects.contains_key(key)) {
                 run.control.cancel();
@@ -252,7 +264,9 @@ impl Scheduler {
     /// Ends a reconcile and plans the next.
     pub(super) fn finish(&mut self, key: &Key, result: ReconcileResult) -> Option<Loop> {
         let slowed = self.running(key).and_then(|(run, state)| state.finish(key, &run.cause, result));
-        self.runs.remove(key);
+        if let Some((_, last_seen)) = self.runs.remove(key).and_then(|run| run.orphaned) {
+            self.removed.push(last_seen);
+        }
         self.enqueue(key);
         slowed
     }

@@ -156,7 +156,9 @@ fn a_namesake_waits_for_the_old_run_and_inherits_nothing() {
     scheduler.show("b", 1, 11, Source::LaterList);
     assert!(is_asked_to_give_way(&job));
     assert!(scheduler.next_job().is_none() && scheduler.latest(&job.key).is_none());
+    assert!(scheduler.take_removed().is_empty());
     scheduler.end(&job, Action::Retry);
+    assert_eq!(scheduler.take_removed()[0].version, version(10));
     assert_eq!((scheduler.next_trigger().unwrap().as_str(), scheduler.next_due()), ("created", None));
 }
 
