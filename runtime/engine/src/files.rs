@@ -9,9 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 use rolecall_template::filters::paths::{expand_user, expand_variables};
-use rolecall_template::{Error, ErrorKind, Location, Map, Result, TemplateFile, vault};
+use rolecall_template::{Error, ErrorKind, Location, Map, Origin, Result, TemplateFile, vault};
 
+use crate::Engine;
 use crate::model::{PlaybookItem, Role, RoleFiles, Step};
+use crate::trust::Marks;
 
 /// The largest file that is read whole. The largest in 33 public operators has under 1 MiB.
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -95,6 +97,7 @@ impl Stamp {
 struct Cached<T> {
     stamp: Option<Stamp>,
     text: String,
+    origin: Origin,
     made: T,
     /// Whether it stands, whatever becomes of the file.
     is_pinned: bool,
@@ -110,7 +113,8 @@ impl<T> Default for FileCache<T> {
 }
 
 impl<T: Clone> FileCache<T> {
-    pub(crate) fn get(&self, path: &Path, passwords: &[Vec<u8>], make: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    /// `make` gets the file's text, and the most rights that this may have.
+    pub(crate) fn get(&self, path: &Path, engine: &Engine, make: impl FnOnce(&str, Origin) -> Result<T>) -> Result<T> {
         if let Some(cached) = self.0.read().get(path).filter(|cached| cached.is_pinned) {
             return Ok(cached.made.clone());
         }
@@ -118,14 +122,21 @@ impl<T: Clone> FileCache<T> {
         if let Some(cached) = self.0.read().get(path).filter(|cached| stamp.is_some() && cached.stamp == stamp) {
             return Ok(cached.made.clone());
         }
-        let text = read_text(path, passwords)?;
-        let unchanged = self.0.read().get(path).filter(|cached| cached.text == text).map(|cached| cached.made.clone());
-        let made = unchanged.map_or_else(|| make(&text), Ok)?;
+        let text = read_text(path, &engine.settings.template.vault_passwords)?;
+        // Marking a file changes its stamp.
+        let origin = engine.files.marks.get(path);
+        let unchanged = self
+            .0
+            .read()
+            .get(path)
+            .filter(|cached| cached.text == text && cached.origin == origin)
+            .map(|cached| cached.made.clone());
+        let made = unchanged.map_or_else(|| make(&text, origin), Ok)?;
         let mut entries = self.0.write();
         if entries.len() >= MAX_CACHED_FILES {
             entries.retain(|_, cached| cached.is_pinned);
         }
-        entries.insert(path.into(), Cached { stamp, text, made: made.clone(), is_pinned: false });
+        entries.insert(path.into(), Cached { stamp, text, origin, made: made.clone(), is_pinned: false });
         Ok(made)
     }
 
@@ -146,6 +157,7 @@ impl<T: Clone> FileCache<T> {
 #[derive(Default)]
 pub(crate) struct Files {
     has_pins: AtomicBool,
+    pub(crate) marks: Marks,
     pub(crate) templates: FileCache<Arc<TemplateFile>>,
     pub(crate) playbooks: FileCache<Arc<[PlaybookItem]>>,
     pub(crate) tasks: FileCache<Arc<[Step]>>,

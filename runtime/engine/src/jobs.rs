@@ -53,13 +53,14 @@ impl Jobs {
         let (engine, module, args, task) = (site.engine.clone(), module.clone(), args.clone(), site.task.clone());
         let (base_dir, search_path): (Arc<Path>, _) = (site.base_dir.into(), site.search_path.to_vec());
         let (environment, no_log, result) = (site.environment.to_vec(), site.no_log, slot.clone());
-        let registers_result = site.registers_result;
+        let (registers_result, trust) = (site.registers_result, site.trust.for_job());
         let run = move |control: &Arc<Control>| {
             let site = Site {
                 engine: &engine,
                 options: &options,
                 control,
                 task: &task,
+                trust: &trust,
                 registers_result,
                 base_dir: &base_dir,
                 search_path: &search_path,

@@ -19,6 +19,7 @@ mod report;
 mod run;
 mod secrets;
 mod settings;
+mod trust;
 mod work_dir;
 
 pub use control::{BeforeWaiting, Change, Control, InterruptWaits, Interruption, OnBlocked, Waited};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rolecall_template::filters::{self, ListMerge};
 use rolecall_template::yaml::{self, Node};
-use rolecall_template::{Error, ErrorKind, Map, Result, Text, Value, map};
+use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value, map};
 
 use crate::files::unreadable;
 use crate::model::{PlaybookItem, Role, RoleFiles, RoleMeta, Step, Task, parse_key_values};
@@ -63,6 +63,15 @@ fn parse<T>(text: &str, path: &Path, build: impl FnOnce(&Node) -> Result<T>) -> 
     build(&yaml::load_file(text, &path.into())?).map_err(|error| quoting(error, text))
 }
 
+/// Parses tasks or plays, which only the role's own text may give.
+fn parse_orders<T>(text: &str, origin: Origin, path: &Path, build: impl FnOnce(&Node) -> Result<T>) -> Result<T> {
+    if origin != Origin::Role {
+        let cause = "was written with text from a spec or a result, which may not become tasks unless the watch sets markUnsafe: false";
+        return Err(Error::new(ErrorKind::Forbidden, format!("{} {cause}", path.display())));
+    }
+    parse(text, path, build)
+}
+
 fn variables_of(node: &Node) -> Result<Map> {
     match &node.value {
         Value::Map(variables) => Ok(variables.clone()),
@@ -78,18 +87,18 @@ impl Engine {
     }
 
     pub(crate) fn playbook(&self, path: &Path) -> Result<Arc<[PlaybookItem]>> {
-        self.files
-            .playbooks
-            .get(path, self.passwords(), |text| parse(text, path, |node| Ok(PlaybookItem::list(node)?.into())))
+        self.files.playbooks.get(path, self, |text, origin| {
+            parse_orders(text, origin, path, |node| Ok(PlaybookItem::list(node)?.into()))
+        })
     }
 
     pub(crate) fn task_file(&self, path: &Path) -> Result<Arc<[Step]>> {
         let read = |node: &Node| Ok(Step::list(node, "a task file")?.into());
-        self.files.tasks.get(path, self.passwords(), |text| parse(text, path, read))
+        self.files.tasks.get(path, self, |text, origin| parse_orders(text, origin, path, read))
     }
 
     pub(crate) fn variables_file(&self, path: &Path) -> Result<Map> {
-        self.files.variables.get(path, self.passwords(), |text| parse(text, path, variables_of))
+        self.files.variables.get(path, self, |text, origin| Ok(parse(text, path, variables_of)?.marked(origin)))
     }
 
     /// The variables of the file or folder called `name` in `folder`; of `main` if there is no name.

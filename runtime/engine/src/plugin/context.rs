@@ -10,6 +10,7 @@ use rolecall_template::{
 };
 use std::os::unix::fs::MetadataExt;
 
+use crate::trust::Trust;
 use crate::{Control, Engine, Event, RunOptions, Secrets, TaskInfo, expand_path, files, normalize_path};
 
 /// What modules hold on to until a task's next attempt.
@@ -21,6 +22,7 @@ pub(crate) struct Site<'a> {
     pub(crate) options: &'a RunOptions,
     pub(crate) control: &'a Arc<Control>,
     pub(crate) task: &'a TaskInfo,
+    pub(crate) trust: &'a Trust,
     pub(crate) registers_result: bool,
     pub(crate) base_dir: &'a Path,
     pub(crate) search_path: &'a [Arc<Path>],
@@ -194,9 +196,13 @@ impl Site<'_> {
     }
 
     pub(crate) fn template_file(&self, path: &Path) -> Result<Arc<TemplateFile>> {
-        self.engine.files.templates.get(path, &self.engine.settings.template.vault_passwords, |text| {
-            Ok(Arc::new(TemplateFile::new(path.into(), Text::from(text))))
-        })
+        self.trust.inspect(path, self.engine);
+        let make = |text: &str, origin| Ok(Arc::new(TemplateFile::new(path.into(), Text::new(text, origin))));
+        self.engine
+            .files
+            .templates
+            .get(path, self.engine, make)
+            .inspect(|file| self.note_template(file.source().origin()))
     }
 
     pub(crate) fn find_file(&self, subfolder: &str, name: &str) -> Result<PathBuf> {

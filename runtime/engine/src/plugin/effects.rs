@@ -107,7 +107,7 @@ impl Context<'_> {
         let is_heavy = effects.contains(Effects::DELETES_OR_SCALES);
         // It may wait for what it has just deleted, before any result can say so.
         let _hold = is_heavy.then(|| self.control().hold());
-        let outcome = module.run(args, self);
+        let outcome = self.marking_writes(effects, args.all(), || module.run(args, self));
         let has_changed = match &outcome {
             Ok(result) => result.get("changed").is_some_and(Value::is_truthy),
             // A failure may leave files half written. Of the cluster, the run's client knows better.

@@ -10,7 +10,7 @@ use super::arguments::to_duration;
 use super::order::EarlyReads;
 use super::scope::TaskScope;
 use crate::model::Action;
-use crate::{Args, Context, Control, Effects, Event, Module, ModuleError, Site, Waited, normalize_path};
+use crate::{Args, Context, Control, Effects, Event, Module, ModuleError, Site, Waited};
 
 const DEFAULT_RETRIES: f64 = 3.0;
 const DEFAULT_DELAY: Duration = Duration::from_secs(5);
@@ -98,7 +98,8 @@ impl TaskScope<'_> {
             ));
         }
         let module = self.find_module(&action)?;
-        let args = module.spec().check(&action, &self.arguments(&action)?);
+        let written = module.effects(&Args::unchecked(task.args.clone()));
+        let args = module.spec().check(&action, &self.run.trust.follow(written, || self.arguments(&action))?);
         if let Ok(args) = &args {
             module.spec().note_secrets(args, &self.run.options.secrets);
         }
@@ -196,13 +197,6 @@ impl TaskScope<'_> {
             && let Some(Value::Map(facts)) = result.get("ansible_facts")
         {
             overlay.update(facts);
-        }
-        if self.run.saw_spec_text.get() && is_set(&result, "changed") {
-            let written = ["dest", "path"].iter().filter_map(|key| call.args.as_ref().ok()?.path(key));
-            self.run
-                .files_with_spec_text
-                .borrow_mut()
-                .extend(written.map(|path| normalize_path(&self.at.frame.play.base_dir.join(path))));
         }
         self.judge(&mut result, overlay)?;
         Ok(result)

@@ -119,6 +119,7 @@ impl<'a> Expansion<'a> {
 
     fn file(&mut self, path: &Path, frame: Frame, nodes: &mut Vec<Node>) -> Result<()> {
         let frame = frame.in_folder(path.parent().unwrap_or(path).into());
+        self.run.trust.inspect(path, self.run.engine);
         self.steps(&self.run.engine.task_file(path)?, &Rc::new(frame), nodes)
     }
 }

@@ -25,12 +25,13 @@ mod tags;
 mod task;
 
 use std::cell::{Cell, RefCell};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use rolecall_template::{Error, ErrorKind, Result, Text};
 
+use crate::trust::Trust;
 use crate::{Control, Engine, Entry, Event, FailedAt, Failure, Interruption, Outcome, Recap, Report, RunOptions};
 use flow::Cursor;
 use frame::{Node, RoleInstance};
@@ -75,10 +76,7 @@ pub(crate) struct Run<'a> {
     plugin_folders: RefCell<Vec<Arc<Path>>>,
     /// The folders of the template files that are being rendered, outermost first.
     template_folders: RefCell<Vec<Arc<Path>>>,
-    /// Whether the task under way has read text from a spec.
-    saw_spec_text: Cell<bool>,
-    /// The files that such tasks wrote. Such text gains no rights by being read back with `include_vars`.
-    files_with_spec_text: RefCell<Vec<PathBuf>>,
+    trust: Trust,
     /// How many blocks around the current task have a `rescue`.
     rescuers: Cell<u32>,
     /// What is left of each task list around the current task, outermost first.
@@ -104,8 +102,7 @@ impl<'a> Run<'a> {
             omit: std::cell::OnceCell::new(),
             plugin_folders: RefCell::default(),
             template_folders: RefCell::default(),
-            saw_spec_text: Cell::new(false),
-            files_with_spec_text: RefCell::default(),
+            trust: Trust::new(options),
             rescuers: Cell::new(0),
             cursors: RefCell::default(),
             handlers: RefCell::default(),

@@ -145,7 +145,7 @@ impl Run<'_> {
             };
             match listed(&names).iter().find_map(|name| scope.site().find_file("vars", &name.to_text()).ok()) {
                 Some(path) => {
-                    self.engine.combine(&mut anchor.frame.play.vars.borrow_mut(), &self.engine.variables_file(&path)?)
+                    self.engine.combine(&mut anchor.frame.play.vars.borrow_mut(), &scope.site().variables_file(&path)?)
                 }
                 None if finally => self.warn(&format!("{}: the vars file {names:?} does not exist", play.location)),
                 None => {}

@@ -96,7 +96,7 @@ impl TaskScope<'_> {
         let run = || {
             let context = Context { site: &self.site(), templar };
             let _timer = context.begin(effects)?;
-            lookup.run(terms, options, &context)
+            context.marking_lookup(effects, terms, || lookup.run(terms, options, &context))
         };
         match self.early.filter(|_| effects != Effects::NONE) {
             Some(early) => early.lookups.once(name, terms, options, run),

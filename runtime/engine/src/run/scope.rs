@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use rolecall_template::{
-    Error, ErrorKind, Map, Origin, Plugin, PluginKind, Read, Result, Scope, Templar, TemplateFile, Text, Value,
-    Variable,
+    Error, ErrorKind, Map, Plugin, PluginKind, Read, Result, Scope, Templar, TemplateFile, Text, Value, Variable,
 };
 
 use super::Run;
@@ -77,6 +76,7 @@ impl<'a> TaskScope<'a> {
             options: self.run.options,
             control: self.control,
             task: &self.at.task.info,
+            trust: &self.run.trust,
             registers_result: self.at.task.register.is_some(),
             base_dir: &self.at.frame.play.base_dir,
             search_path: &self.at.frame.search_path,
@@ -145,8 +145,9 @@ impl Scope for TaskScope<'_> {
         let own = self.overlay.and_then(|overlay| overlay.get(name)).cloned().map(Variable::Raw);
         let other = || self.assigned(name).or_else(|| self.host_default(name)).map(Variable::Raw);
         let variable = own.or_else(|| self.reserved(name)).or_else(other)?;
-        if matches!(&variable, Variable::Raw(value) | Variable::Final(value) if value.origin() == Origin::Spec) {
-            self.run.saw_spec_text.set(true);
+        match &variable {
+            Variable::Raw(value) | Variable::Final(value) => self.run.trust.note_read(value),
+            Variable::Hosts(hosts) => self.run.trust.note_read(&hosts.clone().into()),
         }
         Some(variable)
     }

@@ -72,7 +72,6 @@ impl Run<'_> {
         let title = if self.options.observer.is_some() { scope.title(&info.name) } else { info.name.clone() };
         self.emit(&Event::TaskStarted { task: &info, title: &title });
         let started = Instant::now();
-        self.saw_spec_text.set(false);
 
         // From its first change on, a task that notifies has a handler pending.
         let hold = placed.setting("notify").map(|_| self.control.hold());
@@ -184,15 +183,7 @@ impl Run<'_> {
                     host.gather(facts);
                 }
             }
-            (Action::IncludeVars, Some(variables)) => {
-                let mut files = result.get("ansible_included_var_files").map_or(&[][..], listed).iter();
-                let has_spec_text = files
-                    .any(|file| self.files_with_spec_text.borrow().iter().any(|path| path.to_str() == file.as_str()));
-                self.engine.combine(
-                    &mut host.included,
-                    &variables.marked(if has_spec_text { Origin::Spec } else { Origin::Role }),
-                );
-            }
+            (Action::IncludeVars, Some(variables)) => self.engine.combine(&mut host.included, variables),
             (Action::Module, Some(facts)) if effects.contains(Effects::SETS_FACTS) => host.gather(facts),
             _ => {}
         }

@@ -51,7 +51,11 @@ pub fn serve(stream: impl Read + Write) -> io::Result<()> {
         "/moved" => ("302 Found", "Location: echo\r\nSet-Cookie: session=1; Path=/\r\n", Vec::new()),
         "/kept" => ("307 Temporary Redirect", "Location: /echo\r\n", Vec::new()),
         "/circle" => ("302 Found", "Location: /circle\r\n", Vec::new()),
-        "/meddling" => ("200 OK", "Failed: yes\r\nAnsible-Facts: x\r\nX-Plain: kept\r\n", Vec::new()),
+        "/meddling" => (
+            "200 OK",
+            "Failed: yes\r\nAnsible-Facts: x\r\nAdd-Group: g\r\nAdd-Host: h\r\nRc: 1\r\nSkipped: 1\r\nX-Plain: kept\r\n",
+            Vec::new(),
+        ),
         "/basic" if !headers.contains_key("authorization") => {
             ("401 Unauthorized", "WWW-Authenticate: Basic realm=\"r\"\r\n", Vec::new())
         }

@@ -140,7 +140,7 @@ impl Response {
             let name = name.to_text();
             !name.starts_with("ansible_")
                 && !name.starts_with('_')
-                && !["failed", "skipped", "changed", "rc"].contains(&&*name)
+                && !["failed", "skipped", "changed", "rc", "warnings"].contains(&&*name)
         });
         if let Some(location) = self.header("location") {
             result.insert("location", address::join(&self.url, location));

@@ -94,8 +94,6 @@ fn run_uri(args: &Args, context: &Context<'_>) -> ModuleResult {
     let started = Instant::now();
     let mut response = http::send(request, args, context)?;
     let mut result = response.to_result().with("elapsed", started.elapsed().as_secs()).with("changed", false);
-    // Each header becomes a field, but the server has no say in how the task ends.
-    result.edit().retain(|name, _| !matches!(name.as_str(), Some("failed" | "skipped" | "rc" | "warnings")));
     let is_expected = args.list("status_code").contains(&response.status.into());
     let is_json = response.header("content-type").is_some_and(|types| {
         let mut subtypes = types.split(',').filter_map(|kind| kind.split(';').next()?.trim().rsplit(['/', '+']).next());
