@@ -171,7 +171,11 @@ impl Engine {
 
     fn meta_file<T>(&self, role: &Path, name: &str, build: impl FnOnce(&Node) -> Result<T>) -> Result<Option<T>> {
         let file = find_entry(&role.join("meta"), Some(name), Path::is_file).unwrap_or_default();
-        file.map(|file| parse(&crate::files::read_text(&file, self.passwords())?, &file, build)).transpose()
+        let read = |file: PathBuf| {
+            let text = crate::files::read_text(&file, self.passwords())?;
+            parse_orders(&text, self.files.marks.get(&file), &file, build)
+        };
+        file.map(read).transpose()
     }
 }
 

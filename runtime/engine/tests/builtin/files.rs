@@ -97,7 +97,7 @@ fn writers(file: &str) -> Vec<String> {
         format!("- shell: echo \"$TEXT\" >{file}\n  environment: {{TEXT: \"{json}\"}}\n"),
         format!("- command: {{cmd: 'tee {file}', stdin: \"{json}\"}}\n"),
         format!(
-            "- set_fact: {{json: \"{json}\", to: '{file}'}}\n- debug: {{msg: \"{{{{ lookup('pipe', 'echo ' + json | to_json | quote + ' > ' + to) }}}}\"}}\n"
+            "- debug: {{msg: \"{{{{ lookup('pipe', 'echo ' + {{'saved': note}} | to_json | b64encode + ' | base64 -d > ' + to) }}}}\"}}\n  vars: {{to: '{file}'}}\n"
         ),
         copy("first") + &format!("- copy: {{src: first, dest: '{file}'}}\n"),
         copy("first") + &format!("- shell: cat first > {file}\n"),

@@ -180,7 +180,7 @@ fn a_server_can_neither_steer_the_task_nor_fill_memory() {
     play.succeeds(
         r#"
     - {uri: {url: "{{ base }}/meddling"}, register: answer}
-    - assert: {that: answer.x_plain == 'kept' and answer.ansible_facts is undefined and group_names == []}
+    - assert: {that: answer.x_plain == 'kept' and answer.ansible_facts is undefined and not group_names}
 "#,
     );
     play.fails(r#"    - uri: {url: "{{ base }}/endless", return_content: true}"#, "size limit");
