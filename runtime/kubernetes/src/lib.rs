@@ -22,6 +22,7 @@ mod modules;
 pub mod object;
 mod proxy;
 mod run;
+mod schema;
 
 pub use access::{Access, connection_params};
 pub use cache::{Cache, CacheEvent, CacheEvents, EventKind, WriteHistory};

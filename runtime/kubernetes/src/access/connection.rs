@@ -1,20 +1,32 @@
 //! The options with which a task chooses another cluster or another identity.
 
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use rolecall_engine::{ArgSpec, Args, Context, Param, ParamType};
 use rolecall_template::{Map, Value};
 use tokio::runtime::{Builder, Runtime};
 
+use crate::client::config::{self, Environment, KubeconfigText, Loaded};
+use crate::object;
 use crate::object::digest::{self, Exact};
 use crate::{Cluster, Error, Result, Session};
 
 /// Options that lead away from the operator's own connection.
 const ELSEWHERE: [&str; 6] = ["kubeconfig", "context", "host", "api_key", "username", "client_cert"];
 const IMPERSONATION: [&str; 2] = ["impersonate_user", "impersonate_groups"];
+/// Where a kubeconfig's user has them.
+const CREDENTIALS: [&[&str]; 7] = [
+    &["token"],
+    &["password"],
+    &["client-key-data"],
+    &["auth-provider", "config", "access-token"],
+    &["auth-provider", "config", "id-token"],
+    &["auth-provider", "config", "refresh-token"],
+    &["auth-provider", "config", "client-secret"],
+];
+/// A longer `kubeconfig` that does not start like a path is most likely one that is still in base64.
+const LONGEST_NAME: usize = 255;
 /// Roles that make up credentials on each run must not pile up connections.
 const MOST_CLUSTERS: usize = 32;
 
@@ -90,9 +102,9 @@ pub(super) fn connect(args: &Args, context: &Context<'_>, session: Option<&Sessi
         None => RUNTIME.as_ref().map_err(unusable)?.handle().clone(),
     };
     let cluster = runtime.block_on(async {
-        let mut config = base_config(&options, kubeconfig, session).await?;
-        override_config(&mut config, &options)?;
-        Cluster::from_config(config)
+        let mut loaded = base_config(&options, &kubeconfig, session.and_then(|own| own.cluster().config())).await?;
+        override_config(&mut loaded.config, &options)?;
+        loaded.connect()
     })?;
     let mut clusters = CLUSTERS.lock();
     if clusters.len() == MOST_CLUSTERS {
@@ -125,61 +137,53 @@ fn options(args: &Args, context: &Context<'_>, standalone: bool) -> Result<Args>
     if given.is_empty() { Ok(Args::default()) } else { SPEC.check("k8s", &given).map_err(unusable) }
 }
 
-/// The text of each kubeconfig that the options give, with its file. Reading them each time notices an edit.
-fn kubeconfig_texts(options: &Args, context: &Context<'_>) -> Result<Vec<(String, Option<PathBuf>)>> {
+/// Each kubeconfig that the options give. Reading them each time notices an edit.
+fn kubeconfig_texts(options: &Args, context: &Context<'_>) -> Result<Vec<KubeconfigText>> {
+    let read = |path| {
+        let file = context.find_file("files", path).map_err(unusable)?;
+        Ok(KubeconfigText { text: context.read_text(&file).map_err(unusable)?, file: Some(file) })
+    };
     match options.get("kubeconfig") {
         None => Ok(Vec::new()),
-        Some(Value::Map(inline)) => Ok(vec![(serde_json::to_string(inline).map_err(unusable)?, None)]),
-        Some(Value::Text(paths)) => paths
-            .split(':')
-            .map(|path| {
-                let path = context.find_file("files", path).map_err(unusable)?;
-                Ok((context.read_text(&path).map_err(unusable)?, Some(path)))
-            })
-            .collect(),
+        Some(inline @ Value::Map(_)) => {
+            note_credentials(inline, context);
+            Ok(vec![KubeconfigText { text: serde_json::to_string_pretty(inline).map_err(unusable)?, file: None }])
+        }
+        Some(Value::Text(text))
+            if text.contains(['\n', '{']) || (text.len() > LONGEST_NAME && !text.starts_with(['/', '.', '~'])) =>
+        {
+            Err(unusable("kubeconfig must be a path or a mapping; the text of one needs `from_yaml`"))
+        }
+        Some(Value::Text(paths)) => paths.split(':').map(read).collect(),
         Some(other) => Err(unusable(format!("kubeconfig must be a path or a mapping, not {}", other.type_name()))),
     }
 }
 
-fn parse_kubeconfig(text: &str, file: Option<&Path>) -> Result<Kubeconfig> {
-    // Only reading the file resolves the relative paths inside it, but a vault has no readable file.
-    match file.map(Kubeconfig::read_from) {
-        Some(Ok(kubeconfig)) => Ok(kubeconfig),
-        _ => Kubeconfig::from_yaml(text).map_err(unusable),
+/// Has the credentials of an inline kubeconfig masked in what comes back from outside, such as a server's refusal.
+fn note_credentials(kubeconfig: &Value, context: &Context<'_>) {
+    for user in object::items(kubeconfig, &["users"]).iter().filter_map(|entry| entry.get("user")) {
+        CREDENTIALS.iter().filter_map(|path| user.at(path)?.as_text()).for_each(|text| context.secrets().add(text));
     }
 }
 
-async fn base_config(
-    options: &Args,
-    kubeconfigs: Vec<(String, Option<PathBuf>)>,
-    session: Option<&Session>,
-) -> Result<kube::Config> {
-    let choice =
-        KubeConfigOptions { context: options.str("context").map(str::to_owned), ..KubeConfigOptions::default() };
-    if !kubeconfigs.is_empty() {
-        let mut merged = Kubeconfig::default();
-        for (text, file) in &kubeconfigs {
-            merged = merged.merge(parse_kubeconfig(text, file.as_deref())?).map_err(unusable)?;
-        }
-        return kube::Config::from_custom_kubeconfig(merged, &choice).await.map_err(unusable);
+async fn base_config(options: &Args, kubeconfigs: &[KubeconfigText], own: Option<&kube::Config>) -> Result<Loaded> {
+    match (options.str("context"), options.str("host"), own) {
+        (context, ..) if !kubeconfigs.is_empty() => config::from_kubeconfigs(kubeconfigs, context).await,
+        // The operator's own credentials never go to a host that a task names.
+        (None, Some(host), _) => Ok(kube::Config::new(host_url(host)?).into()),
+        (None, None, Some(own)) => Ok(own.clone().into()),
+        (context, ..) => Environment::read().for_task(context).await,
     }
-    if choice.context.is_some() {
-        return kube::Config::from_kubeconfig(&choice).await.map_err(unusable);
-    }
-    // The operator's own credentials never go to a host that a task names.
-    if let Some(host) = options.str("host") {
-        return Ok(kube::Config::new(host.parse().map_err(unusable)?));
-    }
-    match session.map(|session| session.cluster().config()) {
-        Some(own) => own.cloned().ok_or_else(|| unusable("this command cannot use connection options")),
-        None => kube::Config::infer().await.map_err(unusable),
-    }
+}
+
+fn host_url(host: &str) -> Result<http::Uri> {
+    host.trim_end_matches('/').parse().map_err(|error| unusable(format!("`host` is no URL: {error}")))
 }
 
 fn override_config(config: &mut kube::Config, options: &Args) -> Result<()> {
     let text = |name| options.str(name).map(str::to_owned);
     if let Some(host) = options.str("host") {
-        config.cluster_url = host.trim_end_matches('/').parse().map_err(unusable)?;
+        config.cluster_url = host_url(host)?;
     }
     if ["api_key", "username", "client_cert"].iter().any(|name| options.get(name).is_some()) {
         config.auth_info = kube::config::AuthInfo {
@@ -219,7 +223,7 @@ fn override_proxy(config: &mut kube::Config, options: &Args) -> Result<()> {
             }
             _ => proxy.to_owned(),
         };
-        config.proxy_url = Some(address.parse().map_err(unusable)?);
+        config.proxy_url = Some(address.parse().map_err(|error| unusable(format!("`proxy` is no URL: {error}")))?);
     }
     let host = config.cluster_url.host().unwrap_or_default();
     let mut exempt = options.str("no_proxy").into_iter().flat_map(|list| list.split(','));

@@ -8,8 +8,8 @@ use rolecall_template::{Map, Value};
 
 use super::Access;
 use crate::client::retry_delay;
-use crate::client::schema::has_numeric_text;
 use crate::object::{self, diff};
+use crate::schema::has_numeric_text;
 use crate::{Error, Target, failure};
 
 /// After this many conflicts the write names no version, so that a busy object cannot starve it.

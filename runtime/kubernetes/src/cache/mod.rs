@@ -11,6 +11,8 @@ mod index;
 pub(crate) mod owner;
 mod readers;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use futures::future::try_join_all;
 use parking_lot::Mutex;
 use rolecall_template::Value;
 
@@ -12,8 +11,8 @@ use super::kind::api_path;
 use super::{ApiResource, Cluster, Request, Result, found};
 use crate::object::{items, split_api_version, texts};
 
-/// One answer with every kind, or from servers before 1.30 only the groups.
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+/// One answer with every kind, which servers give from 1.30 on.
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 /// A CRD is served within milliseconds, or after five seconds where there are several API servers.
 const NEW_KIND_PATIENCE: Duration = Duration::from_secs(10);
 const NEW_KIND_POLL: Duration = Duration::from_millis(50);
@@ -89,13 +88,6 @@ impl Cluster {
         };
         let answer = self.call(&Request::get("/apis").accept(AGGREGATED)).await?;
         kinds.extend(items(&answer, &["items"]).iter().flat_map(aggregated_kinds).map(Arc::new));
-        let plain = items(&answer, &["groups"]).iter().flat_map(|group| {
-            items(group, &["versions"]).iter().map(|version| {
-                let api_version = version.str_at(&["groupVersion"]).unwrap_or_default();
-                self.fetch_kinds(api_version, group.get("preferredVersion") == Some(version))
-            })
-        });
-        kinds.extend(try_join_all(plain.collect::<Vec<_>>()).await?.into_iter().flatten());
         let kinds: Kinds = kinds.into();
         *self.connection.discovery.all.lock() = Some(kinds.clone());
         Ok(kinds)
@@ -135,14 +127,14 @@ impl Cluster {
     }
 
     async fn discover(&self, api_version: &str) -> Result<Kinds> {
-        let kinds: Kinds = self.fetch_kinds(api_version, api_version == CORE).await?.into();
+        let kinds: Kinds = self.fetch_kinds(api_version).await?.into();
         if !kinds.is_empty() {
             self.connection.discovery.by_api_version.lock().insert(api_version.to_owned(), kinds.clone());
         }
         Ok(kinds)
     }
 
-    async fn fetch_kinds(&self, api_version: &str, preferred: bool) -> Result<Vec<Arc<ApiResource>>> {
+    async fn fetch_kinds(&self, api_version: &str) -> Result<Vec<Arc<ApiResource>>> {
         let answer = match found(self.call(&Request::get(api_path(api_version))).await) {
             // An extension server that is down has no kinds, and must not hide those of the others.
             Err(error)
@@ -166,7 +158,7 @@ impl Cluster {
                 namespaced: resource.get("namespaced").is_some_and(Value::is_truthy),
                 subresources: subresources.collect(),
                 plural,
-                ..common_fields(api_version, preferred, resource)
+                ..common_fields(api_version, api_version == CORE, resource)
             })
         });
         Ok(kinds.collect())

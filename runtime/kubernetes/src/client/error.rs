@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use http::StatusCode;
+use kube::client::AuthError;
 use kube::core::Status;
+use kube::core::response::StatusDetails;
 use tower::BoxError;
 
 /// Words by which the server's complaints about a strategic merge or an apply are known. They come as a 500.
@@ -40,6 +42,16 @@ impl ApiError {
         (body["kind"], body["apiVersion"]) = ("Status".into(), "v1".into());
         let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         Self { code, status, body: body.to_string() }
+    }
+
+    /// The answer of a server that does not have `target`.
+    pub(crate) fn not_found(target: &super::Target) -> Self {
+        let (name, kind) = (target.name.clone().unwrap_or_default(), &target.kind);
+        let status = Status::failure(&format!("{} \"{name}\" not found", kind.plural), "NotFound").with_code(404);
+        let (group, kind) = (kind.group.clone(), kind.plural.clone());
+        let details =
+            StatusDetails { name, group, kind, uid: String::new(), causes: Vec::new(), retry_after_seconds: 0 };
+        Self::from_status(status.with_details(details))
     }
 
     fn kind(&self) -> ErrorKind {
@@ -118,7 +130,7 @@ pub enum Error {
     #[error(transparent)]
     Api(Box<ApiError>),
     /// The connection failed.
-    #[error("could not reach the API server: {}", with_causes(&**source))]
+    #[error("could not reach the API server: {}", describe(&**source))]
     Transport {
         /// What went wrong.
         source: BoxError,
@@ -236,7 +248,13 @@ fn chain(error: &Cause) -> impl Iterator<Item = &Cause> {
 }
 
 /// `error` and those of its causes that it does not spell out itself.
-pub(super) fn with_causes(error: &Cause) -> String {
+pub(super) fn describe(error: &Cause) -> String {
+    // kube's own words would show the plugin's environment and output, and so its token.
+    match chain(error).find_map(|cause| cause.downcast_ref()) {
+        Some(AuthError::AuthExecRun { out, .. }) => return format!("the credential plugin ended with {}", out.status),
+        Some(AuthError::AuthExecParse(_)) => return "the credential plugin gave no ExecCredential".into(),
+        _ => {}
+    }
     let join = |all: String, next: String| if all.contains(&next) { all } else { format!("{all}: {next}") };
     chain(error).map(ToString::to_string).reduce(join).unwrap_or_default()
 }

@@ -142,6 +142,12 @@ impl Target {
         ObjectRef { group, kind, namespace: self.namespace.clone(), name: self.name.clone().unwrap_or_default() }
     }
 
+    /// Whether `object` is of its kind and in its namespace.
+    pub(crate) fn spans(&self, object: &Self) -> bool {
+        self.kind.is(&object.kind.group, &object.kind.kind)
+            && (self.namespace.is_none() || self.namespace == object.namespace)
+    }
+
     /// The path of the collection that it is, or is in.
     pub(crate) fn collection_path(&self) -> String {
         self.kind.path(self.namespace.as_deref(), None)

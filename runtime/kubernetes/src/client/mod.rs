@@ -1,13 +1,14 @@
 //! The connection to an API server: requests with deadlines and retries, discovery and watches.
 
+pub(crate) mod config;
 mod discovery;
 mod error;
 mod fence;
 pub(crate) mod kind;
 mod list;
+mod openapi;
 pub(crate) mod path;
 mod request;
-pub(crate) mod schema;
 mod transport;
 mod wake;
 mod watch;
@@ -52,7 +53,7 @@ struct Connection {
     refused_watches: watch::RefusedWatches,
     /// Held while a later page of a watch's list is fetched.
     list_turn: tokio::sync::Mutex<()>,
-    schemas: schema::Documents,
+    schemas: openapi::Documents,
     alarms: wake::Alarms,
 }
 
@@ -65,15 +66,16 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Connects as the kubeconfig says, or else as the pod's service account. It makes no request.
+    /// Connects as `KUBECONFIG` says, or else as the pod's service account, or else as `~/.kube/config` says. It makes
+    /// no request.
     pub async fn connect() -> Result<Self> {
-        let config = kube::Config::infer().await.map_err(|error| Error::Configuration(error.to_string()))?;
-        Self::from_config(config)
+        config::Environment::read().for_operator().await?.connect()
     }
 
     /// Connects as `config` says. It must be called inside a tokio runtime.
-    pub fn from_config(config: kube::Config) -> Result<Self> {
-        let client = transport::client(config.clone()).map_err(|error| Error::Configuration(error.to_string()))?;
+    pub fn from_config(mut config: kube::Config) -> Result<Self> {
+        config.cluster_url = config::server_url(&config.cluster_url)?;
+        let client = transport::client(&config).map_err(|error| Error::Configuration(error::describe(&error)))?;
         Ok(Self::assemble(client, Some(config)))
     }
 

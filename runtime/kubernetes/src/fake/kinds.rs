@@ -1,11 +1,13 @@
-//! The kinds that a rehearsal has, and their discovery documents.
+//! The kinds that a fake cluster has, and their discovery documents.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use indexmap::{IndexMap, IndexSet};
 use rolecall_template::{Value, map};
 
 use crate::object::{items, texts};
+use crate::schema::Schema;
 use crate::{ApiResource, split_api_version};
 
 /// The stored kinds of a plain Kubernetes 1.34, each with its short name. A `/` in front marks one without namespaces.
@@ -83,7 +85,7 @@ pub(super) fn is_built_in(kind: &ApiResource) -> bool {
 pub(super) struct Kinds {
     all: Vec<Arc<ApiResource>>,
     /// The schemas of custom kinds, by `apiVersion` and kind.
-    schemas: HashMap<(String, String), Value>,
+    schemas: HashMap<(String, String), Schema>,
 }
 
 impl Kinds {
@@ -118,12 +120,13 @@ impl Kinds {
             };
             // The old form of CRD neither pruned nor defaulted.
             let schema = crd_schema(crd, version).filter(|_| spec.get("validation").is_none());
-            self.schemas.extend(schema.map(|schema| ((kind.api_version.clone(), kind.kind.clone()), schema.clone())));
+            let schema = schema.and_then(|schema| Schema::of_crd(schema).ok());
+            self.schemas.extend(schema.map(|schema| ((kind.api_version.clone(), kind.kind.clone()), schema)));
             self.all.push(Arc::new(kind));
         }
     }
 
-    pub(super) fn schema(&self, kind: &ApiResource) -> Option<&Value> {
+    pub(super) fn schema(&self, kind: &ApiResource) -> Option<&Schema> {
         self.schemas.get(&(kind.api_version.clone(), kind.kind.clone()))
     }
 
@@ -142,7 +145,6 @@ impl Kinds {
 
     /// The entries of the discovery document for `api_version`.
     pub(super) fn resources(&self, api_version: &str) -> Vec<Value> {
-        let list = |words: &[String]| words.iter().map(String::as_str).collect::<Value>();
         let mut resources = Vec::new();
         for kind in self.all.iter().filter(|kind| kind.api_version == api_version) {
             let entry = map! {
@@ -156,19 +158,44 @@ impl Kinds {
         resources
     }
 
-    /// The discovery document that lists the groups. Of a group's versions, the first is preferred.
-    pub(super) fn groups(&self) -> Value {
-        let mut groups: indexmap::IndexMap<&str, Vec<Value>> = indexmap::IndexMap::new();
+    /// Each group with its versions, of which the first is preferred.
+    fn versions(&self) -> IndexMap<&str, IndexSet<&str>> {
+        let mut groups: IndexMap<_, IndexSet<_>> = IndexMap::new();
         for kind in self.all.iter().filter(|kind| !kind.group.is_empty()) {
-            let version = map! { "groupVersion" => &*kind.api_version, "version" => &*kind.version }.into();
-            let versions = groups.entry(&kind.group).or_default();
-            if !versions.contains(&version) {
-                versions.push(version);
-            }
+            groups.entry(&*kind.group).or_default().insert(&*kind.version);
         }
-        let describe = |(name, versions): (&str, Vec<Value>)| {
-            map! { "name" => name, "preferredVersion" => versions.first(), "versions" => versions.clone() }
-        };
-        map! { "kind" => "APIGroupList", "groups" => groups.into_iter().map(describe).collect::<Value>() }.into()
+        groups
     }
+
+    /// The discovery document that lists the groups.
+    pub(super) fn groups(&self) -> Value {
+        let groups: Value = self.versions().into_keys().map(|name| map! { "name" => name }).collect();
+        map! { "kind" => "APIGroupList", "groups" => groups }.into()
+    }
+
+    /// The discovery document that has the kinds of all groups.
+    pub(super) fn aggregated(&self) -> Value {
+        let resource = |kind: &Arc<ApiResource>| {
+            map! {
+                "resource" => &*kind.plural, "singularResource" => &*kind.singular,
+                "responseKind" => map! { "kind" => &*kind.kind },
+                "scope" => if kind.namespaced { "Namespaced" } else { "Cluster" },
+                "verbs" => list(&kind.verbs), "shortNames" => list(&kind.short_names),
+                "subresources" => kind.subresources.iter().map(|name| map! { "subresource" => &**name }).collect::<Value>(),
+            }
+        };
+        let group = |(name, versions): (&str, IndexSet<&str>)| {
+            let version = |version| {
+                let kinds = self.all.iter().filter(|kind| kind.group == name && kind.version == version);
+                map! { "version" => version, "resources" => kinds.map(resource).collect::<Value>() }
+            };
+            map! { "metadata" => map! { "name" => name }, "versions" => versions.into_iter().map(version).collect::<Value>() }
+        };
+        map! { "kind" => "APIGroupDiscoveryList", "items" => self.versions().into_iter().map(group).collect::<Value>() }
+            .into()
+    }
+}
+
+fn list(words: &[String]) -> Value {
+    words.iter().map(String::as_str).collect()
 }

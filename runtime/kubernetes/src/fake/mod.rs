@@ -1,14 +1,16 @@
-//! An API server in memory, for runs that must change nothing.
+//! An API server in memory, for runs that must change nothing, and for tests.
 //!
 //! On its own, a [`FakeCluster`] has the [`kinds`] of a plain cluster and the objects that it is given. Over a live
 //! cluster it reads from there, has that server judge each write as a dry run, and keeps the outcome, so that later
 //! reads see earlier writes. [`serve`] answers the requests, [`write`] and [`patch`] work out what a write comes to,
-//! and [`schema`] does to an object what its CRD would.
+//! and [`watch`] passes it on. Tests can plan [`faults`].
 
+mod built_in;
+mod faults;
 mod kinds;
 mod patch;
-mod schema;
 mod serve;
+mod watch;
 mod write;
 
 use std::sync::Arc;
@@ -17,6 +19,7 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 use rolecall_template::{Map, Value};
 
+pub use faults::Fault;
 pub use kinds::crd_schema;
 
 use crate::object::{self, ObjectKey, apply};
@@ -28,7 +31,7 @@ const FIRST_REVISION: u64 = 1 << 62;
 /// What the server keeps for itself in an object's metadata.
 const SERVER_METADATA: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
 
-/// One object around the writes of a rehearsal. It is missing where it does not exist.
+/// One object around the writes of a run. It is missing where it does not exist.
 #[derive(Clone, Debug)]
 pub struct Revision {
     /// The object.
@@ -68,7 +71,7 @@ struct Entry {
     live: Option<Value>,
 }
 
-struct State {
+struct Storage {
     kinds: Kinds,
     /// The objects that were given or written, in the order of their first write.
     entries: IndexMap<ObjectKey, Entry>,
@@ -77,14 +80,16 @@ struct State {
     pruned: Vec<String>,
 }
 
-struct Shared {
+struct Server {
     live: Option<Cluster>,
-    state: Mutex<State>,
+    state: Mutex<Storage>,
+    log: tokio::sync::watch::Sender<watch::Log>,
+    faults: Mutex<faults::Faults>,
 }
 
 /// A cluster that exists only in memory, or the changes that a live one is spared. Clones share everything.
 #[derive(Clone)]
-pub struct FakeCluster(Arc<Shared>);
+pub struct FakeCluster(Arc<Server>);
 
 impl FakeCluster {
     /// A cluster with the usual kinds and no objects.
@@ -98,8 +103,8 @@ impl FakeCluster {
     }
 
     fn new(live: Option<Cluster>, kinds: Kinds) -> Self {
-        let state = State { kinds, entries: IndexMap::new(), revision: FIRST_REVISION, pruned: Vec::new() };
-        Self(Arc::new(Shared { live, state: Mutex::new(state) }))
+        let state = Storage { kinds, entries: IndexMap::new(), revision: FIRST_REVISION, pruned: Vec::new() };
+        Self(Arc::new(Server { live, state: Mutex::new(state), log: Default::default(), faults: Mutex::default() }))
     }
 
     /// A new connection to it. It must be called inside a tokio runtime.
@@ -119,6 +124,8 @@ impl FakeCluster {
         let stored =
             state.admit(&target, None, object.clone()).map_err(|refusal| Error::Invalid(refusal.status.message))?;
         let stored = Some(state.stamp(&target, stored));
+        let before = state.entries.get(&target.key()).and_then(|entry| entry.revision.after.clone());
+        self.record(state, &target, before.as_ref(), stored.as_ref());
         let revision = Revision { target: target.clone(), before: stored.clone(), after: stored };
         state.entries.insert(target.key(), Entry { revision, live: None });
         Ok(target)

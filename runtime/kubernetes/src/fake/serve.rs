@@ -2,22 +2,24 @@
 
 use std::borrow::Cow;
 
+use axum::body::Body;
 use axum::extract;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::request::Parts;
 use http::{Method, StatusCode};
+use kube::core::Status;
 use percent_encoding::percent_decode_str;
-use rolecall_template::{Map, Value, map};
+use rolecall_template::{Value, map};
 
-use super::FakeCluster;
+use super::{FakeCluster, Fault};
 use crate::client::path::{ResourcePath, split_path};
 use crate::object::selector::Selector;
 use crate::object::{self, items};
 use crate::{ApiError, Error, Request, Target};
 
-/// The version whose kinds a rehearsal has.
+/// The version whose kinds a fake cluster has.
 const MINOR_VERSION: &str = "34";
 /// The subresources that are only another view of their object. The others run things, even on a GET.
 const VIEWS: [&str; 2] = ["status", "scale"];
@@ -26,11 +28,15 @@ const VIEWS: [&str; 2] = ["status", "scale"];
 pub(super) type Answer<T = Value> = Result<T, Box<ApiError>>;
 
 pub(super) fn refusal(code: StatusCode, reason: &str, message: impl Into<String>) -> Box<ApiError> {
-    Box::new(ApiError::from_status(kube::core::Status::failure(&message.into(), reason).with_code(code.as_u16())))
+    Box::new(ApiError::from_status(Status::failure(&message.into(), reason).with_code(code.as_u16())))
 }
 
-pub(super) fn not_found(what: impl std::fmt::Display) -> Box<ApiError> {
+fn not_found(what: impl std::fmt::Display) -> Box<ApiError> {
     refusal(StatusCode::NOT_FOUND, "NotFound", format!("{what} not found"))
+}
+
+pub(super) fn missing(target: &Target) -> Box<ApiError> {
+    Box::new(ApiError::not_found(target))
 }
 
 /// What the live cluster said, or why it said nothing.
@@ -73,23 +79,29 @@ impl Call<'_> {
     }
 }
 
-pub(super) async fn handle(
-    extract::State(rehearsal): extract::State<FakeCluster>,
-    request: extract::Request,
-) -> Response {
+pub(super) async fn handle(extract::State(fake): extract::State<FakeCluster>, request: extract::Request) -> Response {
     let (head, body) = request.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
-    let (status, text) = match rehearsal.answer(&head, body).await {
-        Ok(answer) => (StatusCode::OK, serde_json::to_string(&answer).unwrap_or_default()),
-        Err(refusal) => (refusal.code, refusal.body),
+    let planned = |code| refusal(code, "", "a planned fault");
+    let fault = fake.0.faults.lock().receive(&head);
+    let answer = match fault {
+        None => fake.answer(&head, body).await,
+        Some(Fault::Refuse(code)) => Err(planned(code)),
+        Some(Fault::LoseAnswer) => fake.answer(&head, body).await.and(Err(planned(StatusCode::BAD_GATEWAY))),
+        Some(Fault::Hang) => std::future::pending().await,
     };
-    (status, [(CONTENT_TYPE, "application/json")], text).into_response()
+    let (code, body) = answer.map_or_else(|error| (error.code, error.body.into()), |body| (StatusCode::OK, body));
+    (code, [(CONTENT_TYPE, "application/json")], body).into_response()
+}
+
+fn json(answer: Value) -> Body {
+    serde_json::to_string(&answer).unwrap_or_default().into()
 }
 
 impl FakeCluster {
-    async fn answer(&self, head: &Parts, body: Bytes) -> Answer {
+    async fn answer(&self, head: &Parts, body: Bytes) -> Answer<Body> {
         let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
-        let Some(parts) = ResourcePath::parse(&path) else { return self.describe(head, &path).await };
+        let Some(parts) = ResourcePath::parse(&path) else { return self.describe(head, &path).await.map(json) };
         let known = self.0.state.lock().kinds.by_plural(&parts.api_version, parts.plural);
         let kind = match (known, &self.0.live) {
             (None, Some(live)) => live.find_kind(&parts.api_version, parts.plural).await.map_err(relayed)?,
@@ -97,16 +109,19 @@ impl FakeCluster {
         };
         let target = Target::new(&kind.ok_or_else(|| not_found(&path))?, parts.namespace, parts.name);
         let call = Call { head, body, target, subresource: parts.subresource };
-        if !call.query("watch").is_empty() || call.subresource.is_some_and(|name| !VIEWS.contains(&name)) {
+        let watches = !call.query("watch").is_empty();
+        if (watches && self.0.live.is_some()) || call.subresource.is_some_and(|name| !VIEWS.contains(&name)) {
             return Err(refusal(StatusCode::FORBIDDEN, "Forbidden", format!("{} cannot be rehearsed", head.uri)));
         }
-        match (&head.method, &call.target.name) {
-            (&Method::GET, None) => self.list(&call).await,
+        let answer = match (&head.method, &call.target.name) {
+            (&Method::GET, None) if watches => return Ok(self.watch(&call)),
+            (&Method::GET, None) => self.list(&call).await?,
             (&Method::GET, Some(_)) => {
-                Ok(call.view(&self.current(&call.target).await?.ok_or_else(|| not_found(&call.target))?))
+                call.view(&self.current(&call.target).await?.ok_or_else(|| missing(&call.target))?)
             }
-            _ => self.write(call).await,
-        }
+            _ => self.write(call).await?,
+        };
+        Ok(json(answer))
     }
 
     /// Discovery, the version and the schemas.
@@ -120,6 +135,7 @@ impl FakeCluster {
                 let request = Request::new(Method::GET, head.uri.to_string(), head.headers.clone(), Bytes::new());
                 live.call(&request).await.map_err(relayed)
             }
+            None if path == "/apis" && head.headers.contains_key(ACCEPT) => Ok(self.0.state.lock().kinds.aggregated()),
             None if path == "/apis" => Ok(self.0.state.lock().kinds.groups()),
             None if path == "/version" => {
                 Ok(map! { "major" => "1", "minor" => MINOR_VERSION, "gitVersion" => format!("v1.{MINOR_VERSION}.0") }
@@ -152,13 +168,10 @@ impl FakeCluster {
         };
         let (state, selector) = (self.0.state.lock(), Selector::new(&target.labels, &target.fields));
         found.retain(|item| !state.entries.contains_key(&Target::of(&target.kind, item).key()));
-        let own = state.entries.values().map(|entry| &entry.revision).filter(|revision| {
-            revision.target.kind.is(&target.kind.group, &target.kind.kind)
-                && (target.namespace.is_none() || revision.target.namespace == target.namespace)
-        });
+        let own = state.entries.values().map(|entry| &entry.revision).filter(|revision| target.spans(&revision.target));
         let own = own.filter_map(|revision| revision.after.as_ref()).filter(|item| selector.matches(item));
         found.extend(own.map(|item| call.view(item)));
         found.sort_by(|a, b| (object::namespace(a), object::name(a)).cmp(&(object::namespace(b), object::name(b))));
-        Ok(map! { "kind" => format!("{}List", target.kind.kind), "metadata" => Map::new(), "items" => found }.into())
+        Ok(map! { "kind" => format!("{}List", target.kind.kind), "metadata" => map! { "resourceVersion" => state.revision.to_string() }, "items" => found }.into())
     }
 }

@@ -7,11 +7,12 @@ use sha2::{Digest, Sha256};
 
 use super::kinds::is_built_in;
 use super::patch::strategic;
-use super::schema::Review;
-use super::serve::{Answer, Call, not_found, refusal, relayed};
-use super::{Entry, FakeCluster, Revision, SERVER_METADATA, State};
+use super::serve::{Answer, Call, missing, refusal, relayed};
+use super::watch::LogEntry;
+use super::{Entry, FakeCluster, Revision, SERVER_METADATA, Storage, built_in, crd_schema};
 use crate::object::merge::merge_patch;
 use crate::object::{self, diff};
+use crate::schema::{Findings, Schema};
 use crate::{Cluster, Request, Target};
 
 /// When every object was made, so that output is the same each time.
@@ -30,7 +31,7 @@ async fn dry_run(live: &Cluster, request: Request) -> Answer {
 impl FakeCluster {
     pub(super) async fn write(&self, mut call: Call<'_>) -> Answer {
         let body: Value =
-            if call.body.is_empty() { Value::None } else { serde_json::from_slice(&call.body).map_err(invalid)? };
+            if call.body.is_empty() { Value::None } else { object::parse(&call.body).map_err(invalid)? };
         if let Some(live) = self.0.live.as_ref().filter(|_| !call.target.kind.is_stored()) {
             return dry_run(live, call.request()).await;
         }
@@ -45,7 +46,7 @@ impl FakeCluster {
         }
         let old = self.current(target).await?;
         let new = match (&call.head.method, &old) {
-            (&Method::DELETE, None) => return Err(not_found(target)),
+            (&Method::DELETE, None) => return Err(missing(target)),
             (&Method::DELETE, Some(_)) => self.judge_deletion(&call).await.map(|()| None)?,
             _ => Some(self.outcome(&call, old.as_ref(), &body).await?),
         };
@@ -63,13 +64,25 @@ impl FakeCluster {
             }
             _ => state.stamp(target, new),
         });
+        self.record(state, target, old.as_ref(), after.as_ref());
         let revision = Revision { target: target.clone(), before: old.clone(), after: old.clone() };
         let entry = state.entries.entry(target.key()).or_insert(Entry { revision, live: old });
         entry.revision.after = after;
         Ok(answer(entry.revision.after.as_ref()))
     }
 
-    /// The live cluster and its copy of `target`, where the rehearsal has already moved on from that.
+    /// Tells the watches of a write.
+    pub(super) fn record(&self, state: &mut Storage, target: &Target, before: Option<&Value>, after: Option<&Value>) {
+        let object = match (before, after) {
+            _ if before == after => return,
+            (Some(Value::Map(deleted)), None) => state.versioned(deleted.clone()),
+            (_, after) => after.cloned().unwrap_or_default(),
+        };
+        let entry = LogEntry { target: target.clone(), before: before.cloned(), object, is_deletion: after.is_none() };
+        self.0.log.send_modify(|log| log.entries.push(entry));
+    }
+
+    /// The live cluster and its copy of `target`, where this one has already moved on from that.
     fn departed(&self, target: &Target) -> Option<(&Cluster, Option<Value>)> {
         Some((self.0.live.as_ref()?, self.0.state.lock().entries.get(&target.key())?.live.clone()))
     }
@@ -91,7 +104,7 @@ impl FakeCluster {
         let as_map = |answer: Value| answer.as_map().cloned().unwrap_or_default();
         if let Some(live) = self.0.live.as_ref().filter(|_| departed.is_none()) {
             match dry_run(live, call.request()).await {
-                // Its namespace or its CRD may exist only in this rehearsal.
+                // Its namespace or its CRD may exist only here.
                 Err(refusal) if refusal.code == StatusCode::NOT_FOUND && self.is_new_ground(target) => {}
                 Ok(_) if call.subresource == Some("scale") => {}
                 answer => {
@@ -127,7 +140,7 @@ impl FakeCluster {
         }
     }
 
-    /// Whether the namespace or the kind of `target` was made in this rehearsal.
+    /// Whether the namespace or the kind of `target` was made here.
     fn is_new_ground(&self, target: &Target) -> bool {
         let state = self.0.state.lock();
         let is_its_namespace = |other: &Target| other.kind.is("", "Namespace") && other.name == target.namespace;
@@ -167,7 +180,7 @@ fn requested(call: &Call<'_>, old: Option<&Value>, body: &Value) -> Answer<Map> 
         (&Method::POST, Some(_)) => return conflict("AlreadyExists", "already exists"),
         (&Method::POST, None) => given()?,
         (_, None) if media_type.contains("apply-patch") => given()?,
-        (_, None) => return Err(not_found(target)),
+        (_, None) => return Err(missing(target)),
         _ if version.is_some() && version != old.and_then(object::resource_version) => {
             return conflict("Conflict", "has been modified");
         }
@@ -206,31 +219,30 @@ fn requested(call: &Call<'_>, old: Option<&Value>, body: &Value) -> Answer<Map> 
     Ok(wanted)
 }
 
-impl State {
+impl Storage {
     /// `wanted` as a server would store it in place of `old`, but for its resource version.
     pub(super) fn admit(&mut self, target: &Target, old: Option<&Value>, wanted: Map) -> Answer<Map> {
-        let (mut review, wanted) = (Review::default(), Value::Map(wanted));
-        let reviewed = match self.kinds.schema(&target.kind) {
-            Some(schema) => review.custom(&wanted, schema, ""),
-            None if is_built_in(&target.kind) && !is_crd(target) => review.built_in(&wanted, "", ""),
-            None => wanted,
-        };
-        let mut new = reviewed.as_map().cloned().unwrap_or_default();
-        if target.kind.is("", "Secret") {
-            review.secret(&mut new);
+        let mut findings = Findings::default();
+        let mut new = wanted;
+        if let Some(schema) = self.kinds.schema(&target.kind) {
+            (new, findings) = schema.admit(&new);
+        } else if is_crd(target) {
+            findings.faults = schema_faults(&new.clone().into());
+        } else if is_built_in(&target.kind) {
+            new = built_in::admit(&new.into(), "", "", &mut findings.faults).as_map().cloned().unwrap_or_default();
         }
-        if !review.faults.is_empty() {
-            let faults: Vec<&str> = review.faults.iter().map(|fault| fault.trim_start_matches('.')).collect();
-            return Err(invalid(format!("{target} is invalid: {}", faults.join(", "))));
+        if target.kind.is("", "Secret") {
+            built_in::admit_secret(&mut new, &mut findings.faults);
+        }
+        if !findings.faults.is_empty() {
+            return Err(invalid(format!("{target} is invalid: {}", findings.faults.join(", "))));
         }
         // The operator's conditions and the modules' requests have fields that no author wrote.
         let is_authored = |path: &&String| {
-            !path.starts_with(".status.conditions[")
-                && (old.is_none() || path.starts_with(".spec") || path.starts_with(".status"))
+            !path.starts_with("status.conditions[")
+                && (old.is_none() || path.starts_with("spec") || path.starts_with("status"))
         };
-        self.pruned.extend(
-            review.pruned.iter().filter(is_authored).map(|path| format!("{target}: {}", path.trim_start_matches('.'))),
-        );
+        self.pruned.extend(findings.unknown_fields.iter().filter(is_authored).map(|path| format!("{target}: {path}")));
         let has_new_spec = old.is_some_and(|old| old.get("spec") != new.get("spec"));
         let metadata = new.child_mut("metadata");
         metadata.insert("name", target.name.as_deref());
@@ -252,11 +264,15 @@ impl State {
         Ok(new)
     }
 
-    /// Gives `object` a new resource version, and takes in the kind that it may define.
-    pub(super) fn stamp(&mut self, target: &Target, mut object: Map) -> Value {
+    fn versioned(&mut self, mut object: Map) -> Value {
         self.revision += 1;
         object.child_mut("metadata").insert("resourceVersion", self.revision.to_string());
-        let object = object.into();
+        object.into()
+    }
+
+    /// Gives `object` a new resource version, and takes in the kind that it may define.
+    pub(super) fn stamp(&mut self, target: &Target, object: Map) -> Value {
+        let object = self.versioned(object);
         if is_crd(target) {
             self.kinds.add_crd(&object);
         }
@@ -264,11 +280,18 @@ impl State {
     }
 }
 
+fn schema_faults(crd: &Value) -> Vec<String> {
+    let versions = object::items(crd, &["spec", "versions"]).iter().filter_map(|entry| entry.str_at(&["name"]));
+    let fault =
+        |version| Some(format!("the schema of {version}: {}", Schema::of_crd(crd_schema(crd, version)?).err()?));
+    versions.filter_map(fault).collect()
+}
+
 fn is_crd(target: &Target) -> bool {
     target.kind.is("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
-/// A UID that is the same in every rehearsal.
+/// A UID that is the same each time.
 fn uid_of(target: &Target) -> String {
     format!("00000000-0000-4000-8000-{}", hex::encode(&Sha256::digest(target.to_string())[..6]))
 }

@@ -30,10 +30,7 @@ impl From<Error> for ModuleError {
 
 /// The failure of a task that needs an object which is not there.
 pub(super) fn missing(target: &crate::Target) -> ModuleError {
-    let message = format!("{} \"{}\" not found", target.kind.plural, target.name.as_deref().unwrap_or_default());
-    let status = serde_json::json!({"kind": "Status", "message": message, "reason": "NotFound", "code": 404});
-    let refusal = crate::ApiError::from_response(http::StatusCode::NOT_FOUND, status.to_string().as_bytes());
-    failure(crate::access::RETRIEVING, &refusal.into())
+    failure(crate::access::RETRIEVING, &crate::ApiError::not_found(target).into())
 }
 
 /// `object` without the task's `hidden_fields`, which are paths such as `metadata.managedFields`.

@@ -12,7 +12,8 @@ use super::digest;
 
 /// The content hash of the object in `json`.
 pub(super) fn of(json: &[u8]) -> u64 {
-    Part::Object.deserialize(&mut serde_json::Deserializer::from_slice(json)).unwrap_or_default()
+    // Of an object that is nested deeper than serde_json reads, every update counts.
+    Part::Object.deserialize(&mut serde_json::Deserializer::from_slice(json)).unwrap_or_else(|_| digest::of(json))
 }
 
 /// Where in an object a value is.
@@ -149,6 +150,12 @@ mod tests {
         ] {
             assert!(!counts(old, new), "{new}");
         }
+    }
+
+    #[test]
+    fn an_edit_counts_at_any_depth() {
+        let [one, two] = ["1", "2"].map(|end| OBJECT.replace("[1, 2]", &["[".repeat(200), "]".repeat(200)].join(end)));
+        assert_ne!(super::of(one.as_bytes()), super::of(two.as_bytes()));
     }
 
     #[test]

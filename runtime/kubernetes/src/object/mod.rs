@@ -24,7 +24,9 @@ pub(crate) const REVISION_ANNOTATION: &str = "deployment.kubernetes.io/revision"
 /// Metadata that follows from other changes.
 pub(crate) const DERIVED_METADATA: [&str; 3] = ["resourceVersion", "generation", "managedFields"];
 
-/// Reads what the API server has sent. The fields of `managedFields` are half of most objects, and are seldom looked at.
+/// Reads an object as deep as the API server takes it, on a thread with the engine's stack.
+///
+/// The fields of `managedFields` are half of most objects, and are seldom looked at.
 pub(crate) fn parse(json: &[u8]) -> serde_json::Result<Value> {
     Value::from_json_deferring(json, "fieldsV1")
 }

@@ -33,9 +33,9 @@ impl Deferred {
         self.entries.take().unwrap_or_else(|| self.read())
     }
 
-    /// Well-formed text fails only by nesting deeper than serde_json allows, and there is nobody left to tell.
+    /// Well-formed text fails only by nesting deeper than Kubernetes allows, and there is nobody left to tell.
     fn read(&self) -> Entries {
-        match serde_json::from_str(&self.json) {
+        match Value::from_json_deferring(self.json.as_bytes(), "") {
             Ok(Value::Map(mut map)) => std::mem::take(map.edit()),
             _ => Entries::default(),
         }
@@ -67,6 +67,14 @@ mod tests {
         let edited = Value::Map(inner.clone().with("third", "{{ x }}"));
         assert_eq!((edited.as_map().unwrap().len(), edited.needs_templating()), (3, true));
         assert_eq!(deferred, plain);
+    }
+
+    #[test]
+    fn deep_nesting_is_read_whole_inside_it_and_outside() {
+        let deep = [r#"{"a":["#.repeat(110), "]}".repeat(110)].join("1");
+        let json = format!(r#"{{"now":{deep},"later":{deep}}}"#);
+        let value = Value::from_json_deferring(json.as_bytes(), "later").unwrap();
+        assert_eq!(serde_json::to_string(&value).unwrap(), json);
     }
 
     #[test]

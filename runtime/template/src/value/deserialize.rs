@@ -9,15 +9,18 @@ use serde_json::value::RawValue;
 use super::deferred::Deferred;
 use super::{Map, Origin, Text, Value};
 
+/// serde_json reads 128 levels, so what lies below this many is handed to a new parser.
+const LEVELS_A_PARSER: usize = 100;
+/// The API server takes 10,000 levels, and `managedFields` puts a few more around them.
+const MOST_LEVELS: usize = 10_100;
+
 impl Value {
-    /// Reads JSON as data. A mapping under the key `seldom_read` is only checked now, and is built when it is needed.
+    /// Reads JSON as data, as deep as Kubernetes allows. A mapping under the key `seldom_read` is only checked now, and
+    /// is built when it is needed.
     pub fn from_json_deferring(json: &[u8], seldom_read: &str) -> serde_json::Result<Self> {
         // One check of the whole text is quicker than one for each string.
         let json = std::str::from_utf8(json).map_err(serde_json::Error::custom)?;
-        let mut deserializer = serde_json::Deserializer::from_str(json);
-        let mut reader = Reader { origin: Origin::Data, seldom_read: Some(seldom_read), entries: Vec::new() };
-        let value = reader.deserialize(&mut deserializer)?;
-        deserializer.end().map(|()| value)
+        Reader { origin: Origin::Data, seldom_read: Some(seldom_read), depth: 0, entries: Vec::new() }.json(json)
     }
 }
 
@@ -32,22 +35,41 @@ impl<'de> DeserializeSeed<'de> for Origin {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        Reader { origin: self, seldom_read: None, entries: Vec::new() }.deserialize(deserializer)
+        Reader { origin: self, seldom_read: None, depth: 0, entries: Vec::new() }.deserialize(deserializer)
     }
 }
 
 struct Reader<'a> {
     origin: Origin,
+    /// Set if, and only if, the input is JSON text.
     seldom_read: Option<&'a str>,
+    depth: usize,
     /// The entries of the mappings that are open, so that each can be made at its final size.
     entries: Vec<(Value, Value)>,
+}
+
+impl Reader<'_> {
+    fn json(&mut self, json: &str) -> serde_json::Result<Value> {
+        let mut deserializer = serde_json::Deserializer::from_str(json);
+        let value = deserializer.deserialize_any(self)?;
+        deserializer.end().map(|()| value)
+    }
 }
 
 impl<'de> DeserializeSeed<'de> for &mut Reader<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        deserializer.deserialize_any(self)
+        self.depth += 1;
+        let value = if !self.depth.is_multiple_of(LEVELS_A_PARSER) || self.seldom_read.is_none() {
+            deserializer.deserialize_any(&mut *self)
+        } else if self.depth < MOST_LEVELS {
+            self.json(<&RawValue>::deserialize(deserializer)?.get()).map_err(D::Error::custom)
+        } else {
+            Err(D::Error::custom("it is nested too deeply"))
+        };
+        self.depth -= 1;
+        value
     }
 }
 
