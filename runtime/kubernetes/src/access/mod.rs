@@ -106,10 +106,11 @@ impl<'a> Access<'a> {
     }
 
     fn read_or_recall(&self, target: &Target) -> Result<Vec<Value>> {
+        let was_written = self.await_answers(target)?;
         let Some(session) = self.cache() else { return self.fetch(target) };
         session.watch_read(target);
         // What wakes a polling task can come before the cache has heard of it.
-        let may_be_cached = target.name.is_some() && !self.context.is_polling();
+        let may_be_cached = target.name.is_some() && !self.context.is_polling() && !was_written;
         if let Some(object) = may_be_cached.then(|| session.cached_answer(target)).flatten() {
             self.note_shown(target, &object);
             return Ok(vec![object]);
@@ -150,7 +151,7 @@ impl<'a> Access<'a> {
             if !lingers || deleted_at.is_none_or(|at| at.elapsed() >= DELETION_PATIENCE) {
                 return Ok(object);
             }
-            tokio::time::sleep(DELETION_POLL).await;
+            self.cluster.pause(DELETION_POLL).await?;
         }
     }
 
@@ -187,9 +188,6 @@ impl<'a> Access<'a> {
             None => self.cluster.block_on(self.cluster.call(write.encoded()?))?,
         };
         self.note_shown(target, &answer);
-        if target.kind.is("apiextensions.k8s.io", "CustomResourceDefinition") && !self.context.check_mode() {
-            self.cluster.expect_kind(&answer);
-        }
         Ok(answer)
     }
 

@@ -7,8 +7,8 @@ use rolecall_template::Value;
 
 use super::Access;
 use super::update::{Failure, RETRIEVING};
-use crate::Target;
 use crate::object::{self, items};
+use crate::{Error, ErrorKind, Target};
 
 /// `wait_sleep: 0` must not turn into a busy loop.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(100);
@@ -116,7 +116,16 @@ fn is_ready(object: &Value) -> bool {
     }
 }
 
+fn is_passing(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Transport | ErrorKind::Timeout)
+}
+
 impl Access<'_> {
+    /// Lets controllers answer the writes that a read of `target` would show. After a yes, the cache may be behind.
+    pub(crate) fn await_answers(&self, target: &Target) -> Result<bool, Error> {
+        self.cluster.block_on(self.cluster.await_answers(target, |written| self.cache()?.cached_base(written)))
+    }
+
     /// Waits until `done` holds for what `target` selects, which was `seen` a moment ago.
     pub(crate) fn wait_until(
         &self,
@@ -127,17 +136,21 @@ impl Access<'_> {
     ) -> Result<Waited, ModuleError> {
         let (started, control) = (Instant::now(), self.context.control());
         let mut objects = seen;
-        let mut _alarm = None;
+        let mut _guard = None;
         loop {
-            let (succeeded, left) = (done(&objects), wait.timeout.saturating_sub(started.elapsed()));
-            if succeeded || left.is_zero() {
+            let (succeeded, mut left) = (done(&objects), wait.timeout.saturating_sub(started.elapsed()));
+            // Until its controller has answered a write, a workload is as ready as its old pods are.
+            let unanswered = objects.iter().filter_map(|object| self.cluster.unanswered_for(target, object)).max();
+            if let Some(patience) = unanswered.filter(|_| succeeded && !left.is_zero()) {
+                left = left.min(patience);
+            } else if succeeded || left.is_zero() {
                 return Ok(Waited { succeeded, objects, seconds: started.elapsed().as_secs() });
             }
-            _alarm = self.cluster.alarm(target, &objects, control);
+            _guard = self.cluster.wake_on_change(target, &objects, control);
             control.wait(left.min(wait.sleep))?;
             match self.fetch(target) {
                 // The server may well be back before the time is up.
-                Err(error) if error.status().is_none() && started.elapsed() < wait.timeout => {}
+                Err(error) if is_passing(&error) && started.elapsed() < wait.timeout => {}
                 fetched => objects = fetched.map_err(Failure::of(RETRIEVING))?,
             }
         }
@@ -160,9 +173,10 @@ impl Access<'_> {
 
     /// Has a task with `until` try again as soon as `target`, which was `seen` a moment ago, changes.
     pub(crate) fn retry_on_change(&self, target: &Target, seen: &[Value]) {
-        let alarm = self.context.is_polling().then(|| self.cluster.alarm(target, seen, self.context.control()));
-        if let Some(alarm) = alarm.flatten() {
-            self.context.wake_retry_with(Box::new(alarm));
+        let guard =
+            self.context.is_polling().then(|| self.cluster.wake_on_change(target, seen, self.context.control()));
+        if let Some(guard) = guard.flatten() {
+            self.context.wake_retry_with(Box::new(guard));
         }
     }
 }

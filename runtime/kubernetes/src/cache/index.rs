@@ -397,6 +397,7 @@ mod tests {
         index.begin_list();
         index.applied(&owned(4, "old"));
         index.end_list();
+        index.is_connected = true;
         assert_eq!((told(&mut index).len(), cached_revision(&index)), (1, Some(4)));
     }
 

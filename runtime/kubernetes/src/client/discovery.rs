@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rolecall_template::Value;
 
+use super::expectations::PATIENCE;
 use super::kind::api_path;
 use super::{ApiResource, Cluster, Request, Result, found};
 use crate::object::{items, split_api_version, texts};
 
 /// One answer with every kind, which servers give from 1.30 on.
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-/// A CRD is served within milliseconds, or after five seconds where there are several API servers.
-const NEW_KIND_PATIENCE: Duration = Duration::from_secs(10);
 const NEW_KIND_POLL: Duration = Duration::from_millis(50);
 const CORE: &str = "v1";
 
@@ -52,7 +51,7 @@ impl Cluster {
         let mut known = self.connection.discovery.known(api_version);
         let mut turn = None;
         if known.is_none() {
-            turn = Some(self.connection.discovery.turn(api_version).lock_owned().await);
+            turn = Some(self.in_scope(self.connection.discovery.turn(api_version).lock_owned()).await?);
             known = self.connection.discovery.known(api_version);
         }
         if let Some(kind) = known.as_ref().and_then(|kinds| choose(kinds, version, name)) {
@@ -76,7 +75,7 @@ impl Cluster {
                 return Ok(kind);
             }
             drop(turn.take());
-            tokio::time::sleep(NEW_KIND_POLL).await;
+            self.pause(NEW_KIND_POLL).await?;
         }
     }
 
@@ -111,19 +110,20 @@ impl Cluster {
     }
 
     /// Notes that `crd` was just written, so that a search for its kind waits until it is served.
-    pub(crate) fn expect_kind(&self, crd: &Value) {
+    pub(super) fn expect_kind(&self, crd: &Value) {
         let group = crd.str_at(&["spec", "group"]).unwrap_or_default();
         for version in items(crd, &["spec", "versions"]).iter().filter_map(|version| version.str_at(&["name"])) {
             self.forget_kinds(&format!("{group}/{version}"));
         }
         let names = ["kind", "plural", "singular"].into_iter().filter_map(|key| crd.str_at(&["spec", "names", key]));
+        let names = names.chain(texts(crd, &["spec", "names", "shortNames"]));
         let mut expected = self.connection.discovery.expected.lock();
-        expected.retain(|_, since| since.elapsed() < NEW_KIND_PATIENCE);
+        expected.retain(|_, since| since.elapsed() < PATIENCE);
         expected.extend(names.map(|name| (name.to_owned(), Instant::now())));
     }
 
     fn is_expected(&self, name: &str) -> bool {
-        self.connection.discovery.expected.lock().get(name).is_some_and(|since| since.elapsed() < NEW_KIND_PATIENCE)
+        self.connection.discovery.expected.lock().get(name).is_some_and(|since| since.elapsed() < PATIENCE)
     }
 
     async fn discover(&self, api_version: &str) -> Result<Kinds> {

@@ -3,47 +3,32 @@
 pub(crate) mod config;
 mod discovery;
 mod error;
+mod expectations;
 mod fence;
 pub(crate) mod kind;
 mod list;
 mod openapi;
 pub(crate) mod path;
 mod request;
+mod send;
 mod transport;
 mod wake;
 mod watch;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use http::header::RETRY_AFTER;
+use parking_lot::Mutex;
 use rolecall_engine::Control;
 use rolecall_template::Value;
 use tokio::runtime::Handle;
-use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
 
 pub(crate) use error::found;
 pub use error::{ApiError, Error, ErrorKind, Result};
 pub use fence::Fence;
 pub use kind::{ApiResource, Target};
 pub use request::{PatchType, Reply, Request};
+pub(crate) use send::retry_delay;
 pub use watch::WatchEvent;
-
-/// For all attempts together. The API server itself gives up on a request after a minute.
-const DEADLINE: Duration = Duration::from_secs(60);
-/// A read that has had no answer for this long is tried again on another connection.
-const READ_ATTEMPT_LIMIT: Duration = Duration::from_secs(20);
-const FIRST_RETRY_DELAY: Duration = Duration::from_millis(50);
-const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(2);
-/// A broken webhook answers 500 for ever, so such answers get a second and a half instead of the whole deadline.
-const SERVER_ERROR_RETRIES: u32 = 5;
-
-/// The pause before retry number `retries`, counted from zero. Chance keeps many runs from retrying in step.
-pub(crate) fn retry_delay(retries: u32) -> Duration {
-    let delay = FIRST_RETRY_DELAY.saturating_mul(2_u32.saturating_pow(retries)).min(LONGEST_RETRY_DELAY);
-    delay.mul_f64(rand::random_range(0.75..1.25))
-}
 
 struct Connection {
     client: kube::Client,
@@ -54,7 +39,8 @@ struct Connection {
     /// Held while a later page of a watch's list is fetched.
     list_turn: tokio::sync::Mutex<()>,
     schemas: openapi::Documents,
-    alarms: wake::Alarms,
+    wake_guards: wake::WakeGuards,
+    expectations: Mutex<expectations::Expectations>,
 }
 
 /// A handle on one API server. Clones share connections and discovery, and each has its own fence and scope.
@@ -87,13 +73,14 @@ impl Cluster {
     fn assemble(client: kube::Client, config: Option<kube::Config>) -> Self {
         let connection = Connection {
             client,
+            expectations: Mutex::new(expectations::Expectations::new(config.is_some())),
             config,
             runtime: Handle::current(),
             discovery: Default::default(),
             refused_watches: Default::default(),
             list_turn: Default::default(),
             schemas: Default::default(),
-            alarms: Default::default(),
+            wake_guards: Default::default(),
         };
         Self { connection: Arc::new(connection), fence: None, control: None }
     }
@@ -140,68 +127,6 @@ impl Cluster {
         self.connection.runtime.block_on(future)
     }
 
-    /// Makes a call. It tries again after throttling and failed connections, and after server errors and lost answers
-    /// where repeating the request is harmless.
-    pub async fn send(&self, request: &Request) -> Result<Reply> {
-        let span =
-            tracing::debug_span!("api", method = %request.method, path = request.path, status = tracing::field::Empty);
-        let outcome = self.send_with_retries(request).instrument(span.clone()).await;
-        let status = outcome.as_ref().map_or_else(Error::status, |reply| Some(reply.status));
-        span.record("status", status.map(|status| status.as_u16()));
-        outcome
-    }
-
-    async fn send_with_retries(&self, request: &Request) -> Result<Reply> {
-        let started = Instant::now();
-        let mut retries = 0;
-        loop {
-            let left = DEADLINE.saturating_sub(started.elapsed());
-            let (error, asked_delay) = match self.attempt(request, left).await {
-                Ok(reply) => {
-                    let seconds = reply.headers.get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
-                    match reply.successful() {
-                        Ok(reply) => return Ok(reply),
-                        Err(error) => (error, seconds.map(Duration::from_secs)),
-                    }
-                }
-                Err(error) => (error, None),
-            };
-            let delay = asked_delay.unwrap_or_default().max(retry_delay(retries));
-            if !may_retry(request, &error, retries) || started.elapsed().saturating_add(delay) >= DEADLINE {
-                return Err(error);
-            }
-            tracing::debug!(%error, ?delay, "Trying an API call again");
-            tokio::time::sleep(delay).await;
-            retries += 1;
-        }
-    }
-
-    async fn attempt(&self, request: &Request, left: Duration) -> Result<Reply> {
-        if let Some(control) = &self.control {
-            control.check().map_err(|source| Error::Interrupted { source, sent: false })?;
-        }
-        if !request.method.is_safe() {
-            self.check_fence()?;
-        }
-        let limit = if request.method.is_safe() { left.min(READ_ATTEMPT_LIMIT) } else { left };
-        self.exchange(request, limit).await
-    }
-
-    /// Sends a request once, and takes the whole answer within `limit`.
-    async fn exchange(&self, request: &Request, limit: Duration) -> Result<Reply> {
-        let (cluster, message) = (self.clone(), request.to_http()?);
-        let exchange = async move {
-            let (head, body) = cluster.connection.client.send(message).await?.into_parts();
-            Ok(Reply { status: head.status, headers: head.headers, body: body.collect_bytes().await? })
-        };
-        // Beside its connection, it wakes a run's thread once instead of for each piece of the answer.
-        let task = self.connection.runtime.spawn(async move { tokio::time::timeout(limit, exchange).await });
-        match AbortOnDropHandle::new(task).await {
-            Ok(outcome) => outcome.map_err(|_| Error::Timeout(DEADLINE))?,
-            Err(error) => Err(Error::Transport { source: error.into(), sent: true }),
-        }
-    }
-
     /// Makes a call and reads its answer as a value.
     pub async fn call(&self, request: &Request) -> Result<Value> {
         self.send(request).await?.value()
@@ -210,14 +135,5 @@ impl Cluster {
     /// The object that `target` names, if it exists.
     pub async fn get(&self, target: &Target) -> Result<Option<Value>> {
         found(self.call(&Request::get(target.path())).await)
-    }
-}
-
-fn may_retry(request: &Request, error: &Error, retries: u32) -> bool {
-    match error.kind() {
-        ErrorKind::Throttled => true,
-        ErrorKind::ServerError => request.repeatable && retries < SERVER_ERROR_RETRIES,
-        ErrorKind::Transport | ErrorKind::Timeout => request.repeatable || !error.is_uncertain(),
-        _ => false,
     }
 }

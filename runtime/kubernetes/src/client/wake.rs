@@ -16,9 +16,9 @@ use crate::object;
 /// Most tasks with `until` are content with their first answer, and by this time have said so, which saves the watch.
 const HEAD_START: Duration = Duration::from_millis(25);
 
-/// The alarms in use, by run and target, so that each attempt of a task finds that of the one before.
+/// The guards in use, by run and target, so that each attempt of a task finds that of the one before.
 #[derive(Default)]
-pub(super) struct Alarms(Mutex<HashMap<(usize, String), Weak<WakeGuard>>>);
+pub(super) struct WakeGuards(Mutex<HashMap<(usize, String), Weak<WakeGuard>>>);
 
 /// Wakes a run until it is dropped.
 pub(crate) struct WakeGuard(AbortHandle);
@@ -30,26 +30,31 @@ impl Drop for WakeGuard {
 }
 
 impl Cluster {
-    /// Wakes `control` whenever `target` changes, starting from `seen`. There is no alarm where watching is forbidden.
-    pub(crate) fn alarm(&self, target: &Target, seen: &[Value], control: &Arc<Control>) -> Option<Arc<WakeGuard>> {
+    /// Wakes `control` whenever `target` changes, starting from `seen`. There is no guard where watching is forbidden.
+    pub(crate) fn wake_on_change(
+        &self,
+        target: &Target,
+        seen: &[Value],
+        control: &Arc<Control>,
+    ) -> Option<Arc<WakeGuard>> {
         if !target.kind.is_stored() || self.is_watch_refused(target) {
             return None;
         }
         let key = (Arc::as_ptr(control).addr(), target.identity());
-        let mut alarms = self.connection.alarms.0.lock();
-        alarms.retain(|_, alarm| alarm.strong_count() > 0);
-        if let Some(alarm) = alarms.get(&key).and_then(Weak::upgrade) {
-            return Some(alarm);
+        let mut wake_guards = self.connection.wake_guards.0.lock();
+        wake_guards.retain(|_, guard| guard.strong_count() > 0);
+        if let Some(guard) = wake_guards.get(&key).and_then(Weak::upgrade) {
+            return Some(guard);
         }
         let seen = seen.iter().filter_map(object::resource_version).map(str::to_owned).collect();
-        let task = self.runtime().spawn(ring(self.clone(), target.clone(), seen, control.clone()));
-        let alarm = Arc::new(WakeGuard(task.abort_handle()));
-        alarms.insert(key, Arc::downgrade(&alarm));
-        Some(alarm)
+        let task = self.runtime().spawn(wake(self.clone(), target.clone(), seen, control.clone()));
+        let guard = Arc::new(WakeGuard(task.abort_handle()));
+        wake_guards.insert(key, Arc::downgrade(&guard));
+        Some(guard)
     }
 }
 
-async fn ring(cluster: Cluster, target: Target, seen: BTreeSet<String>, control: Arc<Control>) {
+async fn wake(cluster: Cluster, target: Target, seen: BTreeSet<String>, control: Arc<Control>) {
     tokio::time::sleep(HEAD_START).await;
     let mut events = cluster.watch(&target);
     let (mut seen, mut listed) = (Some(seen), BTreeSet::new());

@@ -76,8 +76,11 @@ impl Session {
         }
         let identity = target.identity();
         if !self.reads.lock().interests.contains_key(&identity) {
-            let interest = self.cluster().block_on(self.cache.subscribe(target).follow_read(&self.id, target));
-            self.reads.lock().interests.insert(identity, interest);
+            let following = self.cluster.in_scope(self.cache.subscribe(target).follow_read(&self.id, target));
+            // If the run is cancelled meanwhile, the read that follows says so.
+            if let Ok(interest) = self.cluster.block_on(following) {
+                self.reads.lock().interests.insert(identity, interest);
+            }
         }
     }
 
