@@ -87,11 +87,13 @@ impl Api {
             .header("Content-Type", content_type);
         match body {
             Value::Null => self.agent.run(request.body(())?),
+            Value::String(text) => self.agent.run(request.body(text.clone())?),
             body => self.agent.run(request.body(body.to_string())?),
         }
     }
 
-    /// Makes any request. A null `body` sends none. Only a failure to get an answer is an error.
+    /// Makes any request. A null `body` sends none, and a string is sent as it is.
+    /// Only a failure to get an answer is an error.
     pub fn request(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Result<Reply, ureq::Error> {
         let response = self.send(method, path, content_type, body)?;
         let code = response.status().as_u16();

@@ -2,7 +2,7 @@
 //!
 //! From the bottom up:
 //!
-//! - A [`Cluster`] makes async requests with deadlines and retries, finds a [`ApiResource`], and lists and watches a
+//! - A [`Cluster`] makes async requests with deadlines and retries, finds an [`ApiResource`], and lists and watches a
 //!   [`Target`]. A handle on it can be tied to a run and a [`Fence`].
 //! - A [`Cache`] lives as long as the operator. It watches what runs own and read, caches only that, and reports a
 //!   [`CacheEvent`] when it changes. Each owner's [`WriteHistory`] tells its own changes from others'.

@@ -71,7 +71,7 @@ fn a_wait_that_cannot_end_and_a_task_with_its_own_connection_fail_with_advice() 
     Folder::new(waits).run("render app.yaml").expect(1, &["Supply what the task waits for"]);
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let elsewhere = format!("- k8s_info: {{kind: Pod, host: 'http://{}'}}", listener.local_addr().unwrap());
-    Folder::new(&elsewhere).run("render app.yaml").expect(1, &["cannot be rehearsed"]);
+    Folder::new(&elsewhere).run("render app.yaml").expect(1, &["cannot be simulated"]);
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err());
 }

@@ -1,6 +1,7 @@
 //! What holds when the API server, the network, a replica or a role goes wrong.
 
 mod api_server;
+mod deep_objects;
 mod isolation;
 mod kills;
 mod kinds;

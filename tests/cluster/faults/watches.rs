@@ -58,6 +58,20 @@ fn a_broken_watch_resumes_where_it_was_without_a_list() {
 }
 
 #[test]
+fn no_write_is_skipped_on_the_word_of_a_watch_that_is_down() {
+    let project = Project::new();
+    let (relay, _) = watching(&project);
+    eventually("the watch on dependents", || !relay.arrivals("GET", "/configmaps?watch").is_empty());
+    relay.spoil("GET", "/configmaps?watch", Fault::HoldRequest);
+    relay.break_watches("/configmaps");
+    eventually("the next watch to be held", || relay.is_spent());
+    project.cluster.delete(&project.wait("ConfigMap", "one"));
+    let app = project.manifest("v1", "App", "one", json!({}));
+    project.reconciled(&project.cluster.patch(&app, json!({"spec": {"round": 2}})));
+    assert!(project.get("ConfigMap", "one").is_some());
+}
+
+#[test]
 fn watches_that_end_at_once_are_not_reopened_in_a_tight_loop() {
     let project = Project::new();
     let (relay, _) = watching(&project);

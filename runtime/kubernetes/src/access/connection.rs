@@ -88,9 +88,9 @@ pub(super) fn connect(args: &Args, context: &Context<'_>, session: Option<&Sessi
         Some(session) => return Ok((bound(session.cluster()), Route::Own)),
         None => Route::Elsewhere,
     };
-    // A rehearsal has no configuration, and must not find its way to a real cluster.
+    // A fake cluster has no configuration, and must not find its way to a real cluster.
     if session.is_some_and(|session| session.cluster().config().is_none()) {
-        return Err(unusable("a task with its own connection options cannot be rehearsed; supply an answer for it"));
+        return Err(unusable("a task with its own connection options cannot be simulated; supply an answer for it"));
     }
     let kubeconfig = kubeconfig_texts(&options, context)?;
     let key = digest::of((Exact(&options.all().clone().into()), &kubeconfig));

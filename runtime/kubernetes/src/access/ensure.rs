@@ -8,7 +8,7 @@ use http::StatusCode;
 use rolecall_template::{Map, Value};
 
 use super::Access;
-use super::update::{Base, Change, Failure, Updated};
+use super::update::{Base, Failure, Intent, Updated};
 use crate::cache::owner::keep_owners;
 use crate::object::digest::{self, Exact};
 use crate::object::merge::merge_patch;
@@ -50,10 +50,10 @@ impl Access<'_> {
         self.note_secrets(target, &definition.clone().into());
         // A server-side apply also succeeds on an object that exists, so it could not tell that a guess was wrong.
         let tries_create = may_create && !matches!(strategy, Strategy::ServerSide { .. });
-        let change = if tries_create { Change::Upsert } else { Change::Edit };
+        let intent = if tries_create { Intent::Upsert } else { Intent::Edit };
         self.with_numbers(target, definition, |definition| {
             let job = Job { access: self, target, definition, strategy };
-            self.update(target, change, |base| match base.existing {
+            self.update(target, intent, |base| match base.existing {
                 Some(existing) => {
                     let carried = job.carried_over(existing);
                     Job { definition: carried.as_ref().unwrap_or(definition), ..job }.change(existing, base).map(Some)
@@ -80,8 +80,8 @@ impl Job<'_> {
         let definition = Value::Map(self.definition.clone());
         let named =
             object::resource_version(&definition).filter(|named| Some(*named) != object::resource_version(existing))?;
-        let sighting = read_back::sighting(&self.target.kind, existing, named);
-        self.access.session?.has_seen(sighting).then(|| read_back::carried_over(&definition, existing))
+        let fingerprint = read_back::fingerprint(&self.target.kind, existing, named);
+        self.access.session?.has_seen(fingerprint).then(|| read_back::carried_over(&definition, existing))
     }
 
     fn annotated(&self) -> Result<Map> {

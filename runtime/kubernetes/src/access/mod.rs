@@ -14,7 +14,7 @@ use rolecall_template::{Map, Value};
 use connection::Route;
 pub use connection::connection_params;
 pub(crate) use ensure::Strategy;
-pub(crate) use update::{Base, Change, Failure, RETRIEVING};
+pub(crate) use update::{Base, Failure, Intent, RETRIEVING};
 pub(crate) use wait::{Wait, wait_params};
 
 use crate::client::found;
@@ -195,7 +195,7 @@ impl<'a> Access<'a> {
     fn note_shown(&self, target: &Target, object: &Value) {
         self.note_secrets(target, object);
         if let Some(session) = self.session {
-            session.note_sighting(target, object);
+            session.note_fingerprint(target, object);
         }
     }
 

@@ -39,7 +39,7 @@ impl From<Failure> for ModuleError {
 
 /// What a module's change needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Change {
+pub(crate) enum Intent {
     /// It creates the object if that is missing, and is harmless to repeat.
     Upsert,
     /// It is harmless to repeat.
@@ -98,15 +98,15 @@ impl Access<'_> {
     pub(crate) fn update(
         &self,
         target: &Target,
-        change: Change,
+        intent: Intent,
         mut attempt: impl FnMut(Base<'_>) -> Result<Option<Value>, Failure>,
     ) -> Result<Updated, Failure> {
         let cache = self.cache().filter(|_| target.name.is_some());
-        let cached = cache.filter(|session| change != Change::Status || session.is_owner(target));
+        let cached = cache.filter(|session| intent != Intent::Status || session.is_owner(target));
         let mut existing = cached.and_then(|session| session.cached_base(target));
         // Creating at once saves a read. If that fails in any way, the read follows and decides.
         let mut guessed = existing.is_none()
-            && change == Change::Upsert
+            && intent == Intent::Upsert
             && !self.context.check_mode()
             && cache.is_some_and(|session| session.seems_absent(target));
         match &existing {
@@ -137,7 +137,7 @@ impl Access<'_> {
             let now = self.fetch_one(target)?;
             let moved = now.as_ref().and_then(object::resource_version) != version;
             match (uncertain, moved) {
-                (true, true) if change == Change::Once => return Err(failure),
+                (true, true) if intent == Intent::Once => return Err(failure),
                 (true, true) => drop(before_lost_write.get_or_insert(existing)),
                 // An object that was in the way of a create has gone since.
                 (false, false) if error.is_conflict() && now.is_none() && attempts < GUARDED_ATTEMPTS => {}

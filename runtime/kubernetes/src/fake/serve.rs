@@ -111,7 +111,7 @@ impl FakeCluster {
         let call = Call { head, body, target, subresource: parts.subresource };
         let watches = !call.query("watch").is_empty();
         if (watches && self.0.live.is_some()) || call.subresource.is_some_and(|name| !VIEWS.contains(&name)) {
-            return Err(refusal(StatusCode::FORBIDDEN, "Forbidden", format!("{} cannot be rehearsed", head.uri)));
+            return Err(refusal(StatusCode::FORBIDDEN, "Forbidden", format!("{} cannot be simulated", head.uri)));
         }
         let answer = match (&head.method, &call.target.name) {
             (&Method::GET, None) if watches => return Ok(self.watch(&call)),

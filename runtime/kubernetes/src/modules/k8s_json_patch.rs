@@ -5,7 +5,7 @@ use rolecall_template::{Value, map};
 
 use super::definitions::{name_params, named_target};
 use super::results::{add_diff, missing};
-use crate::access::{Base, Change, Failure, Wait, wait_params};
+use crate::access::{Base, Failure, Intent, Wait, wait_params};
 use crate::object::diff;
 use crate::object::digest::{self, Exact};
 use crate::run::{Verb, Write};
@@ -28,7 +28,7 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
             note_secrets(&access, &target, operation);
         }
     }
-    let updated = access.update(&target, Change::Once, |base| {
+    let updated = access.update(&target, Intent::Once, |base| {
         let patched = base.existing.map(|existing| patch(&access, &target, &operations, existing, base));
         patched.transpose().map_err(Failure::of("Failed to patch existing object"))
     })?;

@@ -5,7 +5,7 @@ use rolecall_template::{Map, Value, map};
 
 use super::definitions::{name_params, named_target};
 use super::results::missing;
-use crate::access::{Base, Change, Failure};
+use crate::access::{Base, Failure, Intent};
 use crate::object::digest::{self, Exact};
 use crate::object::items;
 use crate::run::{Verb, Write};
@@ -42,7 +42,7 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     }
     let updated = access.with_numbers(&target, &wanted, |wanted| {
         let status = wanted.get("status").and_then(Value::as_map).cloned().unwrap_or_default();
-        access.update(&target, Change::Status, |base| {
+        access.update(&target, Intent::Status, |base| {
             let written = base.existing.map(|existing| write(&access, &target, args, &status, existing, base));
             written.transpose().map_err(Failure::of("Failed to replace status"))
         })

@@ -12,7 +12,7 @@ use super::{DERIVED_METADATA, REVISION_ANNOTATION, annotation};
 use crate::ApiResource;
 
 /// The digest of `version` together with all of `object` that is not its controller's to update.
-pub(crate) fn sighting(kind: &ApiResource, object: &Value, version: &str) -> u64 {
+pub(crate) fn fingerprint(kind: &ApiResource, object: &Value, version: &str) -> u64 {
     let object = without_marks(object);
     let metadata =
         digest::of_entries(object.get("metadata"), |key| key != "annotations" && !DERIVED_METADATA.contains(&key));

@@ -60,7 +60,9 @@ pub(super) async fn prepare(run: Arc<Run>, addressed: Addressed, head: &Parts) -
         }
         // The write that follows may replace the pods by itself.
         if !is_own_look || (is_helm && (target.name.is_none() || subresource.is_some())) {
-            return session.roll_before_read(&target.kind);
+            session.roll_before_read(&target.kind)?;
+            let cluster = session.cluster();
+            return cluster.block_on(cluster.await_answers(&target, |written| session.cached_base(written))).map(drop);
         }
         if is_helm && rollout::is_workload(&target.kind) {
             let looks = *run.looks.lock().entry(target.key()).and_modify(|n| *n = n.saturating_add(1)).or_insert(1);

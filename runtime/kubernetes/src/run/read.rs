@@ -144,15 +144,15 @@ impl Session {
     }
 
     /// Notes that the role has been shown this version of an object, which it may edit and write back.
-    pub(crate) fn note_sighting(&self, target: &Target, object: &Value) {
+    pub(crate) fn note_fingerprint(&self, target: &Target, object: &Value) {
         if let Some(version) = object::resource_version(object) {
-            let sighting = object::read_back::sighting(&target.kind, object, version);
-            self.reads.lock().fingerprints.insert(sighting);
+            let fingerprint = object::read_back::fingerprint(&target.kind, object, version);
+            self.reads.lock().fingerprints.insert(fingerprint);
         }
     }
 
-    pub(crate) fn has_seen(&self, sighting: u64) -> bool {
-        self.reads.lock().fingerprints.contains(&sighting)
+    pub(crate) fn has_seen(&self, fingerprint: u64) -> bool {
+        self.reads.lock().fingerprints.contains(&fingerprint)
     }
 
     pub(super) fn note_deletion(&self, target: &Target) {

@@ -91,6 +91,7 @@ fn find_source(access: &Access<'_>, args: &Args) -> Result<Target, ModuleError> 
         }
     };
     let pods = Target::new(&access.kind("v1", "Pod")?, args.str("namespace"), None).selecting(&selector, "");
+    access.await_answers(&pods)?;
     access.fetch(&pods)?.first().map(|pod| Target::of(&pods.kind, pod)).ok_or_else(|| {
         let namespace = args.str("namespace").unwrap_or("None");
         ModuleError::new(format!("No pods in namespace {namespace} matched selector {selector}"))
