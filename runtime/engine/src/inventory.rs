@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use rolecall_template::{Error, ErrorKind, Location, Map, Origin, Result, Value, yaml};
+use rolecall_template::{Error, ErrorKind, Location, Map, Origin, Result, Text, Value, yaml};
 
 use crate::Engine;
 use crate::run::is_local;
@@ -69,7 +69,7 @@ fn ini_value(text: &str) -> Value {
     let is_number = text.parse::<f64>().is_ok() && (!text.starts_with('0') || text == "0" || text.starts_with("0."));
     let is_literal = is_number || text.starts_with(['[', '{', '"', '\'']) || matches!(text, "True" | "False");
     let parsed = (is_literal && !text.starts_with("{{")).then(|| yaml::parse(text, Origin::Role).ok());
-    parsed.flatten().unwrap_or_else(|| text.into())
+    parsed.flatten().unwrap_or_else(|| Text::role(text).into())
 }
 
 impl Inventory {

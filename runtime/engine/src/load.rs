@@ -132,7 +132,7 @@ impl Engine {
             } else if argument.starts_with(['{', '[']) {
                 parse(argument, Path::new("--extra-vars"), variables_of)?
             } else {
-                parse_key_values(argument, false)?
+                parse_key_values(&Text::role(argument), false)?
             };
             self.combine(&mut all, &variables);
         }

@@ -3,9 +3,10 @@
 /// Acronyms that count as one word, also with a plural `s`.
 const ACRONYMS: [&str; 3] = ["HTTP", "URL", "IP"];
 
-/// `replicaCount` as `replica_count`. A leading capital gives a leading underscore: `Size` is `_size`.
+/// `replicaCount` as `replica_count`. A leading capital gives a leading underscore: `Size` is `_size`. A key with a
+/// `/` is the name of a label or an annotation, and stays as it is.
 pub fn snake_case(key: &str) -> String {
-    if key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
+    if key.contains('/') || key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
         return key.to_owned();
     }
     let spaced = space_out_numbers(key);
@@ -92,7 +93,8 @@ mod tests {
             ("aB", "ab"),
             ("k8sVersion", "k8s_version"),
             ("var1b2", "var_1_b2"),
-            ("node-role.kubernetes.io/worker", "node_role.kubernetes.io/worker"),
+            ("node-role.kubernetes.io/gpuWorker", "node-role.kubernetes.io/gpuWorker"),
+            ("node-role.kubernetes.io", "node_role.kubernetes.io"),
             ("naïveKey", "naïve_key"),
             ("with space", "with_space"),
             ("", ""),

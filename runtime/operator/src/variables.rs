@@ -31,7 +31,7 @@ impl Watch {
     /// `base` with the variables of `object`, which beat those that it has, and with `taskOrder`.
     pub fn run_options_over(&self, mut base: RunOptions, object: &Value) -> RunOptions {
         let [name, namespace] = [object::name(object), object::namespace(object)].map(Option::unwrap_or_default);
-        let identity = map! { "name" => plain(name), "namespace" => plain(namespace) };
+        let identity = map! { plain("name") => plain(name), plain("namespace") => plain(namespace) };
         base.extra_vars.update(&self.extra_vars(object, &identity));
         base.fallback_vars.insert("meta", identity);
 
@@ -106,7 +106,7 @@ fn rebuild(value: &Value, key: &dyn Fn(&str) -> Text, text: &dyn Fn(&str) -> Tex
 
 /// A value from the watches file as it reaches a role on upstream.
 pub(crate) fn as_upstream_passes(value: &Value) -> Value {
-    rebuild(value, &|key| key.into(), &|text| text.into())
+    rebuild(value, &Text::role, &Text::role)
 }
 
 #[cfg(test)]
@@ -150,6 +150,13 @@ mod tests {
         let leaving = from_json(json!({"metadata": {"deletionTimestamp": "now", "finalizers": ["f"]}}));
         let size = |object| watch.run_options(object).extra_vars.get("size").and_then(Value::as_i64);
         assert_eq!((size(&app()), size(&leaving)), (Some(2), Some(3)));
+    }
+
+    #[test]
+    fn a_deeply_nested_spec_keeps_all_its_levels() {
+        let spec = (0..200).fold(Value::from("end"), |inner, _| map! { "nextLevel" => inner }.into());
+        let vars = Value::Map(sample("v1", "").run_options(&map! { "spec" => spec }.into()).extra_vars);
+        assert_eq!(vars.str_at(&["next_level"; 200]), Some("end"));
     }
 
     #[test]

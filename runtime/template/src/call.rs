@@ -51,7 +51,7 @@ impl<'a> Call<'a> {
 
     /// The least trusted origin among the arguments.
     pub(crate) fn origin(&self) -> crate::Origin {
-        self.values().map(Value::origin).max().unwrap_or_default()
+        self.values().map(Value::origin).max().unwrap_or(crate::Origin::Role)
     }
 
     /// One keyword argument, for callees that take any number of arguments.

@@ -44,8 +44,8 @@ impl Form {
     pub(crate) fn source(self, text: &Text) -> Text {
         match self {
             Self::Template => text.clone(),
-            Self::Expression => format!("{{{{{text}}}}}").into(),
-            Self::Condition => format!("{{% set __cres = {text} %}}{{{{ not not __cres }}}}").into(),
+            Self::Expression => text.derive(&format!("{{{{{text}}}}}")),
+            Self::Condition => text.derive(&format!("{{% set __cres = {text} %}}{{{{ not not __cres }}}}")),
         }
     }
 }

@@ -24,7 +24,7 @@ pub enum ErrorKind {
     File,
     /// A limit on size, depth or work was passed.
     Limit,
-    /// Text from a spec tried to call a lookup or a Python plugin.
+    /// Text from a spec tried to read what is not public, or to call a lookup or a Python plugin.
     Forbidden,
     /// The run was stopped from outside. Nothing may catch this.
     Interrupted,
@@ -115,7 +115,8 @@ impl Error {
     }
 
     /// Rewrites the message and the line of source.
-    pub(crate) fn map_texts(mut self, rewrite: impl Fn(&str) -> String) -> Self {
+    #[must_use]
+    pub fn map_texts(mut self, rewrite: impl Fn(&str) -> String) -> Self {
         self.0.source_text = self.source_text().map(&rewrite);
         self.map_message(rewrite)
     }

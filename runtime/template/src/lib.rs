@@ -16,6 +16,7 @@ pub mod limits;
 pub mod objects;
 mod python;
 pub mod regex;
+mod rights;
 mod scope;
 mod suggest;
 mod templar;

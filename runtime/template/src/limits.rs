@@ -12,6 +12,8 @@ use crate::{Error, Result, Value};
 pub const WORK: u64 = 20_000_000;
 /// How many steps each step of a spec's text counts for: whoever edits an object gets a tenth of the budget.
 pub const SPEC_STEP_COST: u64 = 10;
+/// What a regular expression counts for in a spec's text, since a short one can backtrack for milliseconds.
+pub(crate) const REGEX_STEPS: u64 = 500;
 /// The bytes of a template's source, of its output and of any text that it builds.
 pub const TEXT_BYTES: usize = 32 << 20;
 /// The bytes of a list or mapping that a template builds, with shared parts counted each time.

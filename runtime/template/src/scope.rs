@@ -50,6 +50,12 @@ pub trait Scope {
     /// The variable `name`, if it exists.
     fn variable(&self, name: &str) -> Option<Variable>;
 
+    /// Whether a spec's text may read the variable `name`: it is the spec's own, or was written in the operator's files.
+    /// The templates inside it are held to the same rule.
+    fn is_public(&self, _name: &str) -> bool {
+        true
+    }
+
     /// The names of all variables.
     fn variable_names(&self) -> Vec<Text>;
 

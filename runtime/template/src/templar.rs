@@ -9,6 +9,8 @@ use crate::jinja::compile::{self, Kind};
 use crate::jinja::render::{self, Global, Host, Output};
 use crate::jinja::tree::Program;
 use crate::limits::{self, Budget};
+use crate::objects::Vaulted;
+use crate::rights::{Reach, forbidden};
 use crate::trace::Pending;
 use crate::value::Summary;
 use crate::{
@@ -47,14 +49,6 @@ enum OnUndefined {
     KeepText,
 }
 
-/// What an evaluation may touch, with all the lazy variables that it reads.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Reach {
-    All,
-    /// No lookup, plugin or file.
-    Variables,
-}
-
 /// Evaluates templates against one scope. It is cheap to make, and belongs to one thread.
 pub struct Templar<'a> {
     environment: &'a Environment,
@@ -65,6 +59,8 @@ pub struct Templar<'a> {
     /// The origin of the template that is running, which sets its rights.
     pub(crate) rights: Origin,
     pub(crate) reach: Reach,
+    /// The role's own part of a template into which spec text was pasted. The variables that it names may be read.
+    pub(crate) vouched: &'a str,
     pub(crate) pending: Cell<Pending>,
     pub(crate) depth: u32,
     own_budget: Budget,
@@ -82,6 +78,7 @@ impl<'a> Templar<'a> {
             conversion: if environment.settings().native_types { Conversion::Native } else { Conversion::Literals },
             rights: Origin::Role,
             reach: Reach::All,
+            vouched: "",
             pending: Cell::default(),
             depth: 0,
             own_budget: Budget::default(),
@@ -129,7 +126,7 @@ impl<'a> Templar<'a> {
     /// Evaluates a bare expression as `{{ expression }}` would, for `debug`'s `var`.
     pub fn expression(&self, expression: &Text) -> Result<Value> {
         match expression.origin() {
-            Origin::Data => Ok(Form::Expression.source(expression).marked(Origin::Data).into()),
+            Origin::Data => Ok(Form::Expression.source(expression).into()),
             _ => self.enter(|| self.evaluate_text(expression, Form::Expression)),
         }
     }
@@ -163,7 +160,7 @@ impl<'a> Templar<'a> {
             let templar =
                 Templar { variables: Variables::Locals(locals), resolving: None, conversion: lazily, ..self.nested()? };
             match conversion {
-                Conversion::Text => templar.render(&program, source.origin(), conversion),
+                Conversion::Text => templar.within(source.origin())?.render(&program, source.origin(), conversion),
                 _ => templar.run(&program, source),
             }
         })?;
@@ -176,17 +173,22 @@ impl<'a> Templar<'a> {
     }
 
     pub(crate) fn spend(&self, steps: u64) -> Result<()> {
-        self.budget().spend(if self.rights == Origin::Role {
+        self.budget().spend(if !self.works_for_spec() {
             steps
         } else {
             steps.saturating_mul(limits::SPEC_STEP_COST)
         })
     }
 
+    /// Pays for slow work, such as a password hash, which a role may do as it likes.
+    pub(crate) fn spend_for_spec(&self, steps: u64) -> Result<()> {
+        if self.works_for_spec() { self.spend(steps) } else { Ok(()) }
+    }
+
     /// Pays for handing `value` to a filter, method or operator. A spec pays for the worst that could be done with it.
     pub(crate) fn spend_on(&self, value: &Value) -> Result<()> {
         self.spend(match value {
-            _ if self.rights != Origin::Role => limits::cost_of_visiting(value),
+            _ if self.works_for_spec() => limits::cost_of_visiting(value),
             Value::Map(_) => 0,
             _ => limits::cost_of(value),
         })
@@ -195,7 +197,7 @@ impl<'a> Templar<'a> {
     /// Checks a value that a template has just built, and pays for it.
     pub(crate) fn admit(&self, value: Value) -> Result<Value> {
         limits::check_value(&value)?;
-        let cost = if self.rights == Origin::Role { limits::cost_of } else { limits::cost_of_keeping };
+        let cost = if self.works_for_spec() { limits::cost_of_keeping } else { limits::cost_of };
         self.spend(cost(&value)).map(|()| value)
     }
 
@@ -224,7 +226,7 @@ impl<'a> Templar<'a> {
 
     /// Runs one public call. Only the outermost renews the budget and looks for the name that was meant, since an
     /// inner error may yet be caught by `default`.
-    fn enter<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(crate) fn enter<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         if self.outer_budget.is_some() {
             return work();
         }
@@ -262,6 +264,7 @@ impl<'a> Templar<'a> {
                 }
                 Ok(Value::Map(map).with_shape_digest(value.shape_digest()))
             }
+            _ if self.works_for_spec() && value.downcast::<Vaulted>().is_some() => Err(forbidden("read a vault")),
             _ => match filters::open_vaulted(value, &self.environment.settings().vault_passwords).transpose()? {
                 Some(Value::Text(opened)) => Ok(opened.with_flavor(Flavor::Vaulted).into()),
                 opened => Ok(opened.unwrap_or_else(|| value.clone())),
@@ -270,28 +273,35 @@ impl<'a> Templar<'a> {
     }
 
     fn evaluate_text(&self, text: &Text, form: Form) -> Result<Value> {
-        let program = self.environment.program(text, form).map_err(|error| match (error.kind(), form) {
-            (ErrorKind::Syntax, Form::Template | Form::Expression) => {
-                error.map_message(|cause| format!("{cause}. String: {}", text.trim_end()))
+        let result = match (self.environment.program(text, form), form) {
+            (Ok(program), _) => self.run(&program, text),
+            // Alert rules and shell scripts hold braces too.
+            (Err(error), Form::Template) if error.kind() == ErrorKind::Syntax && text.origin() == Origin::Spec => {
+                Ok(text.marked(Origin::Data).into())
             }
-            _ => error,
-        })?;
-        self.run(&program, text)
+            (Err(error), Form::Template | Form::Expression) if error.kind() == ErrorKind::Syntax => {
+                Err(error.map_message(|cause| format!("{cause}. String: {}", text.masked().trim_end())))
+            }
+            (Err(error), _) => Err(error),
+        };
+        result.map(|value| if text.is_secret() { value.secret() } else { value })
     }
 
     fn run(&self, program: &Arc<Program>, source: &Text) -> Result<Value> {
         if !program.has_tags {
             return Ok(source.clone().into());
+        } else if source.origin() != Origin::Role && self.reach != Reach::Public {
+            return self.within(source.origin())?.run(program, source);
         }
         let Some(read) = &program.single_variable else {
             return self.render(program, source.origin(), self.conversion);
         };
-        let variable = match self.raw_variable(&read.name) {
+        let variable = match self.raw_variable(&read.name)? {
             Some(variable) => variable,
             None if Global::named(&read.name).is_some() => {
                 return self.render(program, source.origin(), self.conversion);
             }
-            None => Variable::Final(self.scope.missing(read).ok_or_else(|| program.locate(not_found(read), 1))?),
+            None => Variable::Final(self.missing(read).ok_or_else(|| program.locate(not_found(read), 1))?),
         };
         match variable {
             // In `{{ name }}`, a variable that is written as a number, a boolean or null keeps its type.
@@ -309,17 +319,33 @@ impl<'a> Templar<'a> {
         render::render(Templar { rights, ..self.nested()? }, program, conversion)
     }
 
-    fn raw_variable(&self, name: &str) -> Option<Variable> {
-        match self.variables {
-            Variables::Scope => self.scope.variable(name),
-            Variables::Locals(locals) => locals.variable(name).or_else(|| self.scope.variable(name)),
-            Variables::Host(variables) => variables.variable(name),
+    fn raw_variable(&self, name: &str) -> Result<Option<Variable>> {
+        let is_limited = self.reach == Reach::Public && !self.is_vouched(name);
+        let (variable, is_local) = match self.variables {
+            Variables::Locals(locals) if locals.contains(name) => (locals.variable(name), true),
+            Variables::Host(variables) if !is_limited => (variables.variable(name), false),
+            _ => (self.scope.variable(name), false),
+        };
+        match &variable {
+            _ if !is_limited => Ok(variable),
+            None => Ok(None),
+            Some(Variable::Raw(value))
+                if !Summary::of(value).has_marks() && (is_local || self.scope.is_public(name)) =>
+            {
+                Ok(variable)
+            }
+            Some(_) => Err(forbidden(&format!("read '{name}', which is not the spec's own or a plain variable"))),
         }
+    }
+
+    /// A last chance to supply a variable that does not exist.
+    pub(crate) fn missing(&self, read: &Read) -> Option<Value> {
+        (self.reach == Reach::All).then(|| self.scope.missing(read)).flatten()
     }
 
     /// A variable as a template sees it: one whose definition uses an undefined value is itself undefined.
     pub(crate) fn resolve(&self, name: &str) -> Result<Option<Value>> {
-        self.raw_variable(name).map(|variable| self.evaluate_variable(name, variable)).transpose()
+        self.raw_variable(name)?.map(|variable| self.evaluate_variable(name, variable)).transpose()
     }
 
     pub(crate) fn evaluate_variable(&self, name: &str, variable: Variable) -> Result<Value> {
@@ -332,7 +358,8 @@ impl<'a> Templar<'a> {
             return Err(Error::evaluation(format!("recursive loop detected: the variable '{name}' depends on itself")));
         }
         let link = Resolving { name, outer: self.resolving };
-        match (Templar { resolving: Some(&link), ..self.nested()? }).evaluate(&raw) {
+        let reach = if self.is_vouched(name) { Reach::All } else { self.reach };
+        match (Templar { resolving: Some(&link), reach, vouched: "", ..self.nested()? }).evaluate(&raw) {
             Ok(value) => limits::check_value_bytes(Summary::of(&value).bytes()).map(|()| value),
             Err(error) => match error.kind() {
                 ErrorKind::Undefined => Ok(Value::Undefined(Undefined::new(error))),
@@ -344,7 +371,7 @@ impl<'a> Templar<'a> {
 
     /// One of a host's variables, which sees only the others of that host and stays as written where one is undefined.
     pub(crate) fn host_variable(&self, variables: &Map, raw: &Value) -> Result<Value> {
-        let templar = Templar { variables: Variables::Host(variables), resolving: None, ..self.nested()? };
+        let templar = Templar { variables: Variables::Host(variables), resolving: None, vouched: "", ..self.nested()? };
         templar.evaluate_all(raw, OnUndefined::KeepText)
     }
 
@@ -360,7 +387,12 @@ impl<'a> Templar<'a> {
             Value::Text(text) if text.origin() == Origin::Data => {
                 Err(Error::evaluation("Conditional is marked as unsafe, and cannot be evaluated."))
             }
-            Value::Text(text) => Ok(self.evaluate_text(&text, Form::Condition)?.is_truthy()),
+            Value::Text(text) if text.origin() == Origin::Role => Ok(self.evaluate_text(&text, Form::Condition)?.is_truthy()),
+            Value::Text(text) => {
+                let written = condition.as_text().filter(|written| written.origin() == Origin::Role);
+                let templar = self.vouching_for(written.map_or("", |written| written))?;
+                Ok(templar.evaluate_text(&text, Form::Condition)?.is_truthy())
+            }
             other => Ok(other.is_truthy()),
         }
     }

@@ -1,5 +1,7 @@
 //! Carries marks through filters, methods and operators.
 
+use crate::environment::Form;
+use crate::jinja::render;
 use crate::python::views::View;
 use crate::value::{Digester, Mark, Summary, Whole, overlay};
 use crate::{Call, Result, Templar, Value};
@@ -68,6 +70,28 @@ impl Templar<'_> {
     pub(crate) fn note_use(&self, value: &Value) {
         if value.is_volatile() {
             self.note_volatile();
+        }
+    }
+
+    /// What stands for all that the templates in `value`, and `conditions`, are made from. Nothing is run, so there is
+    /// no answer where a lookup has a part.
+    pub fn inputs<'v>(&self, value: &Value, conditions: impl IntoIterator<Item = &'v Value>) -> Option<Value> {
+        let conditions = conditions.into_iter().map(|condition| match condition {
+            Value::Text(text) if !text.is_template() => Form::Condition.source(text).into(),
+            other => other.clone(),
+        });
+        self.enter(|| Ok(self.digests(&conditions.chain([value.clone()]).collect()))).ok()?
+    }
+
+    fn digests(&self, value: &Value) -> Option<Value> {
+        match value {
+            _ if !value.needs_templating() => Some(value.clone()),
+            Value::Text(text) => {
+                let program = self.environment().program(text, Form::Template).ok()?;
+                render::digest(self.within(text.origin()).ok()?, &program).map(|digest| hex::encode(digest).into())
+            }
+            Value::Map(map) => map.iter().flat_map(<[_; 2]>::from).map(|item| self.digests(item)).collect(),
+            _ => value.as_list()?.iter().map(|item| self.digests(item)).collect(),
         }
     }
 

@@ -1,10 +1,10 @@
 //! What the recorded cases cannot show about Ansible's filters: limits, messages and the file system.
 
-use rolecall_template::{Environment, ErrorKind, Result, Templar, Value, filters, map};
+use rolecall_template::{Environment, ErrorKind, Result, Templar, Text, Value, filters, map};
 
 fn evaluate(expression: &str, subject: impl Into<Value>) -> Result<Value> {
     Templar::new(&Environment::default(), &map! { "x" => subject.into() })
-        .template(&format!("{{{{ {expression} }}}}").into())
+        .template(&Text::role(&format!("{{{{ {expression} }}}}")).into())
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Task arguments written on one line: `key=value` pairs and free-form text.
 
-use rolecall_template::{Error, Map, Result};
+use rolecall_template::{Error, Map, Result, Text, Value};
 
 use crate::ArgSpec;
 
@@ -84,8 +84,14 @@ pub(crate) fn unescape(text: &str) -> String {
     plain + rest
 }
 
-/// Reads `key=value` pairs. What is left over goes under [`ArgSpec::FREE_FORM`].
-pub fn parse_key_values(line: &str, is_command: bool) -> Result<Map> {
+/// Reads `key=value` pairs. What is left over goes under [`ArgSpec::FREE_FORM`]. All of it has the origin and
+/// the marks of `line`.
+pub fn parse_key_values(line: &Text, is_command: bool) -> Result<Map> {
+    let parse = |text: &str| Ok(Value::from(key_values(text, is_command)?).with_origin(line.origin()));
+    Ok(line.parse_with(parse)?.as_map().cloned().unwrap_or_default())
+}
+
+fn key_values(line: &str, is_command: bool) -> Result<Map> {
     let mut arguments = Map::new();
     let mut free = String::new();
     let mut ends_with_option = false;
@@ -119,7 +125,7 @@ mod tests {
     use super::*;
 
     fn parsed(line: &str, is_command: bool) -> String {
-        format!("{:?}", parse_key_values(line, is_command).unwrap())
+        format!("{:?}", key_values(line, is_command).unwrap())
     }
 
     #[test]
@@ -134,6 +140,6 @@ mod tests {
 
     #[test]
     fn an_open_quote_is_an_error() {
-        assert!(parse_key_values("echo it's", true).is_err());
+        assert!(key_values("echo it's", true).is_err());
     }
 }

@@ -66,7 +66,7 @@ impl Keywords {
             "vars" => self.vars = variables(value).map_err(|error| error.at(&node.location))?,
             "when" => self.when = listed(value).to_vec(),
             "tags" => match value.as_text().filter(|text| !text.is_template()) {
-                Some(text) => self.tags = text.split(',').map(|tag| tag.trim().into()).collect(),
+                Some(text) => self.tags = text.split(',').map(|tag| Text::role(tag.trim()).into()).collect(),
                 None => self.tags = listed(value).to_vec(),
             },
             "environment" => self.environment = listed(value).to_vec(),

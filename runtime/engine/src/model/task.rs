@@ -291,18 +291,21 @@ impl Task {
     fn set_spelled_out_action(&mut self, value: &Value) -> Result<()> {
         let mut rest = value.as_map().cloned().unwrap_or_default();
         let line = rest.remove("module").unwrap_or_else(|| value.clone());
-        let line = line.as_str().ok_or_else(|| Error::syntax("action must name a module"))?.trim();
+        let written = line.as_text().ok_or_else(|| Error::syntax("action must name a module"))?;
+        let line = written.trim();
         let name_end = if line.starts_with("{{") { line.find("}}").map(|at| at + 2) } else { line.find([' ', '\n']) };
         let (name, arguments) = line.split_at(name_end.unwrap_or(line.len()));
         if let Some(Value::Map(nested)) = rest.remove("args") {
             rest.update(&nested);
         }
         self.args.update(&rest);
-        self.set_action(name, &arguments.into())
+        self.set_action(name, &written.derive(arguments).into())?;
+        self.info.action = written.derive(name);
+        Ok(())
     }
 
     fn set_action(&mut self, name: &str, value: &Value) -> Result<()> {
-        self.info.action = name.into();
+        self.info.action = Text::role(name);
         self.action = Action::named(name);
         let is_command = COMMANDS.contains(&builtin_name(name));
         let mut given = match value {
@@ -321,7 +324,7 @@ impl Task {
             if !text.needs_templating() {
                 return Err(Error::syntax(format!("{name} takes key=value pairs, not the free-form text {text:?}")));
             }
-            self.computed_args = Some(text.as_str().map_or(text.clone(), |text| text.trim().into()));
+            self.computed_args = Some(text.as_text().map_or(text.clone(), |text| text.derive(text.trim()).into()));
         }
         self.args.update(&given);
         Ok(())
@@ -359,7 +362,8 @@ impl Task {
                 did_you_mean(&unknown, options)
             )));
         }
-        self.args.insert(ArgSpec::FREE_FORM, target.to_text().trim());
+        let target = target.to_text();
+        self.args.insert(ArgSpec::FREE_FORM, target.derive(target.trim()));
         self.applied().map(drop)
     }
 

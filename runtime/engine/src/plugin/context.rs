@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rolecall_template::{
-    Conversion, Error, ErrorKind, Map, Result, SyntaxOptions, Templar, TemplateFile, Text, Value, map,
+    Conversion, Error, ErrorKind, Map, Origin, Result, SyntaxOptions, Templar, TemplateFile, Text, Value, map,
 };
 use std::os::unix::fs::MetadataExt;
 
@@ -177,7 +177,7 @@ impl<'a> Context<'a> {
 impl Site<'_> {
     fn template_variables(&self, name: &str, file: &TemplateFile) -> Map {
         let managed = self.engine.settings.ansible_managed.as_deref().unwrap_or("Ansible managed");
-        let mut variables = map! { "template_path" => Text::data(name), "template_fullpath" => &**file.path(), "ansible_managed" => managed };
+        let mut variables = map! { "template_fullpath" => &**file.path(), "ansible_managed" => managed };
         // The rest cost system calls, and almost no template wants them.
         if (file.source().contains("template_") || managed.contains('{'))
             && let Ok(metadata) = file.path().metadata()
@@ -185,14 +185,14 @@ impl Site<'_> {
             let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
             let owner = nix::unistd::User::from_uid(metadata.uid().into()).ok().flatten();
             let owner = owner.map_or_else(|| Value::from(metadata.uid()), |owner| owner.name.into());
-            let managed = managed.replace("{host}", &host).replace("{uid}", &owner.to_text()).replace("{file}", name);
+            let managed = managed.replace("{host}", &host).replace("{uid}", &owner.to_text()).replace("{file}", &name.replace('{', ""));
             variables.update(&map! {
                 "ansible_managed" => managed, "template_host" => host, "template_uid" => owner, "template_destpath" => Value::None,
                 "template_mtime" => format!("{{{{ '%Y-%m-%d %H:%M:%S' | strftime({}) | to_datetime }}}}", metadata.mtime()),
                 "template_run_date" => "{{ now() }}",
             });
         }
-        variables
+        variables.with_origin(Origin::Role).with("template_path", name)
     }
 
     pub(crate) fn template_file(&self, path: &Path) -> Result<Arc<TemplateFile>> {

@@ -51,7 +51,7 @@ impl TaskScope<'_> {
         if let Some(computed) = &task.computed_args {
             match self.template(computed)? {
                 Value::Map(computed) => args.update(&computed),
-                Value::Text(line) => args.update(&parse_key_values(&line, false)?.marked(line.origin())),
+                Value::Text(line) => args.update(&parse_key_values(&line, false)?),
                 other => {
                     return Err(Error::evaluation(format!(
                         "the arguments must be a mapping, not {}",

@@ -1,6 +1,6 @@
 //! Runs a task once, or once for each item of its loop.
 
-use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Scope, Text, Value, map};
+use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value, map};
 
 use super::attempt::{Item, is_fatal, is_set};
 use super::order::EarlyReads;
@@ -45,14 +45,15 @@ impl LoopVariables {
             let mut details = map! {
                 "index" => index + 1, "index0" => index, "first" => index == 0, "last" => left == 1,
                 "length" => length, "revindex" => left, "revindex0" => left - 1,
-            };
+            }
+            .with_origin(Origin::Role);
             let previous = index.checked_sub(1).and_then(|index| list.get(index));
             let optional = [
                 ("allitems", Some(items).filter(|_| self.has_all_items)),
                 ("nextitem", list.get(index + 1)),
                 ("previtem", previous),
             ];
-            details.update(&optional.into_iter().filter_map(|(key, value)| Some((key, value?))).collect());
+            details.update(&optional.into_iter().filter_map(|(key, value)| Some((Text::role(key), value?))).collect());
             variables.insert("ansible_loop", details);
         }
         variables
@@ -97,7 +98,7 @@ impl TaskScope<'_> {
                     terms => terms,
                 };
                 let terms = terms.as_list().map_or(std::slice::from_ref(&terms), |list| list);
-                Value::from(self.lookup(lookup, terms, &Map::new(), &templar)?).marked(Origin::Data)
+                templar.lookup(lookup, terms)?
             }
         };
         match items.as_list() {
@@ -120,7 +121,7 @@ impl TaskScope<'_> {
             name => Ok(name),
         };
         Ok(LoopVariables {
-            name: name("loop_var")?.unwrap_or_else(|| "item".into()),
+            name: name("loop_var")?.unwrap_or_else(|| Text::role("item")),
             index_name: name("index_var")?,
             is_extended: self.boolean("extended", control.get("extended"))? == Some(true),
             has_all_items: self.boolean("extended_allitems", control.get("extended_allitems"))? != Some(false),

@@ -1,6 +1,6 @@
 //! The variables that Ansible itself sets.
 
-use rolecall_template::{Map, Text, Value, Variable, map};
+use rolecall_template::{Map, OMIT_PREFIX, Origin, Text, Value, Variable, map};
 
 use super::scope::TaskScope;
 
@@ -57,12 +57,18 @@ fn texts<'a>(names: impl IntoIterator<Item = &'a Text>) -> Value {
     names.into_iter().cloned().collect()
 }
 
+/// A value that Ansible sets may be pasted into a condition. A name in it may come from a spec, so it is no template.
+fn own(value: Value) -> Value {
+    let trusted = value.clone().with_origin(Origin::Role);
+    if trusted.needs_templating() { value } else { trusted }
+}
+
 impl TaskScope<'_> {
     /// A variable that beats even extra vars.
     pub(super) fn reserved(&self, name: &str) -> Option<Variable> {
         match name {
             "vars" => Some(Variable::Final(self.all_variables().into())),
-            "hostvars" => Some(Variable::Hosts(map! { HOST => self.host_variables() })),
+            "hostvars" => Some(Variable::Hosts(map! { Text::role(HOST) => self.host_variables() })),
             _ => self.magic(name).map(Variable::Raw),
         }
     }
@@ -70,14 +76,14 @@ impl TaskScope<'_> {
     fn magic(&self, name: &str) -> Option<Value> {
         let (options, frame) = (self.run.options, &self.at.frame);
         let role = frame.role.as_ref();
-        Some(match name {
+        let value: Value = match name {
             "omit" => self
                 .run
                 .omit
-                .get_or_init(|| format!("__omit_place_holder__{}", hex::encode(rand::random::<[u8; 20]>())).into())
+                .get_or_init(|| format!("{OMIT_PREFIX}{}", hex::encode(rand::random::<[u8; 20]>())).into())
                 .clone()
                 .into(),
-            "environment" => self.at.inherited(|keywords| &keywords.environment).collect(),
+            "environment" => return Some(self.at.inherited(|keywords| &keywords.environment).collect()),
             "playbook_dir" => (*frame.play.base_dir).into(),
             "role_name" => role?.name.clone().into(),
             "role_path" => (*role?.role.path).into(),
@@ -115,19 +121,20 @@ impl TaskScope<'_> {
             "ansible_run_tags" => options.tags.iter().map(String::as_str).collect(),
             "ansible_skip_tags" => options.skip_tags.iter().map(String::as_str).collect(),
             _ => return None,
-        })
+        };
+        Some(own(value))
     }
 
     /// A variable of the host that everything else beats.
     pub(super) fn host_default(&self, name: &str) -> Option<Value> {
-        Some(match name {
+        Some(own(match name {
             "inventory_hostname" | "inventory_hostname_short" => HOST.into(),
             "ansible_connection" => "local".into(),
             "ansible_python_interpreter" => PYTHON.into(),
             "group_names" => texts(&self.run.group_names()),
-            "ansible_facts" => self.run.host.borrow().gathered.clone().into(),
+            "ansible_facts" => return Some(self.run.host.borrow().gathered.clone().into()),
             _ => return None,
-        })
+        }))
     }
 
     fn groups(&self) -> Map {
@@ -139,9 +146,9 @@ impl TaskScope<'_> {
 
     fn around(&self, assigned: &Map, magic: &[&[&str]]) -> Map {
         let mut all: Map =
-            HOST_DEFAULTS.into_iter().filter_map(|name| Some((name, self.host_default(name)?))).collect();
+            HOST_DEFAULTS.into_iter().filter_map(|name| Some((Text::role(name), self.host_default(name)?))).collect();
         all.update(assigned);
-        all.update(&magic.concat().into_iter().filter_map(|name| Some((name, self.magic(name)?))).collect());
+        all.update(&magic.concat().into_iter().filter_map(|name| Some((Text::role(name), self.magic(name)?))).collect());
         all
     }
 

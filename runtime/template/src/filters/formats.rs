@@ -41,6 +41,9 @@ pub(super) const FILTERS: &[Builtin] = &[
     }),
 ];
 
+/// The blocks of SHA-2 that deriving the keys of a vault takes.
+const VAULT_STEPS: u64 = 60_000;
+
 /// The indent of `to_nice_json` and `to_nice_yaml`.
 const NICE_INDENT: Value = Value::Int(4);
 
@@ -199,6 +202,7 @@ fn secret(value: &Value) -> Result<Vec<u8>> {
 fn encrypt(value: &Value, call: &Call<'_>) -> Result<Value> {
     let [password, salt, id, wrap, old_id] = call.bind(["secret", "salt", "vault_id", "wrap_object", "vaultid"])?;
     let (plain, password) = (secret(value)?, secret(call.require("secret", password)?)?);
+    call.templar.spend_for_spec(VAULT_STEPS)?;
     if vault::is_encrypted(&plain) {
         return Err(Error::evaluation("the input is already encrypted"));
     }
@@ -215,6 +219,7 @@ fn encrypt(value: &Value, call: &Call<'_>) -> Result<Value> {
 
 fn decrypt(value: &Value, call: &Call<'_>) -> Result<Value> {
     let [password, ..] = call.bind(["secret", "vault_id", "vaultid"])?;
+    call.templar.spend_for_spec(VAULT_STEPS)?;
     let passwords = [secret(call.require("secret", password)?)?];
     super::open_vaulted(value, &passwords).unwrap_or_else(|| {
         let content = secret(value)?;

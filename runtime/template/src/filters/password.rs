@@ -14,6 +14,10 @@ const ALPHABET: &[u8; 64] = b"./0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijkl
 /// The rounds of SHA-crypt that need not be written in the hash.
 const IMPLICIT_ROUNDS: usize = 5000;
 
+/// The usual rounds, which are passlib's.
+const SHA512_ROUNDS: usize = 656_000;
+const SHA256_ROUNDS: usize = 535_000;
+
 /// The most work that a hash may ask for: several seconds, during which a run cannot be stopped.
 const MAX_SHA_ROUNDS: usize = 10_000_000;
 const MAX_BCRYPT_COST: usize = 17;
@@ -101,8 +105,7 @@ fn md5_crypt(secret: &[u8], salt: &[u8]) -> String {
 
 fn sha_crypt(secret: &[u8], salt: &str, scheme: &Scheme<'_>) -> Result<String> {
     let is_wide = scheme.algorithm == "sha512_crypt";
-    // The defaults are passlib's.
-    let rounds = scheme.rounds.unwrap_or(if is_wide { 656_000 } else { 535_000 });
+    let rounds = scheme.rounds.unwrap_or(if is_wide { SHA512_ROUNDS } else { SHA256_ROUNDS });
     let parameters = (rounds <= MAX_SHA_ROUNDS).then(|| sha_crypt::Params::new(rounds as u32).ok()).flatten();
     let parameters =
         parameters.ok_or_else(|| Error::evaluation(format!("rounds must be from 1000 to {MAX_SHA_ROUNDS}")))?;
@@ -165,7 +168,20 @@ fn password_hash(value: &Value, call: &Call<'_>) -> Result<Value> {
         rounds: size(rounds)?,
         ident: truthy(ident)?.map(text).transpose()?,
     };
-    hash(&text(value).and_then(|_| bytes(value))?, &scheme).map(Value::from)
+    let secret = text(value).and_then(|_| bytes(value))?;
+    call.templar.spend_for_spec(steps(&secret, &scheme))?;
+    hash(&secret, &scheme).map(Value::from)
+}
+
+/// The work of a hash, in blocks of SHA-2.
+fn steps(secret: &[u8], scheme: &Scheme<'_>) -> u64 {
+    let rounds = |usual: usize| scheme.rounds.unwrap_or(usual) as u64;
+    let blocks = 1 + secret.len() as u64 / 32;
+    match scheme.algorithm {
+        "bcrypt" => 128 << rounds(bcrypt::DEFAULT_COST as usize).min(32),
+        "md5_crypt" => 1000 * blocks,
+        _ => rounds(SHA512_ROUNDS).saturating_mul(blocks),
+    }
 }
 
 #[cfg(test)]

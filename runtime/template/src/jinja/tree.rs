@@ -19,12 +19,16 @@ pub(crate) struct Program {
     pub syntax: Arc<Syntax>,
     /// The filters and tests that are not native, with their lines.
     pub foreign: Vec<(PluginKind, Text, u32)>,
+    /// The string literals that are templates themselves, as in `lookup("file", "{{ folder }}/" ~ name)`.
+    pub quoted_templates: String,
     /// Whether lists and mappings may be changed while it runs.
     pub mutates: bool,
     /// Whether other templates or its blocks may read what it sets.
     pub shares_variables: bool,
     /// Whether it may write YAML, which shows by anchors which lists and mappings are one object.
     pub writes_yaml: bool,
+    /// Whether it may define something that can be called later.
+    pub defines_macros: bool,
     /// Whether the source holds any opening delimiter.
     pub has_tags: bool,
     /// The variable, if the source is `{{ name }}` and nothing else.

@@ -38,7 +38,7 @@ impl Object for Class {
     }
 
     fn attribute(&self, name: &str) -> Option<Value> {
-        (name == "__name__").then(|| self.0.into())
+        (name == "__name__").then(|| Text::role(self.0).into())
     }
 }
 

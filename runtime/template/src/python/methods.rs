@@ -62,7 +62,7 @@ pub(crate) fn pair(first: impl Into<Value>, second: impl Into<Value>) -> Value {
 
 /// Calls the method that `call` names; `None` if there is none.
 pub(crate) fn call(subject: &Value, call: &Call<'_>) -> Option<Result<Value>> {
-    let mark = |result: Value| result.marked(call.origin().max(subject.origin()));
+    let mark = |result: Value| result.with_origin(call.origin().max(subject.origin()));
     if let Value::Object(object) = subject {
         return object.call_method(call.name, call).map(|result| result.map(mark));
     }

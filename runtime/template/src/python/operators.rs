@@ -82,7 +82,7 @@ pub(crate) fn binary(operator: Operator, left: &Value, right: &Value) -> Result<
 pub(crate) fn concatenate(parts: &[Text]) -> Text {
     let is_template = parts.iter().any(Text::is_template)
         && parts.iter().all(|part| part.origin() != Origin::Data || !part.contains('{'));
-    let origin = parts.iter().map(Text::origin).max().unwrap_or_default();
+    let origin = parts.iter().map(Text::origin).max().unwrap_or(Origin::Role);
     let mut joined = TextBuilder::default();
     parts.iter().for_each(|part| joined.push(part));
     joined.finish(if is_template { origin.min(Origin::Spec) } else { origin })

@@ -301,6 +301,12 @@ impl Map {
         marked
     }
 
+    /// This mapping with all its text of the origin `origin`, which may be a more trusted one.
+    #[must_use]
+    pub fn with_origin(self, origin: Origin) -> Self {
+        Value::Map(self).with_origin(origin).as_map().cloned().unwrap_or_default()
+    }
+
     /// The entries, to change them. They are copied first if shared.
     pub fn edit(&mut self) -> &mut Entries {
         let contents = Shared::edit(&mut self.0);
@@ -388,10 +394,10 @@ mod tests {
 
     #[test]
     fn an_edit_leaves_other_holders_alone_and_renews_the_summary() {
-        let mut map = map! { "a" => "plain" };
+        let mut map = map! { Text::role("a") => Text::role("plain") };
         let before = Value::Map(map.clone());
         assert!(!before.needs_templating());
-        map.insert("b", Text::new("{{ x }}", Origin::Spec));
+        map.insert(Text::role("b"), Text::new("{{ x }}", Origin::Spec));
         let after = Value::Map(map);
         assert_eq!((after.needs_templating(), after.origin()), (true, Origin::Spec));
         assert_eq!((before.needs_templating(), before.origin()), (false, Origin::Role));
@@ -404,7 +410,8 @@ mod tests {
 
     #[test]
     fn data_is_never_a_template() {
-        let marked = Value::from(map! { "a" => vec![Value::from("{{ x }}")] }).marked(Origin::Data);
+        assert!(!Value::from("{{ x }}").needs_templating());
+        let marked = Value::from(map! { "a" => vec![Text::role("{{ x }}").into()] }).marked(Origin::Data);
         assert_eq!((marked.needs_templating(), marked.origin()), (false, Origin::Data));
     }
 }

@@ -44,7 +44,7 @@ impl Deferred {
 
 #[cfg(test)]
 mod tests {
-    use crate::{Origin, Value};
+    use crate::{Origin, Text, Value};
 
     const JSON: &str =
         r#"{"a": [{"later": {"first": "{{ not a template }}", "second": {"later": [1.5]}}}, {"later": 1}]}"#;
@@ -64,7 +64,7 @@ mod tests {
     fn an_edit_keeps_its_entries_and_leaves_other_holders_alone() {
         let (deferred, plain) = both();
         let inner = deferred.get("a").unwrap().as_list().unwrap()[0].get("later").unwrap().as_map().unwrap();
-        let edited = Value::Map(inner.clone().with("third", "{{ x }}"));
+        let edited = Value::Map(inner.clone().with("third", Text::role("{{ x }}")));
         assert_eq!((edited.as_map().unwrap().len(), edited.needs_templating()), (3, true));
         assert_eq!(deferred, plain);
     }

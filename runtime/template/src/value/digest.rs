@@ -25,7 +25,9 @@ impl Digester {
     }
 
     pub(crate) fn text(&mut self, text: &str) {
-        self.bytes(if text.starts_with(OMIT_PREFIX) { OMIT_PREFIX } else { text }.as_bytes());
+        let mut parts = text.split(OMIT_PREFIX);
+        self.bytes(parts.next().unwrap_or_default().as_bytes());
+        parts.for_each(|part| self.bytes(part.trim_start_matches(|digit: char| digit.is_ascii_hexdigit()).as_bytes()));
     }
 
     /// Adds a value, with what its volatile parts were made from in their place.

@@ -191,6 +191,11 @@ impl Value {
         Summary::of(self).has(Mark::Volatile)
     }
 
+    /// Whether this is a list or a mapping in which even the number of items is volatile.
+    pub fn has_volatile_shape(&self) -> bool {
+        self.shape_digest().is_some()
+    }
+
     /// This value as it may be shown: with [`MASK`] for each secret part.
     #[must_use]
     pub fn masked(&self) -> Self {

@@ -284,6 +284,19 @@ impl Value {
         }
     }
 
+    /// This value with all its text, keys included, of the origin `origin`, which may be a more trusted one.
+    #[must_use]
+    pub fn with_origin(self, origin: Origin) -> Self {
+        let each = |item: &Self| item.clone().with_origin(origin);
+        match self {
+            Self::Text(text) => Self::Text(text.with_origin(origin)),
+            _ if !Summary::of(&self).has_text_not_from(origin) => self,
+            Self::Map(ref map) => Self::Map(map.iter().map(|(key, item)| (each(key), each(item))).collect())
+                .with_shape_digest(self.shape_digest()),
+            _ => self.map_items(each),
+        }
+    }
+
     /// Whether it is text or a container. Numbers and objects have no room for a mark.
     pub(crate) fn can_be_marked(&self) -> bool {
         matches!(self, Self::Text(_) | Self::List(_) | Self::Tuple(_) | Self::Map(_))

@@ -103,11 +103,15 @@ impl Summary {
     }
 
     pub(crate) fn origin(self) -> Origin {
-        [Origin::Data, Origin::Spec].into_iter().find(|origin| self.flags & Self::bit(*origin) != 0).unwrap_or_default()
+        [Origin::Data, Origin::Spec].into_iter().find(|origin| self.flags & Self::bit(*origin) != 0).unwrap_or(Origin::Role)
     }
 
     pub(super) fn has_text_more_trusted_than(self, origin: Origin) -> bool {
         self.flags & (Self::bit(origin) - 1) != 0
+    }
+
+    pub(super) fn has_text_not_from(self, origin: Origin) -> bool {
+        self.flags & (Self::NEEDS_TEMPLATING - 1) & !Self::bit(origin) != 0
     }
 
     pub(super) fn needs_templating(self) -> bool {

@@ -13,14 +13,14 @@ use super::Mark;
 /// Where text came from, from most to least trusted.
 ///
 /// Whatever a template renders takes the least trusted origin of all that it read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Origin {
     /// The operator's own files. It is a template with every right.
-    #[default]
     Role,
-    /// An object's spec. It is a template that may call no lookup or Python plugin.
+    /// An object's spec. It is a template over public variables, and may call no lookup or Python plugin.
     Spec,
-    /// Results, lookups and `!unsafe` text: never a template. Ansible calls this "unsafe".
+    /// Results, lookups, `!unsafe` text and all that is not known to be more: never a template.
+    /// Ansible calls this "unsafe".
     Data,
 }
 
@@ -40,7 +40,7 @@ pub enum Flavor {
 
 /// Immutable text, which is shared if it is long and takes no allocation if it is short. Comparisons ignore its origin,
 /// flavor and marks.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Text {
     content: Content,
     origin: Origin,
@@ -61,9 +61,10 @@ struct Marked {
     redacted: [Option<SmolStr>; 2],
 }
 
-impl Default for Content {
+/// Empty text has nothing in it to distrust.
+impl Default for Text {
     fn default() -> Self {
-        Self::Plain(SmolStr::default())
+        Self::role("")
     }
 }
 
@@ -140,6 +141,12 @@ impl Text {
         Self { origin: self.origin.max(origin), ..self.clone() }
     }
 
+    /// This text with another origin, which may be a more trusted one.
+    #[must_use]
+    pub fn with_origin(self, origin: Origin) -> Self {
+        Self { origin, ..self }
+    }
+
     /// The subclass of `str` that it stands for.
     pub fn flavor(&self) -> Flavor {
         self.flavor
@@ -184,13 +191,13 @@ impl Borrow<str> for Text {
 
 impl From<&str> for Text {
     fn from(content: &str) -> Self {
-        Self::copy_of(content, Origin::Role)
+        Self::copy_of(content, Origin::Data)
     }
 }
 
 impl From<String> for Text {
     fn from(content: String) -> Self {
-        Self::copy_of(&content, Origin::Role)
+        Self::copy_of(&content, Origin::Data)
     }
 }
 

@@ -4,7 +4,7 @@ use rolecall_template::analysis::{self, Analysis, Guard};
 use rolecall_template::{Environment, PluginKind, is_native, native_names};
 
 fn analyse(text: &str) -> Analysis {
-    analysis::of_text(&Environment::default(), &text.into()).unwrap()
+    analysis::of_text(&Environment::default(), &crate::role(text)).unwrap()
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn the_clock_randomness_mutation_and_unknown_filters_are_impure() {
 #[test]
 fn a_conditional_is_read_with_or_without_braces() {
     for condition in ["a > 1", "{{ a }} > 1"] {
-        let found = analysis::of_condition(&Environment::default(), &condition.into()).unwrap();
+        let found = analysis::of_condition(&Environment::default(), &crate::role(condition).into()).unwrap();
         assert_eq!(found.variables.iter().map(|read| read.name.as_str()).collect::<Vec<_>>(), ["a"]);
     }
 }

@@ -2,11 +2,11 @@
 
 use rolecall_template::map;
 
-use crate::Task;
+use crate::{Task, role};
 
 #[test]
 fn a_fault_in_a_file_shows_its_line_and_the_nearest_name() {
-    let task = Task::with(map! { "replicas" => 1, "image" => map! { "tag" => "1" }, "bad" => "{{ 1 / 0 }}" });
+    let task = Task::with(map! { "replicas" => 1, "image" => map! { "tag" => "1" }, "bad" => role("{{ 1 / 0 }}") });
     for (line, message) in [
         ("{{ replicsa }}", "'replicsa' is undefined; did you mean 'replicas'?"),
         ("{{ image.tga }}", "'dict object' has no attribute 'tga'; did you mean 'tag'?"),
@@ -37,6 +37,6 @@ fn a_header_that_cannot_work_is_refused() {
 
 #[test]
 fn a_variable_that_depends_on_itself_is_named() {
-    let error = Task::with(map! { "a" => "{{ b }}", "b" => "x{{ a }}" }).template("{{ a }}").unwrap_err();
+    let error = Task::with(map! { "a" => role("{{ b }}"), "b" => role("x{{ a }}") }).template("{{ a }}").unwrap_err();
     assert!(error.message().ends_with("recursive loop detected: the variable 'a' depends on itself"), "{error}");
 }

@@ -1,8 +1,8 @@
 //! Past a limit a template fails at once, with a message that names it, and the process lives.
 
-use rolecall_template::{ErrorKind, Map, Text, map};
+use rolecall_template::{ErrorKind, Map, map};
 
-use crate::{Task, spec};
+use crate::{Source, Task, spec};
 
 /// The stack of a run's thread.
 const STACK_BYTES: usize = 64 << 20;
@@ -11,8 +11,8 @@ fn on_a_runs_stack(test: impl FnOnce() + Send + 'static) {
     std::thread::Builder::new().stack_size(STACK_BYTES).spawn(test).unwrap().join().unwrap();
 }
 
-fn assert_limit(task: &Task, template: impl Into<Text>, limit: &str) {
-    let template = template.into();
+fn assert_limit(task: &Task, template: impl Source, limit: &str) {
+    let template = template.into_value().to_text();
     let start: String = template.chars().take(100).collect();
     let error = task.template(template).map(drop).expect_err(&start);
     assert!(error.kind() == ErrorKind::Limit && error.message().contains(limit), "{start}: {}", error.message());

@@ -3,6 +3,7 @@
 mod analysis;
 mod errors;
 mod limits;
+mod marks;
 mod origins;
 mod properties;
 mod reads;
@@ -23,6 +24,8 @@ struct Task {
     settings: Settings,
     variables: Map,
     files: Map,
+    /// Variables that a spec may not read.
+    facts: Map,
     /// What `missing` answers with.
     late: Map,
     missed: RefCell<Vec<Read>>,
@@ -42,8 +45,12 @@ impl Scope for Task {
     fn variable(&self, name: &str) -> Option<Variable> {
         match name {
             "hostvars" => Some(Variable::Hosts(Map::new().with("localhost", self.variables.clone()))),
-            _ => self.variables.variable(name),
+            _ => self.facts.variable(name).or_else(|| self.variables.variable(name)),
         }
+    }
+
+    fn is_public(&self, name: &str) -> bool {
+        !self.facts.contains(name)
     }
 
     fn variable_names(&self) -> Vec<Text> {
@@ -60,6 +67,11 @@ impl Scope for Task {
             "run" => {
                 *self.runs.borrow_mut() += 1;
                 Ok(vec!["ran".into()])
+            }
+            "pipe" => {
+                templar.note_volatile();
+                *self.runs.borrow_mut() += 1;
+                Ok(vec![self.runs.borrow().to_string().into()])
             }
             "list" => Ok(terms.to_vec()),
             "stop" => Err(Error::new(ErrorKind::Interrupted, "stopped")),
@@ -78,7 +90,7 @@ impl Scope for Task {
 
     fn template_file(&self, name: &str, _from: Option<&TemplateFile>) -> Result<Arc<TemplateFile>> {
         let source = self.files.get(name).ok_or_else(|| Error::new(ErrorKind::File, name))?;
-        Ok(Arc::new(TemplateFile::new(Path::new(name).into(), source.to_text())))
+        Ok(Arc::new(TemplateFile::new(Path::new(name).into(), source.to_text().with_origin(Origin::Role))))
     }
 }
 
@@ -91,19 +103,51 @@ impl Task {
         work(&Templar::new(&Environment::new(self.settings.clone()), self))
     }
 
-    fn template(&self, text: impl Into<Value>) -> Result<Value> {
-        self.templar(|templar| templar.template(&text.into()))
+    fn template(&self, text: impl Source) -> Result<Value> {
+        self.templar(|templar| templar.template(&text.into_value()))
     }
 
     /// The result as Python would show it, so that its type shows too.
-    fn shown(&self, text: impl Into<Value>) -> String {
+    fn shown(&self, text: impl Source) -> String {
         format!("{:?}", self.template(text).unwrap())
     }
 
     fn file(&self, source: &str) -> Result<Value> {
-        let file = TemplateFile::new(Path::new("main.j2").into(), source.into());
+        let file = TemplateFile::new(Path::new("main.j2").into(), Text::role(source));
         self.templar(|templar| templar.render_file(&file, &Map::new(), &SyntaxOptions::default(), Conversion::Text))
     }
+}
+
+/// What a test can evaluate. A plain string stands for a role's text.
+trait Source {
+    fn into_value(self) -> Value;
+}
+
+impl<S: AsRef<str> + ?Sized> Source for &S {
+    fn into_value(self) -> Value {
+        role(self.as_ref()).into()
+    }
+}
+
+impl Source for String {
+    fn into_value(self) -> Value {
+        role(&self).into()
+    }
+}
+
+impl Source for Text {
+    fn into_value(self) -> Value {
+        self.into()
+    }
+}
+
+/// Variables as a role's file gives them.
+fn written(yaml: &str) -> Map {
+    rolecall_template::yaml::parse(yaml, Origin::Role).unwrap().as_map().unwrap().clone()
+}
+
+fn role(text: &str) -> Text {
+    Text::role(text)
 }
 
 fn spec(text: &str) -> Text {

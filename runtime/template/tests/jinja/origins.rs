@@ -1,8 +1,9 @@
 //! Text from a spec runs no code, and data is never a template, by any route.
 
-use rolecall_template::{ErrorKind, Origin, Text, map};
+use rolecall_template::objects::Vaulted;
+use rolecall_template::{ErrorKind, Origin, Text, Value, map};
 
-use crate::{Task, spec};
+use crate::{Task, role, spec, written};
 
 const RUN: &str = "{{ lookup('run') }}";
 
@@ -14,7 +15,7 @@ fn assert_forbidden(task: &Task, template: Text) {
 
 #[test]
 fn spec_text_is_a_template_without_lookups_plugins_or_files() {
-    let task = Task { files: map! { "a.j2" => "a" }, ..Task::with(map! { "name" => "web" }) };
+    let task = Task { files: map! { "a.j2" => "a" }, ..Task::with(written("name: web")) };
     assert_eq!(task.shown(spec("{{ name | upper }}-{{ [2, 1] | sort | first }}")), "'WEB-1'");
     for template in [
         RUN,
@@ -35,9 +36,53 @@ fn spec_text_is_a_template_without_lookups_plugins_or_files() {
 }
 
 #[test]
-fn a_roles_variable_keeps_its_rights_when_a_spec_reads_it() {
-    let task = Task::with(map! { "own" => RUN });
-    assert_eq!(task.shown(spec("<{{ own }}>")), "'<ran>'");
+fn a_spec_reads_only_what_is_made_of_public_things() {
+    let variables = written(
+        r#"{product: shop, title: "{{ product | upper }}", runs: "{{ lookup('run') }}", quotes: "<{{ fact }}>",
+            home: "{{ '$HOME' | expandvars }}", nested: {a: ["{{ quotes }}"]}, shouts: "{{ product | shout }}"}"#,
+    );
+    let sealed = rolecall_template::vault::encrypt(b"a", b"key", "default", None).unwrap();
+    let variables = variables.with("sealed", Value::object(Vaulted::new(&sealed))).with("key", Value::from("a").secret());
+    let task = Task { facts: map! { "fact" => 1 }, late: map! { "early" => 1 }, ..Task::with(variables) };
+    assert_eq!(task.shown(spec("{{ title }}{{ absent | default('!') }}{{ early | default('') }}")), "'SHOP!'");
+    for name in ["fact", "runs", "quotes", "home", "nested", "shouts", "sealed", "key", "hostvars"] {
+        for template in ["{{ NAME }}", "{{ NAME | default('') }}", "{% if NAME is defined %}{% endif %}"] {
+            assert_forbidden(&task, spec(&template.replace("NAME", name)));
+        }
+    }
+}
+
+#[test]
+fn a_role_still_reads_the_facts_that_it_names_beside_pasted_spec_text() {
+    let variables = map! { "name" => spec("web"), "sly" => spec("' ~ other ~ '") };
+    let task = Task { facts: map! { "out" => "web-0", "other" => "web" }, ..Task::with(variables) };
+    let check = |condition: &str| task.templar(|templar| templar.condition(&role(condition).into()));
+    assert!(check("'{{ name }}' in out").unwrap());
+    assert_eq!(check("'{{ sly }}' in out").unwrap_err().kind(), ErrorKind::Forbidden);
+    assert_eq!(task.shown("{{ lookup('list', '{{ out }}/' ~ name) }}"), "'web-0/web'");
+}
+
+#[test]
+fn spec_text_that_does_not_parse_stays_as_it_is() {
+    for text in ["{{ $labels.job }} is down", "${#hosts[@]}", "{% if %}", "{{ a"] {
+        let task = Task::with(map! { "note" => spec(text) });
+        assert_eq!(task.template("<{{ note }}>").unwrap().to_string(), format!("<{text}>"));
+        assert_eq!(task.template(text).unwrap_err().kind(), ErrorKind::Syntax);
+    }
+}
+
+#[test]
+fn slow_filters_count_against_a_specs_budget() {
+    let task = Task::with(written(r#"{slow: "{{ 'a' | password_hash('bcrypt', rounds=17) }}"}"#));
+    assert!(task.template(spec("{{ 'a' | password_hash('sha512', rounds=1000) }}")).is_ok());
+    for template in [
+        "{{ 'a' | password_hash('sha512', rounds=9000000) }}",
+        "{{ ('a' * 4000) | password_hash('sha256', rounds=100000) }}",
+        "{{ slow }}",
+        "{{ (['a'] * 10000) | select('match', 'a') | list }}",
+    ] {
+        assert_eq!(task.template(spec(template)).unwrap_err().kind(), ErrorKind::Limit, "{template}");
+    }
 }
 
 #[test]
@@ -71,7 +116,7 @@ fn spec_text_gains_no_rights_on_its_way_through_a_role() {
     ] {
         match task.template(template) {
             Ok(result) => assert_eq!((result.origin(), *task.runs.borrow()), (Origin::Data, 0), "{template}"),
-            Err(_) => assert_forbidden(&task, template.into()),
+            Err(_) => assert_forbidden(&task, role(template)),
         }
     }
     let fact = task.template("{{ '{' }}{{ half }}").unwrap();
@@ -82,7 +127,7 @@ fn spec_text_gains_no_rights_on_its_way_through_a_role() {
 fn a_conditional_made_from_a_spec_has_a_specs_rights() {
     let task =
         Task::with(map! { "harmless" => spec("1 < 2"), "other" => spec("lookup('run')"), "data" => Text::data("1") });
-    let check = |condition: &str| task.templar(|templar| templar.condition(&condition.into()));
+    let check = |condition: &str| task.templar(|templar| templar.condition(&role(condition).into()));
     assert!(check("{{ harmless }}").unwrap());
     assert_eq!(check("true and {{ other }}").unwrap_err().kind(), ErrorKind::Forbidden);
     assert!(check("{{ data }} == 1").unwrap_err().message().contains("marked as unsafe"));
@@ -90,7 +135,7 @@ fn a_conditional_made_from_a_spec_has_a_specs_rights() {
 
 #[test]
 fn a_result_takes_the_least_trusted_origin_of_all_that_was_read() {
-    let task = Task::with(map! { "own" => "a", "given" => spec("b"), "data" => Text::data("{{ own }}") });
+    let task = Task::with(map! { "own" => role("a"), "given" => spec("b"), "data" => Text::data("{{ own }}") });
     let origins = ["{{ own }}", "{{ own if given }}", "{{ [own, given, data] | first }}", "{{ lookup('list', 1) }}"]
         .map(|template| task.template(template).unwrap().origin());
     assert_eq!(origins, [Origin::Role, Origin::Spec, Origin::Data, Origin::Data]);
@@ -99,9 +144,9 @@ fn a_result_takes_the_least_trusted_origin_of_all_that_was_read() {
 
 #[test]
 fn data_without_braces_leaves_a_roles_term_a_template_without_rights() {
-    let task = Task::with(map! { "folder" => "a", "name" => Text::data("b"), "call" => Text::data("lookup('run')") });
+    let task = Task::with(map! { "folder" => role("a"), "name" => Text::data("b"), "call" => Text::data("lookup('run')") });
     assert_eq!(task.shown("{{ lookup('list', '{{ folder }}/' ~ name) }}"), "'a/b'");
-    assert_forbidden(&task, "{{ lookup('list', '{{ ' + call + ' }}') }}".into());
+    assert_forbidden(&task, role("{{ lookup('list', '{{ ' + call + ' }}') }}"));
 }
 
 #[test]

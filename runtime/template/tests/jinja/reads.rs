@@ -2,7 +2,7 @@
 
 use rolecall_template::{ErrorKind, map};
 
-use crate::Task;
+use crate::{Task, role};
 
 fn missed(task: &Task) -> Vec<(String, bool)> {
     task.missed.take().iter().map(|read| (read.name.to_string(), read.defaulted_in_file)).collect()
@@ -38,7 +38,7 @@ fn a_supplied_value_is_used_as_a_fact_would_be() {
 #[test]
 fn the_error_carries_the_read_through_lazy_variables_and_lookups() {
     let task =
-        Task { files: map! { "a.j2" => "x{{ lazy.key }}" }, ..Task::with(map! { "lazy" => "{{ absent | upper }}" }) };
+        Task { files: map! { "a.j2" => "x{{ lazy.key }}" }, ..Task::with(map! { "lazy" => role("{{ absent | upper }}") }) };
     let error = task.template("{{ lookup('template', 'a.j2', errors='ignore') }}").unwrap_err();
     let read = error.read().unwrap();
     assert_eq!((error.kind(), read.name.as_str()), (ErrorKind::Undefined, "absent"));
@@ -47,7 +47,7 @@ fn the_error_carries_the_read_through_lazy_variables_and_lookups() {
 
 #[test]
 fn a_hosts_variable_is_evaluated_only_when_it_is_read() {
-    let task = Task::with(map! { "good" => "{{ 1 + 1 }}", "bad" => "{{ 1 / 0 }}" });
+    let task = Task::with(map! { "good" => role("{{ 1 + 1 }}"), "bad" => role("{{ 1 / 0 }}") });
     assert_eq!(task.shown("{{ [hostvars.localhost.good, 'bad' in hostvars.localhost] }}"), "['2', True]");
     assert!(task.template("{{ hostvars.localhost.bad }}").is_err());
 }

@@ -1,7 +1,7 @@
 //! `sequence`: numbers, as text.
 
 use rolecall_template::regex::{Flags, Regex};
-use rolecall_template::{Error, Map, Result, Templar, Value, map};
+use rolecall_template::{Error, Map, Result, Templar, Text, Value, map};
 
 use super::lists::check_size;
 use super::{read_options, read_term, text_of};
@@ -66,8 +66,8 @@ fn generate(options: &Args, context: &Context<'_>) -> Result<Vec<Value>> {
     let show = |number: i128| match format {
         "%d" => Ok(number.to_string().into()),
         _ => {
-            let scope = map! { "format" => Value::from(format).marked(rolecall_template::Origin::Data), "number" => number as i64 };
-            Templar::new(context.engine().environment(), &scope).expression(&"(format % number) | string".into())
+            let scope = map! { "format" => format, "number" => number as i64 };
+            Templar::new(context.engine().environment(), &scope).expression(&Text::role("(format % number) | string"))
         }
     };
     (0..count).map(|index| show(start + index * stride)).collect()

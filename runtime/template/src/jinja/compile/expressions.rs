@@ -14,7 +14,7 @@ use crate::{Error, ErrorKind, List, PluginKind, Read, ReadSite, Result, Text, Un
 impl Lowering<'_> {
     fn intern(&mut self, name: &str) -> Text {
         self.names.get(name).cloned().unwrap_or_else(|| {
-            let text = Text::from(name);
+            let text = Text::role(name);
             self.names.insert(text.clone());
             text
         })
@@ -73,7 +73,13 @@ impl Lowering<'_> {
             "true" | "True" => Some(true.into()),
             "false" | "False" => Some(false.into()),
             "none" | "None" => Some(Value::None),
-            _ if source.starts_with(['\'', '"']) => self.strings(source).map(Value::from),
+            _ if source.starts_with(['\'', '"']) => self.strings(source).map(|text| {
+                let text = Text::role(&text);
+                if text.has_template_syntax() {
+                    self.findings.quoted_templates.extend([&text, " "]);
+                }
+                text.into()
+            }),
             _ => literal::number(source).filter(|_| !source.ends_with('.')),
         };
         value.ok_or_else(|| Error::syntax(format!("template syntax error: {source} is not a valid literal")))

@@ -14,6 +14,7 @@ use crate::{Error, PluginKind, Result, Settings, Text, limits};
 pub(super) struct Findings {
     pub blocks: Vec<Function>,
     pub foreign: Vec<(PluginKind, Text, u32)>,
+    pub quoted_templates: String,
     pub mutates: bool,
     pub shares_variables: bool,
 }
@@ -162,7 +163,7 @@ impl<'a> Lowering<'a> {
             .and_then(|before| before.strip_suffix('\n')?.strip_suffix(closer)?.trim_end().strip_suffix("raw"))
             .is_some_and(|before| before.trim_end().trim_end_matches(['-', '+']).ends_with(opener));
         let data = self.text.get(range(span).start - usize::from(follows_raw)..range(span).end).unwrap_or_default();
-        data.replace('\n', self.syntax.newline()).into()
+        Text::role(&data.replace('\n', self.syntax.newline()))
     }
 
     fn loop_control(&self, keyword: &str, kind: StatementKind) -> Result<StatementKind> {
@@ -227,7 +228,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn function(&mut self, node: &ast::Macro<'_>) -> Result<Arc<Function>> {
-        let mut function = Function { name: node.name.into(), ..Function::default() };
+        let mut function = Function { name: Text::role(node.name), ..Function::default() };
         let first_default = node.args.len().saturating_sub(node.defaults.len());
         for (index, parameter) in node.args.iter().enumerate() {
             let default = index.checked_sub(first_default).and_then(|index| node.defaults.get(index));
@@ -290,7 +291,7 @@ impl<'a> Lowering<'a> {
             }
             ast::Expr::GetAttr(node) if matches!(node.expr, ast::Expr::Var(_)) => {
                 let span = node.expr.span();
-                Ok(Target::Attribute(self.name(self.source(span), span), node.name.into()))
+                Ok(Target::Attribute(self.name(self.source(span), span), Text::role(node.name)))
             }
             _ => Err(Error::syntax("template syntax error: only a name, or one attribute of a namespace, can be set")),
         }

@@ -60,7 +60,7 @@ pub(crate) fn compile(source: &Source<'_>, settings: &Settings, analysis: Option
     let mut lowering = lower::Lowering::new(&prepared.text, &syntax, settings, source.kind, first_line, seed);
     let statements = lowering.statements(std::slice::from_ref(&parsed));
     let statements = statements.map_err(|error| locate(error, file.as_ref(), lowering.line))?;
-    let lower::Findings { mut blocks, foreign, mutates, shares_variables } = lowering.findings;
+    let lower::Findings { mut blocks, foreign, quoted_templates, mutates, shares_variables } = lowering.findings;
 
     let mut root = Function::default();
     root.body.statements = statements;
@@ -71,9 +71,11 @@ pub(crate) fn compile(source: &Source<'_>, settings: &Settings, analysis: Option
         blocks: blocks.into_iter().map(Arc::new).collect(),
         file,
         foreign,
+        quoted_templates,
         mutates,
         shares_variables,
         writes_yaml: body.contains("to_yaml") || body.contains("to_nice_yaml"),
+        defines_macros: ["macro", "call", "recursive", "self"].iter().any(|word| body.contains(word)),
         has_tags: syntax.openers().iter().any(|opener| body.contains(opener)),
         trailing_newlines: trailing_newlines(source.text),
         syntax,

@@ -17,10 +17,9 @@ pub(crate) use lorem::lipsum;
 
 use crate::filters::{self, Builtin, Function};
 use crate::python::views;
-use crate::templar::Reach;
 use crate::trace::Flow;
 use crate::{
-    Call, Error, ErrorKind, Flavor, Origin, Plugin, PluginKind, Result, Templar, Text, Value, did_you_mean, limits,
+    Call, Error, Flavor, Origin, Plugin, PluginKind, Result, Templar, Text, Value, did_you_mean, limits,
 };
 
 /// Ansible's `STRING_TYPE_FILTERS`, whose results stay text. It goes by the name as written, so a full name is not one.
@@ -130,25 +129,12 @@ fn simplify(value: &Value) -> Result<Value> {
 }
 
 impl Templar<'_> {
-    /// Fails if the running template came from a spec.
-    pub(crate) fn require_rights(&self, action: &str) -> Result<()> {
-        if self.rights == Origin::Role && self.reach == Reach::All {
-            return Ok(());
-        }
-        Err(Error::new(
-            ErrorKind::Forbidden,
-            format!(
-                "a template in an object's spec may not {action}; set markUnsafe in the watch to false to allow it, or to true to keep such text as it is"
-            ),
-        ))
-    }
-
     fn overriding_plugin(&self, kind: PluginKind, name: &str) -> Option<Arc<dyn Plugin>> {
         self.scope().overriding_plugin(kind, short_name(name)?)
     }
 
     fn require_plugin_rights(&self, kind: PluginKind, name: &str) -> Result<()> {
-        if self.rights == Origin::Role && self.reach == Reach::All {
+        if self.has_all_rights() {
             return Ok(());
         }
         let hint = crate::nearest(name, table_of(kind).keys()).map(|near| format!(" (did you mean '{near}'?)"));
@@ -177,7 +163,9 @@ impl Templar<'_> {
         subject: &Value,
         call: &Call<'_>,
     ) -> Result<Value> {
-        let (result, keeps_origins) = match (self.overriding_plugin(kind, call.name), native) {
+        let own = self.overriding_plugin(kind, call.name);
+        let is_native = own.is_none();
+        let (result, keeps_origins) = match (own, native) {
             (None, Some(native)) => {
                 let flow = if native.pure { Flow::of(native.name) } else { Flow::Opaque };
                 let apply = |subject: &Value, call: &Call<'_>| self.apply_native(native, subject, call);
@@ -199,15 +187,18 @@ impl Templar<'_> {
                 (self.trace(Flow::Opaque, subject, call, apply)?, false)
             }
         };
+        // A native filter makes its text from its inputs, where a plugin may bring any.
+        let is_own_text = is_native && native.is_some_and(|native| native.name != "expandvars");
         let origin = || call.origin().max(subject.origin());
+        let mark = |result: Value| if is_own_text { result.with_origin(origin()) } else { result.marked(origin()) };
         self.admit(match result {
             Value::Text(text) if STRING_TYPE_FILTERS.contains(&call.name) => {
-                text.marked(origin()).with_flavor(Flavor::Verbatim).into()
+                mark(text.with_flavor(Flavor::Verbatim).into())
             }
-            Value::Text(_) => result.marked(origin()),
+            Value::Text(_) => mark(result),
             Value::List(_) | Value::Tuple(_) | Value::Map(_) if !keeps_origins => {
                 limits::check_value(&result)?;
-                result.marked(origin())
+                mark(result)
             }
             _ => result,
         })
@@ -220,6 +211,9 @@ impl Templar<'_> {
         let is_quick = matches!(native.name, "length" | "count" | "first" | "last") && subject.as_list().is_some();
         if !is_quick && !matches!(native.name, "defined" | "undefined" | "default" | "d") {
             call.values().chain([subject]).try_for_each(|value| self.spend_on(value))?;
+        }
+        if native.name.starts_with("regex") || matches!(native.name, "match" | "search") {
+            self.spend_for_spec(limits::REGEX_STEPS)?;
         }
         let flavor = subject.as_text().map(Text::flavor);
         match native.name {

@@ -88,8 +88,8 @@ impl Render<'_> {
         }
         let is_isolated = self.contexts[self.frame().place.context].is_isolated;
         let may_be_supplied =
-            name.guard != Guard::DefinedTest && !is_isolated && self.templar.reach == crate::templar::Reach::All;
-        match may_be_supplied.then(|| self.templar.scope().missing(&name.read)).flatten() {
+            name.guard != Guard::DefinedTest && !is_isolated;
+        match may_be_supplied.then(|| self.templar.missing(&name.read)).flatten() {
             Some(value) => self.take_in(value).map(|value| self.fetch(value)),
             None if name.guard != Guard::None => Ok(EXPECTED_UNDEFINED.clone()),
             None => {

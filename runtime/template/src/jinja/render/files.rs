@@ -6,6 +6,7 @@ use super::objects::{Blocks, Module};
 use super::{Context, Output, Place, Render};
 use crate::jinja::compile::Kind;
 use crate::jinja::tree::{Expr, FileUse, Function, Missing, Program, Target, Visible};
+use crate::rights::Reach;
 use crate::{Conversion, Error, ErrorKind, Map, Origin, Result, TemplateFile, Text, Value, python};
 
 /// What loading a file counts for in the budget, since its context is kept until the render ends.
@@ -107,6 +108,9 @@ impl Render<'_> {
         let (name, file) = found?;
         let program = file.program(self.templar.environment().settings(), Kind::Included, &program.syntax)?;
         self.templar.rights = self.templar.rights.max(file.source().origin());
+        if self.templar.rights != Origin::Role {
+            self.templar.reach = Reach::Public;
+        }
         self.origin = self.origin.max(self.templar.rights);
         Ok((name, program))
     }
@@ -121,6 +125,7 @@ impl Render<'_> {
     }
 
     pub(super) fn include(&mut self, file: &FileUse, missing: Missing, output: &mut Output) -> Result<()> {
+        let (rights, reach) = (self.templar.rights, self.templar.reach);
         let program = match self.open(&file.name) {
             Err(error) if error.kind() == ErrorKind::File && missing == Missing::Ignore => return Ok(()),
             opened => opened?.1,
@@ -130,6 +135,10 @@ impl Render<'_> {
         let was_muted = std::mem::take(&mut output.is_muted);
         let start = (self.volatile_statements > 0).then(|| output.start_volatile());
         self.template(&program, context, output)?;
+        // It may have left a macro in a namespace, which must not run with more rights than it had.
+        if !program.defines_macros {
+            (self.templar.rights, self.templar.reach) = (rights, reach);
+        }
         self.fetched.extend(start.map(|start| output.since(start)));
         output.is_muted = was_muted;
         Ok(())

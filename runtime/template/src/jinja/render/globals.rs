@@ -7,7 +7,7 @@ use super::calls::Given;
 use crate::jinja::library::lipsum;
 use crate::python::views::Range;
 use crate::python::{self, methods, mutation};
-use crate::{Call, Error, Map, Object, Result, Value, filters};
+use crate::{Call, Error, Map, Object, Result, Text, Value, filters};
 
 /// A global function. A variable of the same name hides it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -159,7 +159,7 @@ impl Render<'_> {
             Global::Joiner => {
                 let [separator] = given.call("joiner", &self.templar).bind(["sep"])?;
                 Value::object(Joiner {
-                    separator: separator.cloned().unwrap_or_else(|| ", ".into()),
+                    separator: separator.cloned().unwrap_or_else(|| Text::role(", ").into()),
                     is_used: false.into(),
                 })
             }
@@ -170,7 +170,7 @@ impl Render<'_> {
             Global::Now => {
                 self.templar.note_volatile();
                 let call = given.call("now", &self.templar);
-                filters::now(&call)?.marked(call.origin())
+                filters::now(&call)?.with_origin(call.origin())
             }
             Global::Undef => {
                 let [hint] = given.call("undef", &self.templar).bind(["hint"])?;

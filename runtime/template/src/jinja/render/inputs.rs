@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use super::Render;
 use super::cells::{Cell, Host, settle};
+use super::globals::Global;
 use super::marks::Marked;
 use crate::jinja::tree::{Arguments, Body, Expr, Load, Loop, Name, Slot, Statement, StatementKind, Target};
 use crate::python::{access, mutation};
-use crate::templar::Reach;
+use crate::rights::Reach;
 use crate::value::{Digest, Digester};
 use crate::{Text, Value};
 
@@ -22,6 +23,7 @@ pub(super) struct Inputs {
     inner: Vec<(usize, Option<Value>)>,
     /// The slots of variables that only a lookup or a plugin could give.
     pub unresolved: Vec<usize>,
+    pub calls_a_lookup: bool,
     /// The names from outside that the code sets, and those whose lists or mappings it changes.
     pub assigned: Vec<(Text, Slot)>,
     pub mutated: Vec<Slot>,
@@ -171,6 +173,8 @@ impl Walk<'_, '_> {
                 self.arguments(&apply.arguments);
             }
             Expr::Call(callee, arguments) => {
+                let global = self.peek(callee).and_then(|callee| callee.downcast::<Global>().copied());
+                self.found.calls_a_lookup |= matches!(global, Some(Global::Lookup | Global::Query));
                 self.expression(callee);
                 self.arguments(arguments);
             }
@@ -226,14 +230,17 @@ impl Walk<'_, '_> {
     }
 
     /// Walks a scope whose `own` names the code fills itself.
-    fn scope<'t>(&mut self, body: &Body, own: impl IntoIterator<Item = &'t Target>, inside: impl FnOnce(&mut Self)) {
+    pub(super) fn scope<'t>(&mut self, body: &Body, own: impl IntoIterator<Item = &'t Target>, inside: impl FnOnce(&mut Self)) {
         let outside = self.found.inner.len();
         for (index, load) in &body.loads {
             let value = match load {
-                Load::Variable(name, _) => self.render.resolve(name).unwrap_or_else(|_| {
-                    self.found.unresolved.push(*index);
-                    None
-                }),
+                Load::Variable(name, _) => match self.render.resolve(name) {
+                    Err(_) | Ok(Some(Value::Undefined(_))) => {
+                        self.found.unresolved.push(*index);
+                        None
+                    }
+                    Ok(value) => value,
+                },
                 Load::Outer(slot) => self.slot(*slot),
                 Load::Nothing => None,
             };

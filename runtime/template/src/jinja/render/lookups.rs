@@ -28,7 +28,9 @@ impl Render<'_> {
         let name = python::text(name)?;
 
         let templar = self.templar.for_lookup()?;
-        let terms = terms.iter().map(|term| templar.evaluate(&argument(term)?)).collect::<Result<Vec<_>>>()?;
+        let quoted = self.frame().place.program.clone();
+        let vouching = templar.vouching_for(&quoted.quoted_templates)?;
+        let terms = terms.iter().map(|term| vouching.evaluate(&argument(term)?)).collect::<Result<Vec<_>>>()?;
         let options =
             given.keywords.iter().map(|(name, value)| Ok((name.clone(), argument(value)?))).collect::<Result<Map>>()?;
         let found = match (
@@ -50,8 +52,8 @@ impl Render<'_> {
         }
         let mark = |found: Value| templar.mark_found(found, &name, &terms, &options);
         if found.is_empty() || allows_unsafe {
-            let origin = terms.iter().chain(options.values()).map(Value::origin).max().unwrap_or_default();
-            let found = self.templar.admit(mark(Value::from(found).marked(origin)))?;
+            let origin = terms.iter().chain(options.values()).map(Value::origin).max().unwrap_or(Origin::Role);
+            let found = self.templar.admit(mark(Value::from(found).with_origin(origin)))?;
             self.fetched.push(found.clone());
             return self.take_in(found);
         }

@@ -23,26 +23,23 @@ pub(crate) use globals::Global;
 pub(crate) use output::Output;
 
 use super::tree::{Body, Function, Load, Program, Slot};
+use crate::value::Digest;
 use crate::{Conversion, Origin, Result, Templar, Text, Value, Variable, yaml};
 
 /// Renders `program` with the rights of `templar`.
 pub(crate) fn render(templar: Templar<'_>, program: &Arc<Program>, conversion: Conversion) -> Result<Value> {
-    let mut render = Render {
-        origin: templar.rights,
-        templar,
-        conversion,
-        identity: None,
-        frames: Vec::new(),
-        current: 0,
-        contexts: vec![Context::default()],
-        cells: cells::Cells::default(),
-        captured: Value::None,
-        fetched: Vec::new(),
-        volatile_statements: 0,
-    };
+    let mut render = Render::new(templar, conversion);
     let mut output = Output::default();
     render.template(program, 0, &mut output)?;
     render.templar.admit(output.finish(program, render.origin, conversion)?)
+}
+
+/// The digest of what `program` is made from, if that can be told without running it.
+pub(crate) fn digest(templar: Templar<'_>, program: &Arc<Program>) -> Option<Digest> {
+    let place = Place { program: program.clone(), outer: 0, context: 0 };
+    let walk = |render: &mut Render<'_>| Ok(render.inputs(|walk| walk.scope(&program.root.body, [], |_| {})));
+    let inputs = Render::new(templar, Conversion::Text).in_frame(place, program.root.slots, walk).ok()?;
+    (inputs.unresolved.is_empty() && !inputs.calls_a_lookup).then(|| inputs.finish(std::iter::empty()))
 }
 
 /// One run of one template, with all that it includes.
@@ -105,7 +102,23 @@ struct Context {
     blocks: Vec<(Arc<Program>, Arc<Function>)>,
 }
 
-impl Render<'_> {
+impl<'a> Render<'a> {
+    fn new(templar: Templar<'a>, conversion: Conversion) -> Self {
+        Self {
+            origin: templar.rights,
+            templar,
+            conversion,
+            identity: None,
+            frames: Vec::new(),
+            current: 0,
+            contexts: vec![Context::default()],
+            cells: cells::Cells::default(),
+            captured: Value::None,
+            fetched: Vec::new(),
+            volatile_statements: 0,
+        }
+    }
+
     fn frame(&self) -> &Frame {
         &self.frames[self.current]
     }

@@ -17,7 +17,8 @@ pub(crate) struct Output {
     /// While there is only one piece, a volatile copy in here stands for that piece too.
     text: TextBuilder,
     pieces: usize,
-    origin: Origin,
+    /// The least trusted origin among the pieces.
+    origin: Option<Origin>,
     /// Set after `extends`, when only the parent prints.
     pub is_muted: bool,
 }
@@ -91,7 +92,7 @@ impl Output {
         if self.is_muted {
             return Ok(());
         }
-        self.origin = self.origin.max(piece.defined()?.origin());
+        self.origin = self.origin.max(Some(piece.defined()?.origin()));
         self.pieces += 1;
         if self.pieces == 1 {
             if let Some(copy) = self.text.copy_mut(Mark::Volatile) {
@@ -122,7 +123,7 @@ impl Output {
 
     /// Joins the pieces: Ansible's `concat`, which also makes the results of macros and `set` blocks.
     pub(super) fn join(mut self, conversion: Conversion, origin: Origin) -> Value {
-        let origin = origin.max(self.origin);
+        let origin = origin.max(self.origin.unwrap_or(origin));
         if let (Some(only), Some(copy)) = (&mut self.only, self.text.copy_mut(Mark::Volatile))
             && Mark::Volatile.is_placed_in(copy)
         {
