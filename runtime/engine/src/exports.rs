@@ -99,7 +99,10 @@ impl Exports {
             let all = || state.processes.iter().map(|(_, inputs)| inputs);
             let naming: Vec<_> = all().filter(|inputs| mentions(&inputs.to_string(), path)).cloned().collect();
             is_volatile |= file.is_none() || !naming.is_empty();
-            inputs.insert("processes", if naming.is_empty() && file.is_none() { all().cloned().collect() } else { naming });
+            inputs.insert(
+                "processes",
+                if naming.is_empty() && file.is_none() { all().cloned().collect() } else { naming },
+            );
         }
         if is_volatile { Value::from(read).volatile(&inputs.into()).to_text() } else { read }
     }
@@ -112,7 +115,8 @@ mod tests {
     #[test]
     fn a_command_names_a_file_by_its_path_its_folder_or_its_name() {
         let path = Path::new("/tmp/chart/values.yaml");
-        for command in ["helm -f=/tmp/chart/values.yaml", "helm template /tmp/chart/", "cat values.yaml", "ls ./chart"] {
+        for command in ["helm -f=/tmp/chart/values.yaml", "helm template /tmp/chart/", "cat values.yaml", "ls ./chart"]
+        {
             assert!(mentions(command, path), "{command}");
         }
         for command in ["openssl rand -hex 8", "ls /tmp /", "cat /tmp/chart2/values.yaml"] {

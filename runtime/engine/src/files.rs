@@ -162,6 +162,8 @@ pub(crate) struct Files {
     pub(crate) playbooks: FileCache<Arc<[PlaybookItem]>>,
     pub(crate) tasks: FileCache<Arc<[Step]>>,
     pub(crate) variables: FileCache<Map>,
+    /// The variables that were read from a vault.
+    pub(crate) vaulted_names: RwLock<Map>,
     pub(crate) roles: RwLock<HashMap<(PathBuf, RoleFiles), Arc<Role>>>,
 }
 

@@ -56,6 +56,7 @@ impl Jobs {
         let (registers_result, trust) = (site.registers_result, site.trust.for_job());
         let run = move |control: &Arc<Control>| {
             let site = Site {
+                exports: &Default::default(),
                 engine: &engine,
                 options: &options,
                 control,

@@ -7,6 +7,7 @@ mod actions;
 pub mod builtin;
 mod control;
 mod engine;
+mod exports;
 mod files;
 mod inventory;
 mod jobs;

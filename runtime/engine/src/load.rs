@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rolecall_template::filters::{self, ListMerge};
 use rolecall_template::yaml::{self, Node};
-use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value, map};
+use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value, map, vault};
 
 use crate::files::unreadable;
 use crate::model::{PlaybookItem, Role, RoleFiles, RoleMeta, Step, Task, parse_key_values};
@@ -98,7 +98,15 @@ impl Engine {
     }
 
     pub(crate) fn variables_file(&self, path: &Path) -> Result<Map> {
-        self.files.variables.get(path, self, |text, origin| Ok(parse(text, path, variables_of)?.marked(origin)))
+        self.files.variables.get(path, self, |text, origin| {
+            let variables = parse(text, path, variables_of)?.marked(origin);
+            if !self.settings.template.vault_passwords.is_empty()
+                && std::fs::read(path).is_ok_and(|bytes| vault::is_encrypted(&bytes))
+            {
+                self.files.vaulted_names.write().update(&variables.keys().map(|name| (name, true)).collect());
+            }
+            Ok(variables)
+        })
     }
 
     /// The variables of the file or folder called `name` in `folder`; of `main` if there is no name.

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use rolecall_template::{Map, Origin, Result};
+use rolecall_template::{Map, Origin, Result, Text};
 
 use crate::{BeforeWaiting, Control, InterruptWaits, Observer, OnBlocked, Secrets, WorkDir};
 
@@ -34,6 +34,8 @@ impl Extensions {
 pub struct RunOptions {
     /// Variables that beat all others.
     pub extra_vars: Map,
+    /// The names of those that hold values from the environment, which text from a spec may not read.
+    pub private_vars: Vec<Text>,
     /// Variables that all others beat, role defaults included.
     pub fallback_vars: Map,
     /// Variables of the host, as an inventory gives them. They also replace `inventory_file` and `inventory_dir`.

@@ -41,7 +41,8 @@ pub enum TaskStatus {
     Failed,
 }
 
-/// One step of a run. Results are already censored under `no_log`; whoever shows them masks [`crate::Secrets`].
+/// One step of a run. Results are already censored under `no_log`, and their marked secrets are masked. A module's
+/// result that no task reads has no marks, so whoever shows one also masks [`crate::Secrets`].
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
     /// A play begins.

@@ -73,7 +73,8 @@ impl Known {
                 let value = Value::from(secret.trim());
                 let quoted = [Some(format!("{value:?}")), json::dump(&value).ok(), serde_json::to_string(&value).ok()];
                 spellings.extend(quoted.into_iter().flatten().map(|text| text[1..text.len() - 1].to_owned()));
-                spellings.extend(secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE).map(Into::into));
+                spellings
+                    .extend(secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE).map(Into::into));
             }
             spellings.push(STANDARD.encode(secret.as_bytes()));
             self.starts.resize(FILTER_BITS / 64, 0);
@@ -209,6 +210,14 @@ impl Secrets {
         };
         let counts = |spelling: &str, source| source != Source::Marked || !is_echo(spelling);
         known.marked(answer, &counts).unwrap_or_else(|| answer.clone())
+    }
+
+    /// `answer`, of a module that asks nobody, with the secret parts of `sent` marked where it repeats them.
+    pub(crate) fn mark_repeated(answer: &Value, sent: &Value) -> Value {
+        let mut repeated = Known::default();
+        sent.for_each_secret(&mut |part| repeated.add(&part.into(), Source::Marked));
+        repeated.spell_out();
+        repeated.marked(answer, &|_, _| true).unwrap_or_else(|| answer.clone())
     }
 
     /// `text`, which has come from outside, without any secret.

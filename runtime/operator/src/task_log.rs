@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rolecall_engine::{Event, Observer, Secrets, TaskInfo, TaskStatus};
-use rolecall_template::Map;
+use rolecall_template::{Map, Value};
 use tracing::{error, info, warn};
 
 use crate::metrics::WatchMetrics;
@@ -55,6 +55,10 @@ fn is_quiet(task: &TaskInfo) -> bool {
     matches!(task.action.rsplit('.').next(), Some("set_fact" | "debug"))
 }
 
+fn printed(result: &Value) -> String {
+    shortened(&serde_json::to_string(result).unwrap_or_else(|_| result.to_string()), LONGEST_RESULT)
+}
+
 impl TaskLog {
     pub(crate) fn new(
         level: LogEvents,
@@ -70,15 +74,20 @@ impl TaskLog {
     /// Logs the results that were held back.
     pub(crate) fn flush(&self) {
         for (title, result) in std::mem::take(&mut *self.held.lock()) {
-            info!(target: TASK_LOGGER, task = %self.secrets.mask(&title), result = self.show(&result), "[playbook task result]");
+            let result = self.secrets.mask_value(&result.into());
+            info!(target: TASK_LOGGER, task = %title, result = printed(&result), "[playbook task result]");
         }
     }
 
+    /// A message or a failure. The engine has masked it, but for credentials in parts such as a loop's item.
     fn show(&self, result: &Map) -> String {
-        let masked = self.secrets.mask_value(&result.clone().into());
-        let text = serde_json::to_string(&masked).unwrap_or_else(|_| masked.to_string());
-        // Again, for secrets in keys and numbers.
-        shortened(&self.secrets.mask(&text), LONGEST_RESULT)
+        let mut masked = self.secrets.mask_credentials(&result.clone().into());
+        if let Some((masked, cause)) =
+            masked.as_map_mut().zip(result.get("msg").filter(|_| result.get("failed").is_some_and(Value::is_truthy)))
+        {
+            masked.insert("msg", cause);
+        }
+        printed(&masked)
     }
 
     fn hold(&self, title: &str, result: &Map) {
@@ -93,7 +102,6 @@ impl TaskLog {
 
 impl Observer for TaskLog {
     fn observe(&self, event: &Event<'_>) {
-        let mask = |text| self.secrets.mask(text);
         let is_detailed = self.level == LogEvents::Everything;
         if let Event::TaskFinished { task, status, duration, .. } = *event
             && status != TaskStatus::Skipped
@@ -101,13 +109,13 @@ impl Observer for TaskLog {
             self.metrics.count_task(task, duration);
         }
         match *event {
-            Event::Warning { message } => warn!(target: TASK_LOGGER, "{}", mask(message)),
+            Event::Warning { message } => warn!(target: TASK_LOGGER, "{}", self.secrets.mask(message)),
             _ if self.level == LogEvents::Nothing => {}
             Event::PlayStarted { name } if is_detailed => {
-                info!(target: TASK_LOGGER, play = %mask(name), "[playbook play start]")
+                info!(target: TASK_LOGGER, play = %name, "[playbook play start]")
             }
             Event::TaskStarted { task, title } if !self.is_readable && (is_detailed || !is_quiet(task)) => {
-                info!(target: TASK_LOGGER, { EventData.Name = %mask(title) }, "[playbook task start]");
+                info!(target: TASK_LOGGER, { EventData.Name = %title }, "[playbook task start]");
             }
             Event::Retrying { task, retries_left } if is_detailed || self.is_readable => {
                 info!(target: TASK_LOGGER, task = %task.name, retries_left, "[playbook task retry]");
@@ -125,13 +133,13 @@ impl Observer for TaskLog {
                 let has_failed = matches!(status, TaskStatus::Failed | TaskStatus::Ignored);
                 if is_detailed || (self.is_readable && has_run) {
                     let seconds = duration.as_secs_f64();
-                    info!(target: TASK_LOGGER, task = %mask(title), status = word(status), seconds, "[playbook task end]");
+                    info!(target: TASK_LOGGER, task = %title, status = word(status), seconds, "[playbook task end]");
                 }
                 if has_failed {
                     error!(
                         target: TASK_LOGGER,
                         {
-                            EventData.Task = %mask(title),
+                            EventData.Task = %title,
                             EventData.FailedTaskPath = %task.location,
                             ignored = status == TaskStatus::Ignored,
                             result = self.show(result),
@@ -139,7 +147,7 @@ impl Observer for TaskLog {
                         "[playbook task failed]"
                     );
                 } else if is_message && has_run && !result.contains("results") {
-                    info!(target: TASK_LOGGER, task = %mask(title), result = self.show(result), "[playbook debug]");
+                    info!(target: TASK_LOGGER, task = %title, result = self.show(result), "[playbook debug]");
                 } else if self.shows_results && has_run {
                     self.hold(title, result);
                 }

@@ -33,6 +33,7 @@ impl Watch {
         let [name, namespace] = [object::name(object), object::namespace(object)].map(Option::unwrap_or_default);
         let identity = map! { plain("name") => plain(name), plain("namespace") => plain(namespace) };
         base.extra_vars.update(&self.extra_vars(object, &identity));
+        base.private_vars.extend_from_slice(&self.private_vars);
         base.fallback_vars.insert("meta", identity);
 
         let parts = [RUNNER_FOLDER, &self.gvk.group, &self.gvk.version, &self.gvk.kind, namespace, name];
@@ -61,7 +62,11 @@ impl Watch {
 
         let rest = |text: &str| if self.spec_origin == Origin::Data { Text::data(text) } else { plain(text) };
         let others = object.as_map().into_iter().flatten().filter(|(key, _)| key.as_str() != Some("spec"));
-        let others = others.map(|(key, part)| (rest(&key.to_text()), rebuild(part, &rest, &rest)));
+        let is_secret = self.gvk.group.is_empty() && self.gvk.kind == "Secret";
+        let others = others.map(|(key, part)| {
+            let part = rebuild(part, &rest, &rest);
+            (rest(&key.to_text()), if is_secret && key.as_str() == Some("data") { part.secret() } else { part })
+        });
         let whole = sorted(others.chain([(rest("spec"), as_written.clone())]).collect());
 
         let mut vars = parameters.as_map().cloned().unwrap_or_default();
@@ -157,6 +162,12 @@ mod tests {
         let spec = (0..200).fold(Value::from("end"), |inner, _| map! { "nextLevel" => inner }.into());
         let vars = Value::Map(sample("v1", "").run_options(&map! { "spec" => spec }.into()).extra_vars);
         assert_eq!(vars.str_at(&["next_level"; 200]), Some("end"));
+    }
+
+    #[test]
+    fn a_variable_of_the_watch_that_holds_the_environment_is_private() {
+        let watch = sample("v1", "vars: {size: 2, path: [$PATH]}, finalizer: {name: f, vars: {home: '${PATH}/a'}}");
+        assert_eq!(watch.run_options(&app()).private_vars, ["path", "home"].map(Text::from));
     }
 
     #[test]

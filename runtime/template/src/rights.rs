@@ -57,6 +57,9 @@ impl Templar<'_> {
     /// Whether the role itself names the variable in the text at hand.
     pub(crate) fn is_vouched(&self, name: &str) -> bool {
         !self.vouched.is_empty()
-            && self.vouched.split(|character: char| !character.is_alphanumeric() && character != '_').any(|word| word == name)
+            && self
+                .vouched
+                .split(|character: char| !character.is_alphanumeric() && character != '_')
+                .any(|word| word == name)
     }
 }

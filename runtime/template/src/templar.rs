@@ -173,11 +173,7 @@ impl<'a> Templar<'a> {
     }
 
     pub(crate) fn spend(&self, steps: u64) -> Result<()> {
-        self.budget().spend(if !self.works_for_spec() {
-            steps
-        } else {
-            steps.saturating_mul(limits::SPEC_STEP_COST)
-        })
+        self.budget().spend(if !self.works_for_spec() { steps } else { steps.saturating_mul(limits::SPEC_STEP_COST) })
     }
 
     /// Pays for slow work, such as a password hash, which a role may do as it likes.
@@ -330,7 +326,7 @@ impl<'a> Templar<'a> {
             _ if !is_limited => Ok(variable),
             None => Ok(None),
             Some(Variable::Raw(value))
-                if !Summary::of(value).has_marks() && (is_local || self.scope.is_public(name)) =>
+                if (is_local && !value.is_secret()) || (!is_local && self.scope.is_public(name)) =>
             {
                 Ok(variable)
             }
@@ -387,7 +383,9 @@ impl<'a> Templar<'a> {
             Value::Text(text) if text.origin() == Origin::Data => {
                 Err(Error::evaluation("Conditional is marked as unsafe, and cannot be evaluated."))
             }
-            Value::Text(text) if text.origin() == Origin::Role => Ok(self.evaluate_text(&text, Form::Condition)?.is_truthy()),
+            Value::Text(text) if text.origin() == Origin::Role => {
+                Ok(self.evaluate_text(&text, Form::Condition)?.is_truthy())
+            }
             Value::Text(text) => {
                 let written = condition.as_text().filter(|written| written.origin() == Origin::Role);
                 let templar = self.vouching_for(written.map_or("", |written| written))?;

@@ -21,7 +21,7 @@ pub(crate) struct RoleUse {
 
 impl RoleUse {
     pub(crate) fn named(name: impl Into<Value>, location: &Location) -> Self {
-        Self { name: Text::role(name), params: Map::new(), keywords: Keywords::default(), location: location.clone() }
+        Self { name: name.into(), params: Map::new(), keywords: Keywords::default(), location: location.clone() }
     }
 
     pub(super) fn list(node: &Node, what: &str) -> Result<Vec<Self>> {

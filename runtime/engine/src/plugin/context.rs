@@ -10,6 +10,7 @@ use rolecall_template::{
 };
 use std::os::unix::fs::MetadataExt;
 
+use crate::exports::Exports;
 use crate::trust::Trust;
 use crate::{Control, Engine, Event, RunOptions, Secrets, TaskInfo, expand_path, files, normalize_path};
 
@@ -23,6 +24,7 @@ pub(crate) struct Site<'a> {
     pub(crate) control: &'a Arc<Control>,
     pub(crate) task: &'a TaskInfo,
     pub(crate) trust: &'a Trust,
+    pub(crate) exports: &'a Exports,
     pub(crate) registers_result: bool,
     pub(crate) base_dir: &'a Path,
     pub(crate) search_path: &'a [Arc<Path>],
@@ -156,6 +158,17 @@ impl<'a> Context<'a> {
         files::read_text(path, &self.site.engine.settings.template.vault_passwords)
     }
 
+    /// `text`, which was read from `path`, with the marks of what this run wrote there. It is volatile if a command did.
+    pub fn mark_read(&self, path: &Path, text: Text) -> Text {
+        let text = self.site.exports.mark_read(&normalize_path(path), text);
+        self.secrets().mark(&text.into(), &Value::default).to_text()
+    }
+
+    /// What stands for all that the latest process was given: its arguments, its environment and this run's files.
+    pub fn process_inputs(&self) -> Value {
+        self.site.exports.all()
+    }
+
     /// Finds and renders a template file, with Ansible's `template_*` variables and `variables` on top of the task's.
     pub fn render_template(
         &self,
@@ -170,7 +183,10 @@ impl<'a> Context<'a> {
         self.site.template_folders.borrow_mut().push(file.path().parent().unwrap_or(file.path()).into());
         let rendered = self.templar.render_file(&file, &locals, syntax, conversion);
         self.site.template_folders.borrow_mut().pop();
-        rendered
+        rendered.inspect(|rendered| {
+            self.secrets().add_parts(rendered);
+            self.site.exports.note_rendered(rendered);
+        })
     }
 }
 
@@ -185,7 +201,10 @@ impl Site<'_> {
             let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
             let owner = nix::unistd::User::from_uid(metadata.uid().into()).ok().flatten();
             let owner = owner.map_or_else(|| Value::from(metadata.uid()), |owner| owner.name.into());
-            let managed = managed.replace("{host}", &host).replace("{uid}", &owner.to_text()).replace("{file}", &name.replace('{', ""));
+            let managed = managed
+                .replace("{host}", &host)
+                .replace("{uid}", &owner.to_text())
+                .replace("{file}", &name.replace('{', ""));
             variables.update(&map! {
                 "ansible_managed" => managed, "template_host" => host, "template_uid" => owner, "template_destpath" => Value::None,
                 "template_mtime" => format!("{{{{ '%Y-%m-%d %H:%M:%S' | strftime({}) | to_datetime }}}}", metadata.mtime()),

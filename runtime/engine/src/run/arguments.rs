@@ -11,10 +11,17 @@ use crate::model::{Action, builtin_name, listed, parse_key_values};
 /// The group of `module_defaults` that holds the Kubernetes modules.
 const K8S_GROUPS: [&str; 3] = ["group/k8s", "group/kubernetes.core.k8s", "group/community.kubernetes.k8s"];
 
+fn holds(omit: &Text, value: &Value) -> bool {
+    let mut items = value.as_map().into_iter().flat_map(Map::values).chain(value.as_list().into_iter().flatten());
+    value.as_text() == Some(omit) || items.any(|item| holds(omit, item))
+}
+
 /// `args` without the entries whose value is `omit`, at any depth.
 fn without(omit: &Text, args: &Map) -> Map {
     fn clean(omit: &Text, value: &Value) -> Value {
         match value {
+            // A new container would lose the mark.
+            _ if value.has_volatile_shape() && !holds(omit, value) => value.clone(),
             Value::Map(map) => without(omit, map).into(),
             Value::List(items) => items
                 .iter()
@@ -108,7 +115,7 @@ impl TaskScope<'_> {
         Ok(args)
     }
 
-    pub(super) fn environment(&self) -> Result<Vec<(String, String)>> {
+    pub(super) fn environment(&self) -> Result<Map> {
         let mut all = Map::new();
         for environment in self.at.inherited(|keywords| &keywords.environment) {
             match self.template(environment) {
@@ -124,7 +131,7 @@ impl TaskScope<'_> {
                 }
             }
         }
-        Ok(self.omitting(all).iter().map(|(name, value)| (name.to_string(), value.to_string())).collect())
+        Ok(self.omitting(all))
     }
 
     /// A keyword's value, unless it is null or `omit`.
@@ -141,7 +148,7 @@ impl TaskScope<'_> {
         kind: &str,
         read: fn(&Value) -> Option<T>,
     ) -> Result<Option<T>> {
-        let refuse = |value: &Value| Error::evaluation(format!("{keyword} must be {kind}, not {value:?}"));
+        let refuse = |value: &Value| Error::evaluation(format!("{keyword} must be {kind}, not {:?}", value.masked()));
         self.evaluate(written)?.map(|value| read(&value).ok_or_else(|| refuse(&value))).transpose()
     }
 
@@ -161,6 +168,12 @@ impl TaskScope<'_> {
     /// An inherited keyword such as `no_log`.
     pub(super) fn flag(&self, keyword: &str) -> Result<Option<bool>> {
         self.boolean(keyword, self.at.setting(keyword))
+    }
+
+    /// Whether the task has `no_log`. One that cannot be evaluated, or is being evaluated, falls on the safe side.
+    pub(super) fn has_no_log(&self) -> bool {
+        self.is_evaluating_no_log
+            || !Self { is_evaluating_no_log: true, ..*self }.flag("no_log").is_ok_and(|flag| flag != Some(true))
     }
 
     /// Refuses a task that is meant for another host or user, which would otherwise run here unnoticed.

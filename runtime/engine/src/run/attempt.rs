@@ -47,7 +47,7 @@ struct Call {
     args: Result<Args>,
     effects: Effects,
     check_mode: bool,
-    environment: Vec<(String, String)>,
+    environment: Map,
     timeout: Option<Duration>,
     /// The time limit of `async`, and whether to wait for the end.
     background: Option<(Duration, bool)>,
@@ -58,7 +58,7 @@ impl TaskScope<'_> {
     pub(super) fn item(&self, result: Map) -> Item {
         let ignore_errors =
             is_set(&result, "failed") && self.flag("ignore_errors").is_ok_and(|flag| flag == Some(true));
-        let no_log = !self.flag("no_log").is_ok_and(|flag| flag != Some(true));
+        let no_log = self.has_no_log();
         Item { result, ignore_errors, no_log, notify: None, cacheable: false, effects: Effects::NONE, inclusion: None }
     }
 
@@ -99,7 +99,13 @@ impl TaskScope<'_> {
         }
         let module = self.find_module(&action)?;
         let written = module.effects(&Args::unchecked(task.args.clone()));
-        let args = module.spec().check(&action, &self.run.trust.follow(written, || self.arguments(&action))?);
+        let given = self.run.trust.follow(written, || self.arguments(&action))?;
+        let environment = if task.action == Action::Module { self.environment()? } else { Map::new() };
+        if task.action == Action::Module {
+            [&given, &environment].into_iter().for_each(|sent| self.note_sent(sent));
+        }
+        let args =
+            module.spec().check(&action, &given).map_err(|error| self.mask_error(error, &|| given.clone().into()));
         if let Ok(args) = &args {
             module.spec().note_secrets(args, &self.run.options.secrets);
         }
@@ -109,7 +115,7 @@ impl TaskScope<'_> {
             module,
             args,
             check_mode: self.flag("check_mode")?.unwrap_or(self.run.options.check_mode),
-            environment: if task.action == Action::Module { self.environment()? } else { Vec::new() },
+            environment,
             timeout: self.seconds("timeout", self.at.setting("timeout"))?,
             background: self.seconds("async", task.controls.get("async"))?.map(|limit| (limit, waits)),
         })
@@ -230,16 +236,22 @@ impl TaskScope<'_> {
 
     fn invoke(&self, call: &Call, wakers: Option<&crate::Wakers>) -> Result<Map> {
         let args = call.args.as_ref().map_err(Error::clone)?;
+        self.marking_module(args, &call.environment, call.effects, || self.run_module(call, args, wakers))
+    }
+
+    fn run_module(&self, call: &Call, args: &Args, wakers: Option<&crate::Wakers>) -> Result<Map> {
         let action = &self.at.task.info.action;
         if call.check_mode && !call.module.spec().supports_check_mode {
             return Ok(
                 map! { "changed" => false, "skipped" => true, "msg" => format!("remote module ({action}) does not support check mode") },
             );
         }
+        let environment: Vec<_> =
+            call.environment.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
         let site = Site {
             no_log: self.flag("no_log")? == Some(true),
             check_mode: call.check_mode,
-            environment: &call.environment,
+            environment: &environment,
             wakers,
             ..self.site()
         };

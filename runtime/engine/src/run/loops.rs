@@ -7,7 +7,7 @@ use super::order::EarlyReads;
 use super::scope::TaskScope;
 use super::task::{censored, status_of};
 use crate::Event;
-use crate::model::{Loop, builtin_name, is_identifier};
+use crate::model::{Action, Loop, builtin_name, is_identifier};
 
 /// The most items in one loop. Each keeps its result until the task ends.
 const MAX_ITEMS: usize = 1_000_000;
@@ -17,11 +17,13 @@ pub(super) struct Execution {
     /// What `register` gets.
     pub(super) result: Map,
     pub(super) items: Vec<Item>,
+    /// The list that a `set_fact` looped over, if even its length is volatile.
+    pub(super) volatile_items: Option<Value>,
 }
 
 impl From<Item> for Execution {
     fn from(item: Item) -> Self {
-        Self { result: item.result.clone(), items: vec![item] }
+        Self { result: item.result.clone(), items: vec![item], volatile_items: None }
     }
 }
 
@@ -107,7 +109,8 @@ impl TaskScope<'_> {
             }
             Some(_) => Ok(items),
             None => Err(Error::evaluation(format!(
-                "Invalid data passed to 'loop', it requires a list, got this instead: {items}"
+                "Invalid data passed to 'loop', it requires a list, got this instead: {}",
+                items.masked()
             ))),
         }
     }
@@ -149,7 +152,7 @@ impl TaskScope<'_> {
             let scope = self.with(&overlay);
             if self.run.options.observer.is_some() {
                 let label = control.get("label").and_then(|label| scope.template(label).ok());
-                let label = if item.no_log { &Value::None } else { label.as_ref().unwrap_or(value) };
+                let label = if item.no_log { &Value::None } else { &label.as_ref().unwrap_or(value).masked() };
                 let (status, result) =
                     (status_of(&item.result, item.ignore_errors), &censored(&item.result, item.no_log));
                 self.run.emit(&Event::ItemFinished { task: &info, label, status, result });
@@ -159,7 +162,9 @@ impl TaskScope<'_> {
                 break;
             }
         }
-        Ok(Execution { result: summary(&items), items })
+        let volatile_items =
+            (self.at.task.action == Action::SetFact && list.has_volatile_shape()).then(|| list.clone());
+        Ok(Execution { result: summary(&items), items, volatile_items })
     }
 }
 

@@ -148,7 +148,9 @@ impl TaskScope<'_> {
         let mut all: Map =
             HOST_DEFAULTS.into_iter().filter_map(|name| Some((Text::role(name), self.host_default(name)?))).collect();
         all.update(assigned);
-        all.update(&magic.concat().into_iter().filter_map(|name| Some((Text::role(name), self.magic(name)?))).collect());
+        all.update(
+            &magic.concat().into_iter().filter_map(|name| Some((Text::role(name), self.magic(name)?))).collect(),
+        );
         all
     }
 

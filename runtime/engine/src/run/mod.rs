@@ -19,6 +19,7 @@ pub(crate) mod order;
 mod plays;
 mod plugins;
 pub(crate) mod probe;
+mod provenance;
 pub(crate) mod roles;
 pub(crate) mod scope;
 mod tags;
@@ -31,6 +32,7 @@ use std::sync::Arc;
 
 use rolecall_template::{Error, ErrorKind, Result, Text};
 
+use crate::exports::Exports;
 use crate::trust::Trust;
 use crate::{Control, Engine, Entry, Event, FailedAt, Failure, Interruption, Outcome, Recap, Report, RunOptions};
 use flow::Cursor;
@@ -68,6 +70,8 @@ pub(crate) struct Run<'a> {
     pub(crate) options: &'a RunOptions,
     control: Arc<Control>,
     host: RefCell<Host>,
+    exports: Exports,
+    spec_secrets: RefCell<provenance::SpecSecrets>,
     recap: Cell<Recap>,
     /// Whether a `meta` task or a play's `hosts` has kept tasks from running.
     has_left_out_tasks: Cell<bool>,
@@ -97,6 +101,8 @@ impl<'a> Run<'a> {
             options,
             control: Control::for_run(options),
             host: RefCell::default(),
+            exports: Exports::default(),
+            spec_secrets: RefCell::default(),
             recap: Cell::default(),
             has_left_out_tasks: Cell::new(false),
             omit: std::cell::OnceCell::new(),
@@ -128,10 +134,7 @@ impl<'a> Run<'a> {
             Err(Stop::Interrupted) => {
                 Outcome::Interrupted(self.control.interruption().unwrap_or(Interruption::Cancelled))
             }
-            Err(Stop::Failed(failure) | Stop::Aborted(failure)) => Outcome::Failed(Failure {
-                message: self.options.secrets.mask(&failure.message).into_owned(),
-                ..*failure
-            }),
+            Err(Stop::Failed(failure) | Stop::Aborted(failure)) => Outcome::Failed(*failure),
         };
         let (recap, options) = (self.recap.get(), self.options);
         let is_complete = matches!(outcome, Outcome::Succeeded)

@@ -8,7 +8,7 @@ use super::Run;
 use super::frame::Node;
 use super::scope::TaskScope;
 use crate::model::Action;
-use crate::{Change, Context, Effects, ForeignPlugins, Lookup, Module, PluginSearch};
+use crate::{Change, Context, Effects, ForeignPlugins, Lookup, Module, PluginSearch, Site};
 
 /// Each of `full_names` as it would be written in place of `name`.
 fn spelled_like<'a>(name: &str, full_names: &'a [String]) -> impl Iterator<Item = &'a str> {
@@ -94,14 +94,16 @@ impl TaskScope<'_> {
         let lookup = self.find_lookup(name)?;
         let effects = lookup.effects(terms);
         let run = || {
-            let context = Context { site: &self.site(), templar };
+            let context = Context { site: &Site { no_log: self.has_no_log(), ..self.site() }, templar };
             let _timer = context.begin(effects)?;
             context.marking_lookup(effects, terms, || lookup.run(terms, options, &context))
         };
-        match self.early.filter(|_| effects != Effects::NONE) {
-            Some(early) => early.lookups.once(name, terms, options, run),
-            None => run(),
-        }
+        self.marking_lookup(terms, options, effects, templar, || {
+            match self.early.filter(|_| effects != Effects::NONE) {
+                Some(early) => early.lookups.once(name, terms, options, run),
+                None => run(),
+            }
+        })
     }
 
     pub(crate) fn find_lookup(&self, name: &str) -> Result<Arc<dyn Lookup>> {

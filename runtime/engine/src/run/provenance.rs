@@ -1,6 +1,6 @@
 //! Follows secret and volatile text out through a module or a lookup, and marks what comes back.
 
-use rolecall_template::{Error, ErrorKind, Map, Text, Value, yaml};
+use rolecall_template::{Error, ErrorKind, Map, Result, Templar, Text, Value, yaml};
 
 use super::attempt::is_set;
 use super::scope::TaskScope;
@@ -12,6 +12,14 @@ const KUBECONFIG_SECRETS: [&str; 7] =
     ["token", "password", "client-key-data", "id-token", "refresh-token", "access-token", "client-secret"];
 /// How the names of the HTTP headers that hold credentials end.
 const HEADER_SECRETS: [&str; 5] = ["authorization", "cookie", "token", "api-key", "apikey"];
+
+/// The values of the spec that a task has used as secrets.
+#[derive(Default)]
+pub(super) struct SpecSecrets {
+    /// What the task at work has read, and was no secret then.
+    read: Vec<Text>,
+    used: Vec<Text>,
+}
 
 fn note_kubeconfig(part: &Value, secrets: &Secrets) {
     for (key, item) in part.as_map().into_iter().flatten() {
@@ -61,13 +69,39 @@ impl TaskScope<'_> {
         secrets.add_parts(&sent.clone().into());
     }
 
-    /// Notes the secrets in a lookup's terms and options.
-    pub(super) fn note_lookup(&self, terms: &[Value], options: &Map) {
+    /// Runs a lookup, and marks what it finds.
+    pub(super) fn marking_lookup(
+        &self,
+        terms: &[Value],
+        options: &Map,
+        effects: Effects,
+        templar: &Templar<'_>,
+        run: impl FnOnce() -> Result<Vec<Value>>,
+    ) -> Result<Vec<Value>> {
+        let sent = || terms.iter().cloned().chain([options.clone().into()]).collect::<Value>();
+        if effects == Effects::NONE {
+            let found = run().map_err(|error| error.masking(&sent()))?;
+            return Ok(found.into_iter().map(|value| self.promoted(&value).unwrap_or(value)).collect());
+        }
+        let secrets = &self.run.options.secrets;
         for term in terms {
-            note_credentials("", term, &self.run.options.secrets);
-            self.run.options.secrets.add_parts(term);
+            note_credentials("", term, secrets);
+            secrets.add_parts(term);
         }
         self.note_sent(options);
+        let inputs = effects.contains(Effects::PROCESS).then(|| self.run.exports.note_process(sent()));
+        let found = run().map_err(|error| self.mask_error(error, &sent))?;
+        let found = found.iter().map(|value| secrets.mark(value, &sent));
+        // The templar knows the terms, but not the files that they name.
+        match inputs.filter(|inputs| inputs.as_list().is_some_and(|parts| parts.len() > 1)) {
+            Some(inputs) => Ok(found.map(|value| value.volatile(&inputs)).collect()),
+            None => {
+                if effects.contains(Effects::VOLATILE) {
+                    templar.note_volatile();
+                }
+                Ok(found.collect())
+            }
+        }
     }
 
     /// `error` of a call that was given `sent`, without secrets. One that names a place is about the role's own files.
@@ -79,7 +113,7 @@ impl TaskScope<'_> {
     }
 
     /// Notes the file that a module has written, if it has.
-    pub(super) fn note_written(&self, args: &Args, result: &Map) {
+    fn note_written(&self, args: &Args, result: &Map) {
         let rendered = self.run.exports.take_rendered();
         let Some(path) = ["dest", "path"].into_iter().find_map(|key| result.get_str(key).or(args.str(key))) else {
             return;
@@ -91,32 +125,79 @@ impl TaskScope<'_> {
         self.run.exports.note_file(normalize_path(&self.at.frame.play.base_dir.join(path)), given, content);
     }
 
-    /// A module's result with its marks. `inputs` is what a volatile one is made from.
-    pub(super) fn mark_result(&self, mut result: Map, args: &Map, effects: Effects, inputs: &Value) -> Map {
+    /// Runs a module, and marks its result.
+    pub(super) fn marking_module(
+        &self,
+        args: &Args,
+        environment: &Map,
+        effects: Effects,
+        run: impl FnOnce() -> Result<Map>,
+    ) -> Result<Map> {
         let task = &self.at.task;
+        let sent = || Value::from_iter([args.all().clone(), environment.clone()]);
+        // These give back what they were given, marks and all.
+        if task.action != Action::Module || task.short_action() == "fail" {
+            return run().map_err(|error| error.masking(&sent()));
+        }
+        let inputs = effects.contains(Effects::PROCESS).then(|| self.run.exports.note_process(sent()));
+        self.run.exports.take_rendered();
+        let is_local = (effects - Effects::WRITES_FILES - Effects::WAITS - Effects::CHECKS).is_empty();
+        let mask = |error: Error| if is_local { error.masking(&sent()) } else { self.mask_error(error, &sent) };
+        let mut result = run().map_err(mask)?;
+        if effects.contains(Effects::WRITES_FILES) && !effects.contains(Effects::PROCESS) {
+            self.note_written(args, &result);
+        }
         let is_read_later =
             task.register.is_some() || task.controls.contains("failed_when") || effects.contains(Effects::SETS_FACTS);
-        // The engine's own actions give back what they were given, marks and all.
-        if task.action != Action::Module || self.task_gives_back_its_arguments() {
-            return result;
-        }
-        if is_read_later || is_set(&result, "failed") {
-            let marked = self.run.options.secrets.mark(&result.into(), &|| args.clone().into());
+        if is_read_later || is_set(&result, "failed") || result.get("rc").is_some_and(Value::is_truthy) {
+            let marked = if is_local {
+                Secrets::mark_repeated(&result.into(), &sent())
+            } else {
+                self.run.options.secrets.mark(&result.into(), &sent)
+            };
             result = marked.as_map().cloned().unwrap_or_default();
         }
         if is_read_later && effects.contains(Effects::VOLATILE) {
-            result = result.iter().map(|(key, field)| (key, field.volatile(&Value::from_iter([key, inputs])))).collect();
+            let inputs = inputs.unwrap_or_else(sent);
+            result =
+                result.iter().map(|(key, field)| (key, field.volatile(&Value::from_iter([key, &inputs])))).collect();
         }
-        result
+        Ok(result)
     }
 
-    fn task_gives_back_its_arguments(&self) -> bool {
-        matches!(self.at.task.short_action(), "fail" | "assert" | "debug")
+    /// What the facts of a `set_fact` that looped over the volatile `items` are made from, however many there were.
+    pub(super) fn inputs_of_loop(&self, items: &Value) -> Option<Value> {
+        let variables = self.loop_variables().ok()?.of(&Value::from_iter([Value::None]), 0);
+        let scope = self.with(&variables);
+        let inputs = scope.templar().inputs(&self.at.task.args.clone().into(), self.at.conditions())?;
+        Some(Value::from_iter([items, &inputs]))
     }
 
-    /// A fact, or a value of the spec, that is secret from the moment that a task has used it as one.
-    pub(super) fn promoted(&self, text: &Text) -> Option<Value> {
-        (!text.is_secret() && self.run.options.secrets.was_promoted(text)).then(|| Value::from(text.clone()).secret())
+    /// A variable, which is secret from the moment that a task has used it as one. One that is only equal to a secret
+    /// may be the role's own word, or a guess of the object's editor.
+    pub(super) fn mark_variable(&self, name: &str, value: Value) -> Value {
+        let Some(text) = value.as_text() else { return value };
+        let is_from_spec = self.run.options.extra_vars.contains(name);
+        let mut spec = self.run.spec_secrets.borrow_mut();
+        match self.promoted(&value) {
+            Some(secret) if is_from_spec && spec.used.contains(text) => return secret,
+            Some(secret) if !is_from_spec && self.run.host.borrow().facts.contains(name) => return secret,
+            None if is_from_spec && !spec.read.contains(text) => spec.read.push(text.clone()),
+            _ => {}
+        }
+        value
+    }
+
+    /// Ends a task for [`Self::mark_variable`].
+    pub(super) fn note_spec_secrets(&self) {
+        let SpecSecrets { read, used } = &mut *self.run.spec_secrets.borrow_mut();
+        used.extend(read.drain(..).filter(|text| self.run.options.secrets.was_promoted(text)));
+    }
+
+    /// `value` as a secret, if it is text that had no mark until a task used it as one.
+    fn promoted(&self, value: &Value) -> Option<Value> {
+        let text = value.as_text().filter(|text| !text.is_secret())?;
+        self.run.options.secrets.was_promoted(text).then(|| value.secret())
     }
 }
 

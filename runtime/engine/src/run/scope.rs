@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use rolecall_template::{
-    Error, ErrorKind, Map, Plugin, PluginKind, Read, Result, Scope, Templar, TemplateFile, Text, Value, Variable,
+    Error, ErrorKind, Map, Origin, Plugin, PluginKind, Read, Result, Scope, Templar, TemplateFile, Text, Value,
+    Variable,
 };
 
 use super::Run;
@@ -21,12 +22,21 @@ pub(crate) struct TaskScope<'a> {
     /// Set where a fact may be computed early.
     pub(super) early: Option<&'a EarlyReads>,
     pub(super) control: &'a Arc<Control>,
-    sees_facts: bool,
+    pub(super) is_evaluating_no_log: bool,
+    pub(super) sees_facts: bool,
 }
 
 impl<'a> TaskScope<'a> {
     pub(crate) fn new(run: &'a Run<'a>, at: &'a Placed) -> Self {
-        Self { run, at, overlay: None, early: None, control: &run.control, sees_facts: true }
+        Self {
+            run,
+            at,
+            overlay: None,
+            early: None,
+            control: &run.control,
+            is_evaluating_no_log: false,
+            sees_facts: true,
+        }
     }
 
     /// The scope of an import, which is resolved before any task runs.
@@ -54,9 +64,9 @@ impl<'a> TaskScope<'a> {
         if value.needs_templating() { self.templar().template(value) } else { Ok(value.clone()) }
     }
 
-    /// A name with its templates evaluated, or as written where that fails.
+    /// A name to show, with its templates evaluated, or as written where that fails.
     pub(super) fn title(&self, name: &Text) -> Text {
-        self.template(&name.clone().into()).map_or_else(|_| name.clone(), |title| title.to_text())
+        self.template(&name.clone().into()).map_or_else(|_| name.clone(), |title| title.to_text().masked())
     }
 
     /// The first of `conditions` that is false.
@@ -77,6 +87,7 @@ impl<'a> TaskScope<'a> {
             control: self.control,
             task: &self.at.task.info,
             trust: &self.run.trust,
+            exports: &self.run.exports,
             registers_result: self.at.task.register.is_some(),
             base_dir: &self.at.frame.play.base_dir,
             search_path: &self.at.frame.search_path,
@@ -143,13 +154,39 @@ impl<'a> TaskScope<'a> {
 impl Scope for TaskScope<'_> {
     fn variable(&self, name: &str) -> Option<Variable> {
         let own = self.overlay.and_then(|overlay| overlay.get(name)).cloned().map(Variable::Raw);
-        let other = || self.assigned(name).or_else(|| self.host_default(name)).map(Variable::Raw);
+        let other = || {
+            let value = self.assigned(name).or_else(|| self.host_default(name))?;
+            Some(Variable::Raw(self.mark_variable(name, value)))
+        };
         let variable = own.or_else(|| self.reserved(name)).or_else(other)?;
         match &variable {
             Variable::Raw(value) | Variable::Final(value) => self.run.trust.note_read(value),
             Variable::Hosts(hosts) => self.run.trust.note_read(&hosts.clone().into()),
         }
         Some(variable)
+    }
+
+    fn is_public(&self, name: &str) -> bool {
+        let (options, frame, host) = (self.run.options, &self.at.frame, self.run.host.borrow());
+        if self.overlay.is_some_and(|overlay| overlay.contains(name)) || self.reserved(name).is_some() {
+            return name == "omit";
+        }
+        let is_loop_variable = name == "ansible_loop" || frame.include_params.get_str("ansible_loop_var") == Some(name);
+        let is_public_in = |layer: &Map| match layer.get(name).map(Value::origin) {
+            _ if layer.is_same(&host.facts) || layer.is_same(&host.injected) => false,
+            origin if layer.is_same(&host.included) => origin == Some(Origin::Role),
+            // These hold the items of loops, which may be results.
+            origin if layer.is_same(&frame.include_params) => origin != Some(Origin::Data) && !is_loop_variable,
+            _ => true,
+        };
+        let counted = if self.run.engine.settings.merge_hashes { usize::MAX } else { 1 };
+        let is_assigned_in_public = self.layers(|layers| {
+            let mut holding = layers.filter(|layer| layer.contains(name)).take(counted).peekable();
+            holding.peek().is_some() && holding.all(is_public_in)
+        });
+        is_assigned_in_public
+            && !options.private_vars.iter().any(|private| private.as_str() == name)
+            && !self.run.engine.files.vaulted_names.read().contains(name)
     }
 
     fn variable_names(&self) -> Vec<Text> {

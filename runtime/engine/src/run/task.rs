@@ -29,7 +29,7 @@ pub(super) fn censored(result: &Map, no_log: bool) -> Map {
     if no_log {
         map! { "censored" => CENSORED, "changed" => is_set(result, "changed") }
     } else {
-        result.clone()
+        Value::from(result.clone()).masked().as_map().cloned().unwrap_or_default()
     }
 }
 
@@ -93,6 +93,7 @@ impl Run<'_> {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Err(Stop::Interrupted),
             outcome => outcome.unwrap_or_else(|error| fail(error, true)),
         };
+        scope.note_spec_secrets();
         let mut included = None;
         if execution.items.iter().any(|item| item.inclusion.is_some()) {
             match self.load_includes(placed, &execution.items) {
@@ -101,7 +102,7 @@ impl Run<'_> {
             }
         }
 
-        let Execution { result, items } = &execution;
+        let Execution { result, items, .. } = &execution;
         let status = status_of(result, items.iter().all(|item| item.ignore_errors || !is_set(&item.result, "failed")));
         let shown = censored(result, items.iter().any(|item| item.no_log));
         for result in items.iter().filter(|item| !item.no_log).map(|item| &item.result) {
@@ -121,10 +122,17 @@ impl Run<'_> {
             duration: started.elapsed(),
         });
         drop(span);
+        let inputs = execution.volatile_items.as_ref().and_then(|items| scope.inputs_of_loop(items));
         self.record(placed, &execution, status).map_err(|error| error.at(&info.location))?;
+        if let Some(inputs) = inputs {
+            let facts = &mut self.host.borrow_mut().facts;
+            for name in placed.task.args.keys().filter_map(Value::as_str) {
+                facts.get_mut(name).into_iter().for_each(|fact| *fact = fact.volatile(&inputs));
+            }
+        }
         drop(hold);
         if status == TaskStatus::Failed {
-            let message = shown.get_str("censored").map_or_else(|| cause_of(result), str::to_owned);
+            let message = shown.get_str("censored").map_or_else(|| cause_of(&shown), str::to_owned);
             return Err(self.fail(placed, TaskInfo { name: title, ..info }, result, message, fatal));
         }
         included.map_or(Ok(()), |nodes| self.run_nodes(&nodes))
@@ -149,7 +157,7 @@ impl Run<'_> {
     }
 
     /// Applies a task's result: its facts, its notifications, its `register` and its counts.
-    fn record(&self, placed: &Placed, Execution { result, items }: &Execution, status: TaskStatus) -> Result<()> {
+    fn record(&self, placed: &Placed, Execution { result, items, .. }: &Execution, status: TaskStatus) -> Result<()> {
         if matches!(status, TaskStatus::Ok | TaskStatus::Changed) {
             for item in items {
                 self.apply(placed.task.action, item);

@@ -6,5 +6,6 @@ mod giving_way;
 mod http;
 mod play;
 mod processes;
+mod provenance;
 mod server;
 mod waiting;

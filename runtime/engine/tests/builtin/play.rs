@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rolecall_engine::{Control, Engine, Entry, Outcome, Registry, RunOptions, Settings};
+use rolecall_engine::{Control, Engine, Entry, Outcome, Registry, Report, RunOptions, Settings};
 use rolecall_template::Value;
 use tempfile::TempDir;
 
@@ -39,11 +39,15 @@ impl Play {
 
     /// Runs `tasks`, and `meanwhile` beside them.
     pub fn run_with(&self, tasks: &str, meanwhile: impl FnOnce(&Control)) -> Outcome {
+        self.report(tasks, meanwhile).outcome
+    }
+
+    pub fn report(&self, tasks: &str, meanwhile: impl FnOnce(&Control)) -> Report {
         // A proxy in the environment of whoever runs the tests must not be asked for loopback.
         let head = "- hosts: localhost\n  gather_facts: false\n  environment: {no_proxy: '*'}\n  tasks:";
         self.write("playbook.yml", format!("{head}\n{tasks}"));
         let engine = Engine::new(Settings::default(), Registry::with_builtins());
-        let run = || engine.run(&Entry::Playbook(self.path("playbook.yml")), &self.options).outcome;
+        let run = || engine.run(&Entry::Playbook(self.path("playbook.yml")), &self.options);
         std::thread::scope(|scope| {
             let running = std::thread::Builder::new().stack_size(Engine::STACK_SIZE).spawn_scoped(scope, run).unwrap();
             meanwhile(&self.options.control);

@@ -193,18 +193,21 @@ impl<'a> Access<'a> {
 
     /// Notes an object that may end up in the task's result.
     fn note_shown(&self, target: &Target, object: &Value) {
-        self.note_secrets(target, object);
+        if target.kind.is("", "Secret") {
+            let data = object.get("data").and_then(Value::as_map).into_iter().flat_map(Map::values);
+            data.filter_map(Value::as_text).for_each(|text| self.context.secrets().add_encoded(text));
+        }
         if let Some(session) = self.session {
             session.note_fingerprint(target, object);
         }
     }
 
-    /// Keeps a Secret's data out of logs, events and the status.
+    /// Keeps the data that the role gives a Secret out of logs, events and the status.
     pub(crate) fn note_secrets(&self, target: &Target, object: &Value) {
         if target.kind.is("", "Secret") {
             let texts = |field| object.get(field).and_then(Value::as_map).into_iter().flat_map(Map::values);
-            texts("data").filter_map(Value::as_text).for_each(|text| self.context.secrets().add_encoded(text));
-            texts("stringData").for_each(|value| self.context.secrets().add(&value.to_text()));
+            texts("data").filter_map(Value::as_text).for_each(|text| self.context.secrets().add_written(text, true));
+            texts("stringData").for_each(|value| self.context.secrets().add_written(&value.to_text(), false));
         }
     }
 }

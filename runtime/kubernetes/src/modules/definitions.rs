@@ -36,7 +36,7 @@ pub(super) fn load(args: &Args, context: &Context<'_>) -> Result<Vec<Map>> {
         });
         parsed.collect::<Result<Vec<_>>>()?.concat()
     } else if let Some(source) = given("src") {
-        parse(&Text::data(read_source(&source.to_text(), context)?))?
+        parse(&read_source(&source.to_text(), context)?)?
     } else {
         return Ok(vec![complete(Map::new(), args)]);
     };
@@ -88,15 +88,16 @@ fn complete(mut object: Map, args: &Args) -> Map {
     object
 }
 
-fn read_source(source: &str, context: &Context<'_>) -> Result<String> {
+fn read_source(source: &str, context: &Context<'_>) -> Result<Text> {
     if !URL_SCHEMES.iter().any(|scheme| source.starts_with(scheme)) {
-        return context.read_text(&context.find_file("files", source)?);
+        let path = context.find_file("files", source)?;
+        return Ok(context.mark_read(&path, context.read_text(&path)?.into()));
     }
     let unreachable = |cause: &str| Error::new(ErrorKind::File, format!("could not fetch {source}: {cause}"));
     let uri = context.engine().registry().module("ansible.builtin.uri").ok_or_else(|| unreachable("no uri module"))?;
     let args = uri.spec().check("uri", &map! { "url" => source, "return_content" => true })?;
     match uri.run(&args, context) {
-        Ok(answer) => Ok(answer.get_str("content").unwrap_or_default().to_owned()),
+        Ok(answer) => Ok(answer.get_str("content").unwrap_or_default().into()),
         Err(ModuleError::Failed(answer)) => Err(unreachable(answer.get_str("msg").unwrap_or_default())),
         Err(ModuleError::Error(error)) => Err(error),
     }

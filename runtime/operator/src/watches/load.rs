@@ -5,7 +5,7 @@ use std::path::Path;
 use rolecall_engine::Entry;
 use rolecall_template::filters::paths::expand_variables;
 use rolecall_template::yaml::{self, Node};
-use rolecall_template::{Error, ErrorKind, Map, Origin, Result};
+use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value};
 
 use super::fields::{Fields, fault};
 use super::{Finalizer, GroupVersionKind, RolloutPolicy, SearchPaths, Selector, TaskOrder, Watch};
@@ -56,8 +56,11 @@ pub fn parse(text: &str, file: &Path, paths: &SearchPaths) -> Result<Vec<Watch>>
         return Ok(Vec::new());
     }
     let mut watches: Vec<Watch> = Vec::new();
-    for node in root.items().ok_or_else(|| fault(&root, "the watches file must be a list"))? {
-        let watch = watch(node, paths)?;
+    let written = yaml::load_file(text, &file.into()).ok();
+    for (index, node) in root.items().ok_or_else(|| fault(&root, "the watches file must be a list"))?.iter().enumerate()
+    {
+        let mut watch = watch(node, paths)?;
+        watch.private_vars = expanded_vars(node, written.as_ref().and_then(|root| root.items()?.get(index)));
         if let Some(first) = watches.iter().find(|other| other.gvk == watch.gvk) {
             let message = format!("duplicate GVK: {} is already watched at line {}", watch.gvk, first.location.line);
             return Err(fault(node, message));
@@ -65,6 +68,18 @@ pub fn parse(text: &str, file: &Path, paths: &SearchPaths) -> Result<Vec<Watch>>
         watches.push(watch);
     }
     Ok(watches)
+}
+
+/// The names of the `vars` of a watch that differ from what was `written` before the environment was expanded.
+fn expanded_vars(watch: &Node, written: Option<&Node>) -> Vec<Text> {
+    let mut names = Vec::new();
+    for path in [&["vars"][..], &["finalizer", "vars"]] {
+        let written = written.and_then(|watch| watch.value.at(path)?.as_map());
+        let vars = watch.value.at(path).and_then(Value::as_map).into_iter().flatten();
+        let expanded = vars.filter(|(name, value)| written.and_then(|written| written.get_by(name)) != Some(value));
+        names.extend(expanded.map(|(name, _)| name.to_text()));
+    }
+    names
 }
 
 fn watch(node: &Node, paths: &SearchPaths) -> Result<Watch> {
@@ -92,6 +107,7 @@ fn watch(node: &Node, paths: &SearchPaths) -> Result<Watch> {
         gvk,
         location: node.location.clone(),
         vars: vars(&fields)?,
+        private_vars: Vec::new(),
         finalizer: fields.get("finalizer").map(|node| finalizer(node, &entry, paths)).transpose()?,
         entry,
         reconcile_period: fields.text("reconcilePeriod")?.map(period).transpose()?.filter(|period| !period.is_zero()),

@@ -13,7 +13,7 @@ pub use paths::SearchPaths;
 use rolecall_engine::{Entry, InterruptWaits};
 use rolecall_kubernetes::Policy;
 pub use rolecall_kubernetes::RolloutPolicy;
-use rolecall_template::{Location, Map, Origin, Value};
+use rolecall_template::{Location, Map, Origin, Text, Value};
 pub use selector::Selector;
 
 /// The JSON Schema of the watches file.
@@ -98,6 +98,8 @@ pub struct Watch {
     pub snake_case_parameters: bool,
     /// How far text from a spec is trusted: `markUnsafe`.
     pub spec_origin: Origin,
+    /// Those of its own and its finalizer's `vars` that hold values from the environment.
+    pub private_vars: Vec<Text>,
     /// `blacklist`.
     pub blacklist: Vec<GroupVersionKind>,
     /// `selector`.

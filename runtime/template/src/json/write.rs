@@ -69,7 +69,8 @@ impl Writer<'_> {
     fn value(&mut self, value: &Value, depth: usize) -> Result<()> {
         match value {
             Value::Text(text) if self.options.mark_unsafe && text.origin() == Origin::Data => {
-                return self.value(&crate::map! { "__ansible_unsafe" => text.as_str() }.into(), depth);
+                let wrapped = crate::map! { "__ansible_unsafe" => text.clone() }.with_origin(Origin::Role);
+                return self.value(&wrapped.into(), depth);
             }
             Value::Text(text) => self.string(text),
             Value::List(items) | Value::Tuple(items) => {

@@ -103,7 +103,10 @@ impl Summary {
     }
 
     pub(crate) fn origin(self) -> Origin {
-        [Origin::Data, Origin::Spec].into_iter().find(|origin| self.flags & Self::bit(*origin) != 0).unwrap_or(Origin::Role)
+        [Origin::Data, Origin::Spec]
+            .into_iter()
+            .find(|origin| self.flags & Self::bit(*origin) != 0)
+            .unwrap_or(Origin::Role)
     }
 
     pub(super) fn has_text_more_trusted_than(self, origin: Origin) -> bool {

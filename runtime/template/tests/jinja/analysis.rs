@@ -41,7 +41,7 @@ fn the_clock_randomness_mutation_and_unknown_filters_are_impure() {
 #[test]
 fn a_conditional_is_read_with_or_without_braces() {
     for condition in ["a > 1", "{{ a }} > 1"] {
-        let found = analysis::of_condition(&Environment::default(), &crate::role(condition).into()).unwrap();
+        let found = analysis::of_condition(&Environment::default(), &crate::role(condition)).unwrap();
         assert_eq!(found.variables.iter().map(|read| read.name.as_str()).collect::<Vec<_>>(), ["a"]);
     }
 }

@@ -17,7 +17,11 @@ fn pods(count: usize) -> Value {
 }
 
 fn task(variables: &str, pod_count: usize) -> Task {
-    let status = Value::from(if pod_count == 0 { Map::new() } else { map! { "ready" => pod_count } });
+    let status = Value::from(if pod_count == 0 {
+        Map::new()
+    } else {
+        map! { "ready" => pod_count }
+    });
     let variables = written(variables).with("pods", pods(pod_count)).with("status", status.volatile(&"web".into()));
     let files = map! { "peer.j2" => "{{ pod.ip }}:{{ port }}" };
     Task { files, ..Task::with(variables.with("omit", format!("__omit_place_holder__{pod_count}"))) }
@@ -69,8 +73,15 @@ fn a_digest_follows_the_inputs_and_the_code_but_nothing_volatile() {
 
 #[test]
 fn what_a_volatile_loop_gets_from_lookups_macros_and_files_is_in_its_digest() {
-    for body in ["{{ looked_up }}", "{{ lookup('template', 'peer.j2', template_vars={'pod': pod}) }}", "{{ line(pod) }}", "{% include 'peer.j2' %}"] {
-        let template = format!("{{% macro line(p) %}}{{{{ p.restarts }}}}{{{{ port }}}}{{% endmacro %}}{{% for pod in pods.resources %}}{body}{{% endfor %}}");
+    for body in [
+        "{{ looked_up }}",
+        "{{ lookup('template', 'peer.j2', template_vars={'pod': pod}) }}",
+        "{{ line(pod) }}",
+        "{% include 'peer.j2' %}",
+    ] {
+        let template = format!(
+            "{{% macro line(p) %}}{{{{ p.restarts }}}}{{{{ port }}}}{{% endmacro %}}{{% for pod in pods.resources %}}{body}{{% endfor %}}"
+        );
         let run = |port: u16, pod_count| {
             let variables = format!(r#"{{port: {port}, looked_up: "{{{{ lookup('list', port) }}}}"}}"#);
             digest(&task(&variables, pod_count).template(&template).unwrap())
@@ -134,7 +145,11 @@ fn a_list_that_a_loop_spells_out_has_one_digest_for_any_length() {
 
 fn with_secret() -> Task {
     let secret = map! { "name" => "root", "data" => map! { "key" => Value::from("cEBzcyB3MHJk").secret() } };
-    Task::with(written(r#"{pw: "{{ root.data.key | b64decode }}", guess: p@ss w0rd}"#).with("root", secret).with("pin", Value::from("4711").secret()))
+    Task::with(
+        written(r#"{pw: "{{ root.data.key | b64decode }}", guess: p@ss w0rd}"#)
+            .with("root", secret)
+            .with("pin", Value::from("4711").secret()),
+    )
 }
 
 #[test]
@@ -142,7 +157,10 @@ fn only_what_came_from_a_secret_is_masked() {
     for (template, shown) in [
         ("{{ guess }} is not {{ pw }}.", "p@ss w0rd is not ********."),
         ("{{ 'db://u:' ~ pw | urlencode ~ '@host' }}", "db://u:********@host"),
-        ("{{ 'a ' + pw.upper() }} {{ pw[1:4] }} {{ pw[0] }} {{ pw | hash('sha1') }}", "a ******** ******** ******** ********"),
+        (
+            "{{ 'a ' + pw.upper() }} {{ pw[1:4] }} {{ pw[0] }} {{ pw | hash('sha1') }}",
+            "a ******** ******** ******** ********",
+        ),
         ("{{ '%s or %s' | format(guess, pw) }}, {{ '{}!'.format(pw) }}", "p@ss w0rd or ********, ********!"),
         ("{{ [guess, pw] | join('/') | upper }}", "P@SS W0RD/********"),
         ("{{ root | to_json }}", r#"{"name": "root", "data": {"key": "********"}}"#),

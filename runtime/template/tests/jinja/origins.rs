@@ -42,10 +42,10 @@ fn a_spec_reads_only_what_is_made_of_public_things() {
             home: "{{ '$HOME' | expandvars }}", nested: {a: ["{{ quotes }}"]}, shouts: "{{ product | shout }}"}"#,
     );
     let sealed = rolecall_template::vault::encrypt(b"a", b"key", "default", None).unwrap();
-    let variables = variables.with("sealed", Value::object(Vaulted::new(&sealed))).with("key", Value::from("a").secret());
+    let variables = variables.with("sealed", Value::object(Vaulted::new(&sealed)));
     let task = Task { facts: map! { "fact" => 1 }, late: map! { "early" => 1 }, ..Task::with(variables) };
     assert_eq!(task.shown(spec("{{ title }}{{ absent | default('!') }}{{ early | default('') }}")), "'SHOP!'");
-    for name in ["fact", "runs", "quotes", "home", "nested", "shouts", "sealed", "key", "hostvars"] {
+    for name in ["fact", "runs", "quotes", "home", "nested", "shouts", "sealed", "hostvars"] {
         for template in ["{{ NAME }}", "{{ NAME | default('') }}", "{% if NAME is defined %}{% endif %}"] {
             assert_forbidden(&task, spec(&template.replace("NAME", name)));
         }
@@ -144,7 +144,8 @@ fn a_result_takes_the_least_trusted_origin_of_all_that_was_read() {
 
 #[test]
 fn data_without_braces_leaves_a_roles_term_a_template_without_rights() {
-    let task = Task::with(map! { "folder" => role("a"), "name" => Text::data("b"), "call" => Text::data("lookup('run')") });
+    let task =
+        Task::with(map! { "folder" => role("a"), "name" => Text::data("b"), "call" => Text::data("lookup('run')") });
     assert_eq!(task.shown("{{ lookup('list', '{{ folder }}/' ~ name) }}"), "'a/b'");
     assert_forbidden(&task, role("{{ lookup('list', '{{ ' + call + ' }}') }}"));
 }

@@ -37,8 +37,10 @@ fn a_supplied_value_is_used_as_a_fact_would_be() {
 
 #[test]
 fn the_error_carries_the_read_through_lazy_variables_and_lookups() {
-    let task =
-        Task { files: map! { "a.j2" => "x{{ lazy.key }}" }, ..Task::with(map! { "lazy" => role("{{ absent | upper }}") }) };
+    let task = Task {
+        files: map! { "a.j2" => "x{{ lazy.key }}" },
+        ..Task::with(map! { "lazy" => role("{{ absent | upper }}") })
+    };
     let error = task.template("{{ lookup('template', 'a.j2', errors='ignore') }}").unwrap_err();
     let read = error.read().unwrap();
     assert_eq!((error.kind(), read.name.as_str()), (ErrorKind::Undefined, "absent"));

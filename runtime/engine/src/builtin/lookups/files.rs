@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rolecall_template::objects::Bytes;
-use rolecall_template::{Conversion, Error, ErrorKind, Map, Result, Value, wildcard};
+use rolecall_template::{Conversion, Error, ErrorKind, Map, Result, Text, Value, wildcard};
 
 use super::{each_text, read_options, text_of};
 use crate::builtin::modules::syntax_options;
@@ -15,16 +15,18 @@ pub(super) fn locate(subfolder: &str, name: &str, context: &Context<'_>) -> Resu
 }
 
 /// Bytes that are no text are kept, so that `b64encode` can put a keystore into a Secret.
-fn read(name: &str, context: &Context<'_>) -> Result<String> {
-    Ok(Bytes(context.read_bytes(&locate("files", name, context)?)?).to_text())
+fn read(name: &str, context: &Context<'_>) -> Result<Text> {
+    let path = locate("files", name, context)?;
+    Ok(context.mark_read(&path, Bytes(context.read_bytes(&path)?).to_text().into()))
 }
 
 pub(super) fn file(terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
     let options = read_options([Param::bool("lstrip"), Param::bool("rstrip").default(true)], options)?;
     each_text(terms, |name| {
-        let text = read(name, context)?;
-        let text = if options.flag("lstrip") { text.trim_start() } else { &text };
-        Ok(if options.flag("rstrip") { text.trim_end() } else { text }.into())
+        read(name, context)?.parse_with(|text| {
+            let text = if options.flag("lstrip") { text.trim_start() } else { text };
+            Ok(if options.flag("rstrip") { text.trim_end() } else { text }.into())
+        })
     })
 }
 

@@ -55,7 +55,8 @@ fn read_options(params: impl IntoIterator<Item = Param>, given: &Map) -> Result<
 
 /// Splits a term such as `name length=8` into its bare words and its options, which beat the keyword arguments.
 fn read_term(lookup: &str, term: &str, params: &[Param], keywords: &Map) -> Result<(Option<String>, Args)> {
-    let mut inline = crate::model::parse_key_values(&term.into(), false).map_err(|error| Error::lookup(error.message()))?;
+    let mut inline =
+        crate::model::parse_key_values(&term.into(), false).map_err(|error| Error::lookup(error.message()))?;
     let words = inline.remove(ArgSpec::FREE_FORM).map(|words| words.to_string());
     let spec = ArgSpec::new(params.to_vec());
     if let Some(unknown) = inline.keys().map(Value::to_text).find(|key| spec.param(key).is_none()) {

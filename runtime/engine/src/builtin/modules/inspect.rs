@@ -33,7 +33,9 @@ pub(super) fn stat() -> impl Module {
 pub(super) fn slurp() -> impl Module {
     module(ArgSpec::new([Param::path("src").aliases(&["path"]).required()]).check_mode(), |args, context| {
         let source = Target::of(args, "src", context);
-        Ok(map! { "content" => STANDARD.encode(read_whole(&source)?), "source" => &source, "encoding" => "base64" })
+        let bytes = read_whole(&source)?;
+        let text = context.mark_read(&source.path, (*String::from_utf8_lossy(&bytes)).into());
+        Ok(map! { "content" => text.derive(&STANDARD.encode(bytes)), "source" => &source, "encoding" => "base64" })
     })
 }
 

@@ -185,7 +185,7 @@ fn date_time(_: &Args, _: &Context<'_>) -> ModuleResult {
     let now = jiff::ZonedDateTime::now();
     let local = LOCAL.iter().map(|(name, format)| (*name, now.strftime(format).to_string()));
     let universal = UNIVERSAL.iter().map(|(name, format)| (*name, now.timestamp().strftime(format).to_string()));
-    Ok(map! { "date_time" => local.chain(universal).collect::<Map>() })
+    Ok(map! { "date_time" => Value::Map(local.chain(universal).collect()).volatile(&"date_time".into()) })
 }
 
 fn environment(_: &Args, context: &Context<'_>) -> ModuleResult {

@@ -18,9 +18,7 @@ pub(crate) use lorem::lipsum;
 use crate::filters::{self, Builtin, Function};
 use crate::python::views;
 use crate::trace::Flow;
-use crate::{
-    Call, Error, Flavor, Origin, Plugin, PluginKind, Result, Templar, Text, Value, did_you_mean, limits,
-};
+use crate::{Call, Error, Flavor, Origin, Plugin, PluginKind, Result, Templar, Text, Value, did_you_mean, limits};
 
 /// Ansible's `STRING_TYPE_FILTERS`, whose results stay text. It goes by the name as written, so a full name is not one.
 const STRING_TYPE_FILTERS: [&str; 7] =

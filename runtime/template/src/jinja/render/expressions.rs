@@ -87,8 +87,7 @@ impl Render<'_> {
             return Ok(value.clone());
         }
         let is_isolated = self.contexts[self.frame().place.context].is_isolated;
-        let may_be_supplied =
-            name.guard != Guard::DefinedTest && !is_isolated;
+        let may_be_supplied = name.guard != Guard::DefinedTest && !is_isolated;
         match may_be_supplied.then(|| self.templar.missing(&name.read)).flatten() {
             Some(value) => self.take_in(value).map(|value| self.fetch(value)),
             None if name.guard != Guard::None => Ok(EXPECTED_UNDEFINED.clone()),

@@ -230,7 +230,12 @@ impl Walk<'_, '_> {
     }
 
     /// Walks a scope whose `own` names the code fills itself.
-    pub(super) fn scope<'t>(&mut self, body: &Body, own: impl IntoIterator<Item = &'t Target>, inside: impl FnOnce(&mut Self)) {
+    pub(super) fn scope<'t>(
+        &mut self,
+        body: &Body,
+        own: impl IntoIterator<Item = &'t Target>,
+        inside: impl FnOnce(&mut Self),
+    ) {
         let outside = self.found.inner.len();
         for (index, load) in &body.loads {
             let value = match load {

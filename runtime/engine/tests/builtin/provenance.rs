@@ -1,0 +1,133 @@
+//! Marks on their way through tasks, files and commands, and what a spec's text may read.
+
+use rolecall_engine::Outcome;
+use rolecall_template::{Origin, Text, Value, map};
+
+use crate::play::Play;
+
+fn failure(play: &Play, tasks: &str) -> String {
+    match play.run_with(tasks, |_| {}) {
+        Outcome::Failed(failure) => failure.to_string(),
+        other => panic!("{tasks}: {other:?}"),
+    }
+}
+
+/// A play that has read `open+Sesame` from a Secret, and whose object's editor has guessed it.
+fn with_secret() -> Play {
+    let play = Play::new().with("password", Value::from("open+Sesame").secret()).with("guess", "open+Sesame");
+    play.options.secrets.add_encoded(&"b3BlbitTZXNhbWU=".into());
+    play
+}
+
+#[test]
+fn a_failure_shows_no_form_of_a_secret() {
+    for task in [
+        "{fail: {msg: 'not {{ password | upper }}'}}",
+        "{name: 'use {{ password }}', fail: {msg: 'not ********'}}",
+        "{shell: 'echo not {{ password | urlencode }} >&2; exit 1'}",
+        "{shell: 'echo not $KEY >&2; exit 1', environment: {KEY: '{{ password | reverse }}'}}",
+        "{shell: 'echo not $(echo b3BlbitTZXNhbWU= | base64 -d) >&2; exit 1'}",
+        "{debug: {msg: \"{{ lookup('pipe', 'echo not ' ~ password[2:] ~ ' >&2; exit 1') }}\"}}",
+        "{fail: {msg: 'not {{ item }}'}, loop: ['{{ password }}']}",
+    ] {
+        let message = failure(&with_secret(), &format!("    - {task}"));
+        assert!(message.contains("not ********"), "{task}: {message}");
+        assert!(!["sesame", "emases"].iter().any(|word| message.to_lowercase().contains(word)), "{task}: {message}");
+    }
+}
+
+#[test]
+fn a_failure_does_not_confirm_a_guess() {
+    for task in
+        ["fail: {msg: 'no {{ guess }}'}", "shell: 'echo no {{ guess }} >&2; exit 1'", "fail: {msg: no open+Sesame}"]
+    {
+        let message = failure(&with_secret(), &format!("    - {task}"));
+        assert!(message.contains("no open+Sesame"), "{task}: {message}");
+    }
+}
+
+#[test]
+fn a_secret_that_a_command_prints_stays_secret_and_is_written_whole() {
+    let play = with_secret();
+    let tasks = "    - {command: 'echo key={{ password }}', register: printed}
+    - copy: {dest: out, content: '{{ printed.stdout }}'}
+    - fail: {msg: \"{{ printed.stdout | upper }} {{ lookup('file', 'out') }}\"}";
+    assert!(failure(&play, tasks).ends_with("KEY=******** key=********"));
+    assert_eq!(play.read("out"), "key=open+Sesame");
+}
+
+#[test]
+fn credentials_in_parameters_are_secret_from_then_on() {
+    let play = Play::new().with("token", "t0ken-from-the-spec");
+    let tasks = "    - {command: 'true postgres://app:in-the-url@db/app'}
+    - {uri: {url: 'ftp:', headers: {X-Vault-Token: '{{ token }}'}}, ignore_errors: true}
+    - {shell: 'echo in-the-url >&2; exit 1', register: echoed, ignore_errors: true}
+    - fail: {msg: '{{ echoed.stderr }} and {{ token }}'}";
+    assert!(failure(&play, tasks).ends_with("******** and ********"));
+}
+
+#[test]
+fn a_no_log_that_calls_a_lookup_ends() {
+    Play::new()
+        .succeeds("    - {debug: {msg: \"{{ lookup('env', 'A') }}\"}, no_log: \"{{ lookup('env', 'A') == '' }}\"}");
+}
+
+#[test]
+fn a_digest_survives_facts_files_commands_and_loops() {
+    for tasks in [
+        "[{command: 'date +%N-{{ size }}', register: r}, {set_fact: {made: '{{ r.stdout | b64encode }}'}}]",
+        "[{command: 'date +%N', environment: {A: '{{ size }}'}, register: r}, {set_fact: {made: '{{ r.stdout_lines[0] }}'}}]",
+        "[{copy: {dest: in, content: 'a{{ size }}'}}, {command: cat in, register: r}, {set_fact: {made: '{{ r.stdout }}'}}]",
+        "[{copy: {dest: in, content: 'a{{ size }}'}}, {set_fact: {made: \"{{ lookup('pipe', 'cat in') }}\"}}]",
+        "[{copy: {dest: f, content: \"{{ now() }} {{ size }}\\n\"}}, {set_fact: {made: \"{{ lookup('file', 'f') }}\"}}]",
+        "[{shell: 'date +%N-{{ size }} > f'}, {slurp: {src: f}, register: r}, {set_fact: {made: '{{ r.content }}'}}]",
+        "[{setup: {gather_subset: date_time}}, {set_fact: {made: '{{ ansible_date_time.iso8601_micro }} {{ size }}'}}]",
+        "[{set_fact: {made: \"{{ lookup('password', '/dev/null', length=size + 9) }}\"}}]",
+        "[{set_fact: {all: []}}, {set_fact: {all: '{{ all + [item.ip ~ size] }}'}, loop: '{{ pods }}'}, {set_fact: {made: '{{ all | join }}'}}]",
+    ] {
+        let digest = |size: i32, pod_count: usize| {
+            let pods = Value::from_iter((0..pod_count).map(|index| map! { "ip" => format!("10.0.0.{index}") }));
+            let play = Play::new().with("size", size).with("pods", pods.volatile(&"pods".into()));
+            let report = play.report(&format!("    - block: {tasks}"), |_| {});
+            report
+                .facts
+                .get("made")
+                .unwrap_or_else(|| panic!("{tasks}: {:?}", report.outcome))
+                .to_text()
+                .stable_digest()
+        };
+        let first = digest(1, 2);
+        assert!(first.is_some(), "{tasks}");
+        assert_eq!([digest(1, 0), digest(1, 3)], [first; 2], "{tasks}");
+        assert_ne!(digest(2, 2), first, "{tasks}");
+    }
+}
+
+#[test]
+fn a_spec_reads_the_roles_plain_variables_and_nothing_that_the_run_has_learned() {
+    let tasks = "    - {set_fact: {fact: 1}}
+    - {command: 'true', register: result}
+    - {setup: {gather_subset: env}}
+    - {fail: {msg: 'is {{ note }}'}, loop: [1], vars: {plain: '{{ 6 * 7 }}', lazy: '{{ fact }}'}}";
+    let message = |name: &str| {
+        let mut play =
+            Play::new().with("note", Text::new(format!("{{{{ {name} }}}}"), Origin::Spec)).with("expanded", 1);
+        play.options.private_vars.push("expanded".into());
+        failure(&play, tasks)
+    };
+    assert!(message("plain").ends_with("is 42"));
+    for name in [
+        "fact",
+        "lazy",
+        "result.rc",
+        "item",
+        "expanded",
+        "ansible_env",
+        "ansible_facts",
+        "vars",
+        "hostvars",
+        "environment",
+    ] {
+        assert!(message(name).contains("may not read"), "{name}");
+    }
+}
