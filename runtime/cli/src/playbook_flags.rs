@@ -48,13 +48,14 @@ impl PlaybookFlags {
     }
 
     pub fn run_options(&self, engine: &Engine) -> anyhow::Result<RunOptions> {
-        let trimmed = |tags: &[String]| tags.iter().map(|tag| tag.trim().to_owned()).collect();
+        let trimmed =
+            |usual: &[String], given: &[String]| usual.iter().chain(given).map(|tag| tag.trim().to_owned()).collect();
         Ok(RunOptions {
             extra_vars: engine.extra_vars(&self.extra_vars)?,
             check_mode: self.check,
             diff_mode: self.diff,
-            tags: trimmed(&self.tags),
-            skip_tags: trimmed(&self.skip_tags),
+            tags: trimmed(&engine.settings().run_tags, &self.tags),
+            skip_tags: trimmed(&engine.settings().skip_tags, &self.skip_tags),
             force_handlers: self.force_handlers,
             verbosity: self.verbose,
             ..RunOptions::default()

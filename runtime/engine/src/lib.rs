@@ -9,6 +9,7 @@ mod control;
 mod engine;
 mod exports;
 mod files;
+mod ini;
 mod inventory;
 mod jobs;
 mod lint;

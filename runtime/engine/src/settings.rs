@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rolecall_template::{Error, ErrorKind, Location, Result, Value};
 
 use crate::files::{read_text, unreadable};
+use crate::ini::{self, Ini};
 use crate::{expand_path, normalize_path};
 
 /// The keys that name folders of plugins, each with its default's name below `plugins`.
@@ -51,6 +53,16 @@ pub struct Settings {
     pub private_role_vars: bool,
     /// Whether notified handlers run even after a failure: `force_handlers`.
     pub force_handlers: bool,
+    /// Whether a `notify` that names no handler only warns: `error_on_missing_handler = false`.
+    pub allow_missing_handlers: bool,
+    /// Whether gathered facts are only in `ansible_facts`: `inject_facts_as_vars = false`.
+    pub hide_fact_variables: bool,
+    /// The limit of a task that sets no `timeout`: `task_timeout`.
+    pub task_timeout: Option<Duration>,
+    /// `run` of the section `[tags]`, which `--tags` adds to.
+    pub run_tags: Vec<String>,
+    /// `skip` of the section `[tags]`, which `--skip-tags` adds to.
+    pub skip_tags: Vec<String>,
     /// What templates get as `ansible_managed`, if not the usual words.
     pub ansible_managed: Option<String>,
     /// How templates evaluate.
@@ -72,7 +84,7 @@ impl Settings {
 
     fn read(config_file: Option<PathBuf>, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
         let source =
-            Source { entries: config_file.as_deref().map(read_defaults).transpose()?.unwrap_or_default(), environment };
+            Source { entries: config_file.as_deref().map(read_entries).transpose()?.unwrap_or_default(), environment };
         let gatherings =
             [("implicit", Gathering::Implicit), ("explicit", Gathering::Explicit), ("smart", Gathering::Smart)];
         let mut settings = Self {
@@ -80,9 +92,19 @@ impl Settings {
             collections_path: source.paths(&["collections_path", "collections_paths"], DEFAULT_COLLECTIONS_PATH),
             gathering: source.choice("gathering", &gatherings)?,
             merge_hashes: source.choice("hash_behaviour", &[("replace", false), ("merge", true)])?,
-            private_role_vars: source.flag("private_role_vars"),
-            force_handlers: source.flag("force_handlers"),
-            ansible_managed: source.entries.get("ansible_managed").map(|setting| setting.value.clone()),
+            private_role_vars: source.flag("private_role_vars", false),
+            force_handlers: source.flag("force_handlers", false),
+            allow_missing_handlers: !source.flag("error_on_missing_handler", true),
+            hide_fact_variables: source
+                .find("ANSIBLE_INJECT_FACT_VARS", "defaults", "inject_facts_as_vars")
+                .is_some_and(|setting| !setting.is_true()),
+            task_timeout: source.seconds("task_timeout")?,
+            run_tags: source.find("ANSIBLE_RUN_TAGS", "tags", "run").map(|setting| setting.list()).unwrap_or_default(),
+            skip_tags: source
+                .find("ANSIBLE_SKIP_TAGS", "tags", "skip")
+                .map(|setting| setting.list())
+                .unwrap_or_default(),
+            ansible_managed: source.entry("defaults", "ansible_managed").map(|setting| setting.value),
             config_file,
             ..Self::default()
         };
@@ -93,10 +115,11 @@ impl Settings {
                 .plugin_paths
                 .extend(folders.into_iter().filter(|folder| folder.is_dir()).map(|folder| (key, folder)));
         }
-        settings.template.native_types = source.flag("jinja2_native");
+        settings.template.native_types = source.flag("jinja2_native", false);
+        settings.template.keep_undefined = !source.flag("error_on_undefined_vars", true);
         if let Some(setting) = source.get("jinja2_extensions") {
-            for extension in setting.value.split(',').map(str::trim).filter(|name| !name.is_empty()) {
-                match extension {
+            for extension in setting.list() {
+                match extension.as_str() {
                     "jinja2.ext.do" => settings.template.do_statement = true,
                     "jinja2.ext.loopcontrols" => settings.template.loop_controls = true,
                     _ => return Err(setting.error(&format!("the Jinja extension '{extension}' is not supported"))),
@@ -134,6 +157,15 @@ struct Setting {
 }
 
 impl Setting {
+    fn is_true(&self) -> bool {
+        Value::from(self.value.as_str()).as_option_bool() == Some(true)
+    }
+
+    fn list(&self) -> Vec<String> {
+        let items = self.value.split(',').map(|item| crate::model::unquote(item.trim()));
+        items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
+    }
+
     fn error(&self, message: &str) -> Error {
         match &self.location {
             Some(location) => Error::syntax(message).at(location),
@@ -143,18 +175,33 @@ impl Setting {
 }
 
 struct Source<'a> {
-    entries: HashMap<String, Setting>,
+    entries: HashMap<(String, String), Setting>,
     environment: &'a dyn Fn(&str) -> Option<String>,
 }
 
 impl Source<'_> {
-    fn get(&self, key: &str) -> Option<Setting> {
-        let value = (self.environment)(&format!("ANSIBLE_{}", key.to_uppercase()));
-        value.map(|value| Setting { value, location: None }).or_else(|| self.entries.get(key).cloned())
+    fn entry(&self, section: &str, key: &str) -> Option<Setting> {
+        self.entries.get(&(section.into(), key.into())).cloned()
     }
 
-    fn flag(&self, key: &str) -> bool {
-        self.get(key).and_then(|setting| Value::from(setting.value).as_option_bool()).unwrap_or(false)
+    fn find(&self, variable: &str, section: &str, key: &str) -> Option<Setting> {
+        (self.environment)(variable).map(|value| Setting { value, location: None }).or_else(|| self.entry(section, key))
+    }
+
+    /// A key of `[defaults]`, whose variable is named after it.
+    fn get(&self, key: &str) -> Option<Setting> {
+        self.find(&format!("ANSIBLE_{}", key.to_uppercase()), "defaults", key)
+    }
+
+    fn flag(&self, key: &str, default: bool) -> bool {
+        self.get(key).map_or(default, |setting| setting.is_true())
+    }
+
+    /// Zero is no limit.
+    fn seconds(&self, key: &str) -> Result<Option<Duration>> {
+        let Some(setting) = self.get(key).filter(|setting| !setting.value.is_empty()) else { return Ok(None) };
+        let seconds: u32 = setting.value.parse().map_err(|_| setting.error(&format!("{key} must be whole seconds")))?;
+        Ok((seconds > 0).then(|| Duration::from_secs(seconds.into())))
     }
 
     /// The first of `choices` is the default.
@@ -178,35 +225,17 @@ impl Source<'_> {
     }
 }
 
-/// The `[defaults]` section of an `ansible.cfg`, with the line of each entry.
-fn read_defaults(path: &Path) -> Result<HashMap<String, Setting>> {
-    let text = read_text(path, &[])?;
-    let mut entries = HashMap::<String, Setting>::new();
-    let (mut section, mut last_key) = ("", None);
-    for (line, raw) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
-        let location = Location { file: path.into(), line, column: 0 };
-        let content = raw.split_once(" ;").map_or(raw, |(before, _)| before).trim();
-        if content.is_empty() || content.starts_with(['#', ';']) {
-            continue;
-        } else if let Some((name, _)) = content.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-            (section, last_key) = (name, None);
-        } else if section != "defaults" && !section.is_empty() {
-            continue;
-        } else if let Some(setting) =
-            last_key.as_ref().filter(|_| raw.starts_with([' ', '\t'])).and_then(|key| entries.get_mut(key))
-        {
-            setting.value = format!("{}\n{content}", setting.value);
-        } else if let Some((key, value)) = content.split_once(['=', ':']).filter(|_| !section.is_empty()) {
-            let value = crate::model::unquote(value.trim()).to_owned();
-            entries.insert(
-                last_key.insert(key.trim().to_lowercase()).clone(),
-                Setting { value, location: Some(location) },
-            );
-        } else {
-            return Err(Error::syntax("expected `key = value` below a [section]").at(&location).with_source_text(raw));
-        }
-    }
-    Ok(entries)
+/// The entries of an `ansible.cfg`, by section and key.
+fn read_entries(path: &Path) -> Result<HashMap<(String, String), Setting>> {
+    let (text, at) = (read_text(path, &[])?, |line| Location { file: path.into(), line, column: 0 });
+    let dialect = ini::Dialect { inline_comments: true, ..ini::Dialect::default() };
+    let Ini { sections, lines } = ini::parse(text.trim_start_matches('\u{feff}'), dialect)
+        .map_err(|(line, cause)| Error::syntax(cause).at(&at(line)))?;
+    let setting = |((section, key), line): ((String, String), u32)| {
+        let value = crate::model::unquote(sections.get(&section)?.str_at(&[&key])?).to_owned();
+        Some(((section, key), Setting { value, location: Some(at(line)) }))
+    };
+    Ok(lines.into_iter().filter_map(setting).collect())
 }
 
 #[cfg(test)]
@@ -227,6 +256,12 @@ mod tests {
         let settings = read(text, ("ANSIBLE_GATHERING", "explicit")).unwrap();
         assert_eq!((settings.gathering, settings.merge_hashes), (Gathering::Explicit, true));
         assert_eq!(settings.roles_path, [settings.config_file.unwrap().with_file_name("mine"), "/abs".into()]);
+    }
+
+    #[test]
+    fn tags_come_from_their_own_section_or_variable() {
+        let settings = read("[tags]\nrun = a, b\nskip = c\n", ("ANSIBLE_SKIP_TAGS", "d")).unwrap();
+        assert_eq!((settings.run_tags, settings.skip_tags), (vec!["a".into(), "b".into()], vec!["d".into()]));
     }
 
     #[test]

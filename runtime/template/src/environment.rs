@@ -27,6 +27,8 @@ pub struct Settings {
     pub do_statement: bool,
     /// Whether `jinja2.ext.loopcontrols` is loaded.
     pub loop_controls: bool,
+    /// Whether a template that uses an undefined value stays as written: `error_on_undefined_vars = false`.
+    pub keep_undefined: bool,
     /// The passwords to try on vaulted text.
     pub vault_passwords: Vec<Vec<u8>>,
 }

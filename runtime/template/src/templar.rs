@@ -163,7 +163,13 @@ impl<'a> Templar<'a> {
                 Conversion::Text => templar.within(source.origin())?.render(&program, source.origin(), conversion),
                 _ => templar.run(&program, source),
             }
-        })?;
+        });
+        let rendered = match rendered {
+            Err(error) if error.kind() == ErrorKind::Undefined && self.environment.settings().keep_undefined => {
+                source.clone().into()
+            }
+            rendered => rendered?,
+        };
         let stays_text = conversion == Conversion::Text || (native && conversion == Conversion::Literals);
         Ok(if stays_text { rendered.to_text().with_flavor(Flavor::Verbatim).into() } else { rendered })
     }
@@ -234,7 +240,8 @@ impl<'a> Templar<'a> {
     }
 
     pub(crate) fn evaluate(&self, value: &Value) -> Result<Value> {
-        self.evaluate_all(value, OnUndefined::Fail)
+        let keeps = self.environment.settings().keep_undefined;
+        self.evaluate_all(value, if keeps { OnUndefined::KeepText } else { OnUndefined::Fail })
     }
 
     fn evaluate_all(&self, value: &Value, on_undefined: OnUndefined) -> Result<Value> {

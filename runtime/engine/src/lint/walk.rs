@@ -159,8 +159,7 @@ impl Linter<'_> {
         let mut choices: Vec<(PathBuf, Map)> = Vec::new();
         if placed.task.action == Action::IncludeRole {
             let beside = role.and_then(|path| path.parent()).map(Path::to_path_buf);
-            let folders = beside.into_iter().chain([frame.play.project_dir.join("roles")]);
-            let folders = folders.chain(self.run.engine.settings.roles_path.iter().cloned());
+            let folders = beside.into_iter().chain(frame.play.roles_path.iter().cloned());
             let entry = written.get_str("tasks_from").unwrap_or("main");
             for role in folders.flat_map(|folder| matching(&folder, &target(&written))) {
                 let files =

@@ -8,9 +8,6 @@ use super::host::is_local;
 use super::scope::TaskScope;
 use crate::model::{Action, builtin_name, listed, parse_key_values};
 
-/// The group of `module_defaults` that holds the Kubernetes modules.
-const K8S_GROUPS: [&str; 3] = ["group/k8s", "group/kubernetes.core.k8s", "group/community.kubernetes.k8s"];
-
 fn holds(omit: &Text, value: &Value) -> bool {
     let mut items = value.as_map().into_iter().flat_map(Map::values).chain(value.as_list().into_iter().flatten());
     value.as_text() == Some(omit) || items.any(|item| holds(omit, item))
@@ -93,23 +90,22 @@ impl TaskScope<'_> {
             (Some(named), Some(own)) => std::sync::Arc::ptr_eq(named, own),
             _ => builtin_name(name) == builtin_name(action),
         };
-        let (mut of_group, mut of_module) = (None, None);
+        let (mut of_groups, mut of_module) = (Map::new(), None);
         for defaults in self.at.inherited(|keywords| &keywords.module_defaults) {
             let defaults = defaults.as_map().cloned().map_or_else(|| self.mapping(defaults, "module_defaults"), Ok)?;
             for (name, args) in &defaults {
                 let name = name.to_text();
-                if K8S_GROUPS.contains(&name.as_str()) {
-                    let is_member = is_same(&format!("kubernetes.core.{}", self.at.task.short_action()));
-                    of_group = is_member.then(|| args.clone()).or(of_group);
-                } else if name.starts_with("group/") {
-                    return Err(Error::evaluation(format!("the module_defaults group '{name}' is not supported")));
+                if let Some(group) = name.strip_prefix("group/") {
+                    if self.is_in_group(action, group)? {
+                        of_groups.insert(group, args);
+                    }
                 } else if is_same(&name) {
                     of_module = Some(args.clone());
                 }
             }
         }
         let mut args = Map::new();
-        for defaults in [of_group, of_module].iter().flatten() {
+        for defaults in of_groups.values().chain(&of_module) {
             args.update(&self.mapping(defaults, "an entry of module_defaults")?);
         }
         Ok(args)

@@ -116,7 +116,10 @@ impl TaskScope<'_> {
             args,
             check_mode: self.flag("check_mode")?.unwrap_or(self.run.options.check_mode),
             environment,
-            timeout: self.seconds("timeout", self.at.setting("timeout"))?,
+            timeout: match self.at.setting("timeout") {
+                None => self.run.engine.settings.task_timeout,
+                written => self.seconds("timeout", written)?,
+            },
             background: self.seconds("async", task.controls.get("async"))?.map(|limit| (limit, waits)),
         })
     }

@@ -19,6 +19,8 @@ pub(crate) struct PlayScope {
     /// Where roles and collections are looked for, and files last of all. It differs from `base_dir` only where that is
     /// an object's own folder.
     pub(crate) project_dir: Arc<Path>,
+    /// Where roles are looked for before the folders of the roles that use them.
+    pub(crate) roles_path: Vec<PathBuf>,
     pub(crate) collection_roots: Vec<PathBuf>,
     /// `group_vars`, `host_vars` and what the inventory gives.
     pub(crate) host_vars: Map,

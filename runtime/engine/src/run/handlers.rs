@@ -53,7 +53,11 @@ impl Run<'_> {
             }
             if chosen.is_empty() {
                 let hint = did_you_mean(&topic, names.iter().flatten());
-                return Err(Error::new(ErrorKind::File, format!("there is no handler named '{topic}'{hint}")));
+                let message = format!("there is no handler named '{topic}'{hint}");
+                if !self.engine.settings.allow_missing_handlers {
+                    return Err(Error::new(ErrorKind::File, message));
+                }
+                self.warn(&message);
             }
             chosen.into_iter().for_each(|index| self.handlers.borrow_mut()[index].pending = Some(self.control.hold()));
         }

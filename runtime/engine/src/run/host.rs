@@ -3,6 +3,7 @@
 use rolecall_template::{Map, Text, Value, wildcard};
 
 use super::Run;
+use crate::Settings;
 use crate::model::listed;
 
 const NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
@@ -24,9 +25,11 @@ pub(super) struct Host {
 }
 
 impl Host {
-    pub(super) fn gather(&mut self, facts: &Map) {
-        self.injected.update(facts);
+    pub(super) fn gather(&mut self, facts: &Map, settings: &Settings) {
         for (name, value) in facts {
+            if !settings.hide_fact_variables || name.as_str() == Some("ansible_local") {
+                self.injected.insert(name, value);
+            }
             let short =
                 name.as_str().filter(|name| *name != "ansible_local").and_then(|name| name.strip_prefix("ansible_"));
             self.gathered.insert(short.map_or_else(|| name.clone(), Value::from), value);

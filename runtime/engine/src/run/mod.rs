@@ -4,6 +4,7 @@
 //! inherits. [`flow`] walks that tree, [`task`] executes one task, and [`scope`] gives it its variables. [`order`]
 //! looks ahead in the same tree for facts that are read before they are set.
 
+mod action_groups;
 mod arguments;
 mod attempt;
 mod dry;

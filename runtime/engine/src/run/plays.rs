@@ -28,6 +28,14 @@ pub(crate) struct PreparedPlay {
     pub(crate) handlers: Rc<[Node]>,
 }
 
+#[derive(Clone, Copy)]
+struct Folders<'a> {
+    base_dir: &'a Path,
+    project_dir: &'a Path,
+    /// The folder that holds a role which runs with no playbook. As on upstream, other roles are looked for there first.
+    siblings: Option<&'a Path>,
+}
+
 impl Run<'_> {
     pub(crate) fn prepare(&self, entry: &Entry) -> Result<Vec<PreparedPlay>> {
         let mut plays = Vec::new();
@@ -42,7 +50,12 @@ impl Run<'_> {
                 play.roles.push(RoleUse::named(path.as_path(), &play.location));
                 let project_dir = normalize_path(Path::new("."));
                 let base_dir = self.options.work_dir.as_ref().map_or(&*project_dir, |folder| folder.path());
-                let anchor = self.anchor(&play, &Keywords::default(), base_dir, &project_dir, Map::new());
+                let anchor = self.anchor(
+                    &play,
+                    &Keywords::default(),
+                    Folders { base_dir, project_dir: &project_dir, siblings: path.parent() },
+                    Map::new(),
+                );
                 plays.push(self.prepare_play(&Arc::new(play), anchor)?);
             }
         }
@@ -62,6 +75,7 @@ impl Run<'_> {
             )));
         }
         let base_dir = path.parent().unwrap_or(path);
+        let folders = Folders { base_dir, project_dir: base_dir, siblings: None };
         let items = self.engine.playbook(path)?;
         if has_plugins(base_dir) {
             self.plugin_folders.borrow_mut().push(base_dir.into());
@@ -75,13 +89,13 @@ impl Run<'_> {
         for item in items.iter() {
             match item {
                 PlaybookItem::Play(play) => {
-                    let anchor = self.anchor(play, &outer, base_dir, base_dir, host_vars.clone());
+                    let anchor = self.anchor(play, &outer, folders, host_vars.clone());
                     plays.push(self.prepare_play(play, anchor)?);
                 }
                 PlaybookItem::Import { file, keywords, location } => {
                     let mut inner = outer.clone();
                     inner.extend(keywords);
-                    let anchor = self.anchor(&Play::empty(location.clone()), &inner, base_dir, base_dir, Map::new());
+                    let anchor = self.anchor(&Play::empty(location.clone()), &inner, folders, Map::new());
                     let file = TaskScope::new(self, &anchor).template(file).map_err(|error| error.at(location))?;
                     let path = normalize_path(&base_dir.join(file.to_text().trim()));
                     self.prepare_playbook(&path, &inner, depth + 1, plays).map_err(|error| error.at(location))?;
@@ -91,7 +105,13 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn anchor(&self, play: &Play, outer: &Keywords, base_dir: &Path, project_dir: &Path, mut host_vars: Map) -> Placed {
+    fn anchor(&self, play: &Play, outer: &Keywords, folders: Folders<'_>, mut host_vars: Map) -> Placed {
+        let Folders { base_dir, project_dir, siblings } = folders;
+        let own_roles = project_dir.join("roles");
+        let roles_path = [siblings.unwrap_or(&own_roles).to_owned()]
+            .into_iter()
+            .chain(self.engine.settings.roles_path.iter().cloned());
+        let roles_path: indexmap::IndexSet<_> = roles_path.chain([own_roles]).collect();
         let mut keywords = outer.clone();
         keywords.extend(&play.keywords);
         // The variables of an `import_playbook` beat the play's own.
@@ -104,6 +124,7 @@ impl Run<'_> {
             name: name.map(Value::to_text).unwrap_or_default(),
             base_dir: base_dir.into(),
             project_dir: project_dir.into(),
+            roles_path: roles_path.into_iter().collect(),
             collection_roots: [project_dir.join("collections")].into_iter().chain(configured).collect(),
             host_vars,
             vars: RefCell::new(vars),

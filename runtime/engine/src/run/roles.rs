@@ -212,13 +212,8 @@ impl Expansion<'_> {
             }
         }
         let beside_parents = parents.roles.iter().filter_map(|(_, path)| path.parent()).map(Path::to_path_buf);
-        let configured = self.run.engine.settings.roles_path.iter().cloned();
-        let folders: Vec<PathBuf> = [play.project_dir.join("roles")]
-            .into_iter()
-            .chain(configured)
-            .chain(beside_parents)
-            .chain([play.project_dir.to_path_buf()])
-            .collect();
+        let folders: Vec<PathBuf> =
+            play.roles_path.iter().cloned().chain(beside_parents).chain([play.project_dir.to_path_buf()]).collect();
         let as_path = expand_path(name);
         let candidates = folders.iter().map(|folder| folder.join(&as_path)).chain([as_path.clone()]);
         let Some(path) = candidates.map(|path| normalize_path(&path)).find(|path| path.is_dir()) else {
@@ -245,4 +240,21 @@ impl Expansion<'_> {
 pub(super) fn collection_of(path: &Path) -> Option<Text> {
     let mut below = path.iter().skip_while(|part| *part != "ansible_collections").skip(1);
     Some(format!("{}.{}", below.next()?.to_str()?, below.next()?.to_str()?).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Engine, Entry, Registry, Settings};
+
+    #[test]
+    fn a_role_with_no_playbook_prefers_the_roles_beside_it() {
+        let home = tempfile::tempdir().unwrap();
+        let files = [("own/app", "- import_role: {name: common}"), ("own/common", "[]"), ("other/common", "[broken")];
+        for (role, tasks) in files.map(|(role, tasks)| (home.path().join(role).join("tasks"), tasks)) {
+            std::fs::create_dir_all(&role).unwrap();
+            std::fs::write(role.join("main.yml"), tasks).unwrap();
+        }
+        let settings = Settings { roles_path: vec![home.path().join("other")], ..Settings::default() };
+        Engine::new(settings, Registry::with_builtins()).load(&Entry::Role(home.path().join("own/app"))).unwrap();
+    }
 }

@@ -188,11 +188,13 @@ impl Run<'_> {
             (Action::SetFact, Some(facts)) => {
                 host.facts.update(facts);
                 if *cacheable {
-                    host.gather(facts);
+                    host.gather(facts, &self.engine.settings);
                 }
             }
             (Action::IncludeVars, Some(variables)) => self.engine.combine(&mut host.included, variables),
-            (Action::Module, Some(facts)) if effects.contains(Effects::SETS_FACTS) => host.gather(facts),
+            (Action::Module, Some(facts)) if effects.contains(Effects::SETS_FACTS) => {
+                host.gather(facts, &self.engine.settings)
+            }
             _ => {}
         }
         if !effects.contains(Effects::EDITS_INVENTORY) {

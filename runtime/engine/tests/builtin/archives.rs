@@ -76,6 +76,6 @@ fn options_that_cannot_be_honoured_are_refused() {
         "    - unarchive: {src: archive, dest: ., extra_opts: [--transform, s/a/b/]}",
         "'--transform' in extra_opts",
     );
-    play.fails("    - unarchive: {src: archive, dest: ., setype: etc_t}", "'setype' is not supported");
+    play.fails("    - unarchive: {src: archive, dest: ., attributes: +i}", "'attributes' is not supported");
     assert!(!play.path("a").exists());
 }

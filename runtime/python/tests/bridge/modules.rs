@@ -23,6 +23,23 @@ fn a_module_gets_its_arguments_and_libraries_and_reports_back() {
 }
 
 #[test]
+fn a_group_gives_defaults_to_its_members_only() {
+    Project::new().passes(
+        "
+        - module_defaults:
+            group/shop.tools.all: {number: 4}
+            group/shop.tools.plain: {wrong: 1}
+            group/k8s: {wrong: 1}
+            group/aws: {wrong: 1}
+          block:
+            - {probe: null, register: member}
+            - {shop.tools.plain: null, register: other, ignore_errors: true}
+            - assert: {that: [member.double == 8, \"'wrong' in other.msg\", \"'number' not in other.msg\"]}
+        ",
+    );
+}
+
+#[test]
 fn a_failed_module_keeps_its_fields() {
     Project::new().passes(
         "

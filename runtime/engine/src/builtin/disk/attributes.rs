@@ -11,13 +11,15 @@ use super::{Target, mode};
 use crate::builtin::support::{OrFail, Step, refuse_options};
 use crate::{ArgSpec, Args, Context, Param};
 
-/// SELinux contexts and `chattr` flags, which a container's user cannot set.
-const UNSUPPORTED: [&str; 6] = ["seuser", "serole", "selevel", "setype", "attributes", "attr"];
+/// `chattr` flags, which a container's user cannot set.
+const UNSUPPORTED: [&str; 2] = ["attributes", "attr"];
+/// These have no effect where SELinux is off, as it is to a process in a container.
+const SELINUX: [&str; 4] = ["seuser", "serole", "selevel", "setype"];
 
 /// A spec with `params` and the options of Ansible's `files` fragment.
 pub(crate) fn with_file_params(params: impl IntoIterator<Item = Param>) -> ArgSpec {
     let common = [Param::raw("mode"), Param::str("owner"), Param::str("group"), Param::bool("unsafe_writes")];
-    ArgSpec::new(params.into_iter().chain(common).chain(UNSUPPORTED.map(Param::str)))
+    ArgSpec::new(params.into_iter().chain(common).chain(UNSUPPORTED.map(Param::str)).chain(SELINUX.map(Param::str)))
 }
 
 pub(crate) fn user_name(uid: u32) -> Option<String> {

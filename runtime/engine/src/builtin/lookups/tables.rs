@@ -6,8 +6,7 @@ use rolecall_template::{Error, Map, Result, Value};
 
 use super::files::locate;
 use super::{read_options, read_term, text_of};
-use crate::builtin::support::ini;
-use crate::{Args, Context, Param};
+use crate::{Args, Context, Param, ini};
 
 /// `configparser` follows references no deeper.
 const MAX_INTERPOLATION_DEPTH: usize = 10;
@@ -51,9 +50,14 @@ fn find_option(key: &str, options: &Args, context: &Context<'_>) -> Result<Vec<V
     if options.str("type") == Some("properties") {
         (text, name) = (format!("[java_properties]\n{text}"), "java_properties");
     }
-    let dialect =
-        ini::Dialect { case_sensitive: options.flag("case_sensitive"), allow_no_value: options.flag("allow_no_value") };
-    let sections = ini::parse(&text, dialect).map_err(|error| Error::lookup(format!("{file}: {}", error.message())))?;
+    let dialect = ini::Dialect {
+        inline_comments: false,
+        case_sensitive: options.flag("case_sensitive"),
+        allow_no_value: options.flag("allow_no_value"),
+    };
+    let sections = ini::parse(&text, dialect)
+        .map_err(|(line, cause)| Error::lookup(format!("{file}: line {line}: {cause}")))?
+        .sections;
     let mut section = sections.get(ini::DEFAULTS).and_then(Value::as_map).cloned().unwrap_or_default();
     match sections.get(name).and_then(Value::as_map) {
         Some(own) => section.update(own),

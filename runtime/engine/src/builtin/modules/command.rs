@@ -1,6 +1,7 @@
 //! `command`, `shell`, `raw` and `script`.
 
-use std::io::Write;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -199,24 +200,25 @@ fn run_script(args: &Args, context: &Context<'_>) -> ModuleResult {
         return Ok(map! { "skipped" => true, "msg" => "Check mode is not supported for this task." });
     }
 
-    // A script runs where it lies, so it need not be executable. Only an opened vault needs a copy.
+    // A script runs where it lies, through its interpreter. Only an opened vault and a compiled program need a copy.
     let content = Content::of_source(&source, args, context)?;
-    let opened = match &content {
-        Content::Bytes(bytes) => Some(
-            tempfile::NamedTempFile::new()
-                .and_then(|mut file| file.write_all(bytes).map(|()| file))
-                .or_fail("cannot write the decrypted script")?,
-        ),
-        Content::File(_) => None,
-    };
-    let path: &Path = opened.as_ref().map_or(&source, |file| file.path());
     let interpreter = args.str("executable").map_or_else(|| interpreter_of(&content), |given| Ok(given.to_owned()))?;
+    let runs_in_place = matches!(content, Content::File(_))
+        && (!interpreter.is_empty() || nix::unistd::access(&source, nix::unistd::AccessFlags::X_OK).is_ok());
+    let copy = (!runs_in_place).then(|| executable_copy(&content)).transpose().or_fail("cannot copy the script")?;
+    let path: &Path = copy.as_deref().unwrap_or(&source);
     // The arguments go through a shell as they were written.
     let after_name =
         |(at, _): (usize, &str)| split_words(&line[..at]).is_ok_and(|first| first == words[..1]).then(|| &line[at..]);
     let arguments = line.match_indices(char::is_whitespace).find_map(after_name).unwrap_or_default();
     let line = format!("{interpreter} {}{arguments}", shell_quote(&path.to_string_lossy()));
     run_plainly(process::command(&[SHELL, "-c", &line], context)?.current_dir(folder), context)
+}
+
+fn executable_copy(script: &Content) -> std::io::Result<tempfile::TempPath> {
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempfile()?;
+    std::io::copy(&mut script.open()?, &mut file)?;
+    Ok(file.into_temp_path())
 }
 
 /// What goes before a script's path to run it: its `#!` line, the shell, or nothing for a compiled program.

@@ -7,8 +7,8 @@ use nix::sys::utsname::uname;
 use nix::unistd::{User, getegid, geteuid, getgid, getuid};
 use rolecall_template::{Map, Origin, Value, json, map, wildcard};
 
-use crate::builtin::support::{OrFail, fail, ini, process};
-use crate::{ArgSpec, Args, Context, Module, ModuleResult, Param, ParamType, module};
+use crate::builtin::support::{OrFail, fail, process};
+use crate::{ArgSpec, Args, Context, Module, ModuleResult, Param, ParamType, ini, module};
 
 struct Collector {
     /// Its own name, then the other subsets that ask for it.
@@ -307,8 +307,8 @@ fn local(args: &Args, context: &Context<'_>) -> ModuleResult {
         } else {
             context.read_text(&path)?
         };
-        let fact =
-            json::parse(&text, Origin::Data).or_else(|_| ini::parse(&text, ini::Dialect::default()).map(Value::Map));
+        let fact = json::parse(&text, Origin::Data)
+            .or_else(|_| ini::parse(&text, ini::Dialect::default()).map(|file| file.sections.into()));
         let complaint =
             |_| format!("error loading facts as JSON or ini - please check content: {}", path.display()).into();
         facts.insert(&*path.file_stem().unwrap_or_default().to_string_lossy(), fact.unwrap_or_else(complaint));

@@ -1,6 +1,5 @@
 //! What modules and lookups share, apart from writing files.
 
-pub(super) mod ini;
 pub(super) mod process;
 pub(super) mod text;
 

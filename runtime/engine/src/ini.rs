@@ -1,6 +1,8 @@
 //! INI files as Python's `configparser` reads them.
 
-use rolecall_template::{Error, Map, Result, Value};
+use std::collections::HashMap;
+
+use rolecall_template::{Map, Value};
 
 /// The section whose options all others inherit.
 pub(crate) const DEFAULTS: &str = "DEFAULT";
@@ -12,21 +14,35 @@ pub(crate) struct Dialect {
     pub(crate) case_sensitive: bool,
     /// Whether a name may stand without a value.
     pub(crate) allow_no_value: bool,
+    /// Whether a `;` after a space starts a comment.
+    pub(crate) inline_comments: bool,
 }
 
-/// The options of each section.
-pub(crate) fn parse(text: &str, dialect: Dialect) -> Result<Map> {
-    let mut sections = Map::new();
+#[derive(Default)]
+pub(crate) struct Ini {
+    /// The options of each section.
+    pub(crate) sections: Map,
+    /// The line of each option, by its section and name.
+    pub(crate) lines: HashMap<(String, String), u32>,
+}
+
+/// The error is a line's number and what is wrong with it.
+pub(crate) fn parse(text: &str, dialect: Dialect) -> Result<Ini, (u32, String)> {
+    let Ini { mut sections, mut lines } = Ini::default();
     let mut section = None;
     // The option that deeper lines continue, and its indent.
     let mut open: Option<(String, usize)> = None;
     let mut blank_lines = 0;
-    for (index, line) in text.lines().enumerate() {
-        let complain = |cause: &str| Err(Error::syntax(format!("line {}: {cause}", index + 1)));
-        let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
+    for (number, line) in (1..).zip(text.lines()) {
+        let complain = |cause: &str| Err((number, cause.to_owned()));
+        let (mut content, indent) = (line.trim(), line.len() - line.trim_start().len());
         if content.is_empty() || content.starts_with(['#', ';']) {
             blank_lines += usize::from(content.is_empty());
             continue;
+        }
+        if dialect.inline_comments {
+            content =
+                [" ;", "\t;"].iter().fold(content, |kept, mark| kept.split(mark).next().unwrap_or(kept)).trim_end();
         }
         let gap = std::mem::take(&mut blank_lines);
         if let (Some(section), Some((name, depth))) = (section, &open)
@@ -51,8 +67,9 @@ pub(crate) fn parse(text: &str, dialect: Dialect) -> Result<Map> {
             if sections.child_mut(section).insert(name.as_str(), value).is_some() {
                 return complain(&format!("Duplicate option '{name}' in section '{section}'"));
             }
+            lines.insert((section.to_owned(), name.clone()), number);
             open = Some((name, indent));
         }
     }
-    Ok(sections)
+    Ok(Ini { sections, lines })
 }
