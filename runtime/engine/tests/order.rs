@@ -258,6 +258,8 @@ fn a_fact_behind_a_gate_keeps_its_meaning() {
         "- k8s: {wait: '{{ 1 > 0 }}'}\n",
         "- {k8s: {}, module_defaults: {group/k8s: {wait: true}}}\n",
         "- command: 'true'\n",
+        "- set_fact: {ready: \"{{ lookup('pipe', 'true') }}\"}\n",
+        "- {debug: {}, with_lines: echo}\n",
         "- undeclared:\n",
         "- block: [debug: {}]\n  rescue: [fail: {}]\n",
         "- include_tasks: gate.yml\n",

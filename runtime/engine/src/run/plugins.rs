@@ -59,6 +59,11 @@ impl TaskScope<'_> {
         self.run.engine.registry.module(name).filter(|_| self.own_module(name).is_none())
     }
 
+    /// Whether the lookup of this name may start a process, as any that is not native does.
+    pub(super) fn lookup_may_act(&self, name: &str) -> bool {
+        self.run.engine.registry.lookup(name).is_none_or(|lookup| lookup.effects(&[]).intersects(Effects::ACTS))
+    }
+
     pub(crate) fn find_module(&self, name: &str) -> Result<Arc<dyn Module>> {
         let registry = &self.run.engine.registry;
         if let Some(module) = self.own_module(name).or_else(|| registry.module(name).cloned()) {

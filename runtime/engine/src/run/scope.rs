@@ -215,9 +215,15 @@ impl Scope for TaskScope<'_> {
         let rendering = self.run.template_folders.borrow().last().and_then(|folder| beside(folder));
         let path =
             rendering.or_else(|| site.find_file("templates", name).ok()).or_else(|| beside(from?.path().parent()?));
-        site.template_file(
+        let file = site.template_file(
             &path.ok_or_else(|| Error::new(ErrorKind::File, format!("there is no template named '{name}'")))?,
-        )
+        )?;
+        // Jinja has no way to take in a file as it is.
+        if file.source().origin() == Origin::Data && file.source().has_template_syntax() {
+            let message = format!("'{name}' was written with text that markUnsafe keeps from being a template");
+            return Err(Error::new(ErrorKind::Forbidden, message));
+        }
+        Ok(file)
     }
 
     fn warn(&self, message: &str) {

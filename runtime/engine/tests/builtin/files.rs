@@ -127,6 +127,11 @@ fn spec_text_gains_no_rights_in_a_file_however_it_gets_there_and_whenever_it_is_
 fn literal_text_stays_literal_and_trusted_text_keeps_its_rights() {
     let tasks = writers("saved")[0].clone() + "- include_vars: saved\n- set_fact: {got: 'is {{ saved }}'}";
     assert_eq!(Object::new(Origin::Data, "{{ 6 * 7 }}").got(&tasks), "is {{ 6 * 7 }}");
+    let including = Object::new(Origin::Data, "{{ 6 * 7 }}");
+    including.write("role/templates/outer.j2", "{% include 'saved' %}");
+    let outcome =
+        including.run("- copy: {content: '{{ note }}', dest: saved}\n- template: {src: outer.j2, dest: out}").outcome;
+    assert!(matches!(outcome, Outcome::Failed(failure) if failure.message.contains("markUnsafe")));
     let trusted = Object::new(Origin::Role, &format!("{{% raw %}}{ORDER}{{% endraw %}}"));
     trusted.got("- copy: {content: '{{ note }}', dest: saved}\n- template: {src: saved, dest: out}");
     assert!(trusted.has_obeyed());
@@ -161,6 +166,15 @@ fn variables_from_a_writable_place_outside_the_role_call_no_lookup() {
     assert!(!object.has_obeyed());
     object.got("- include_vars: inside.yml\n- debug: {msg: '{{ saved }}'}");
     assert!(object.has_obeyed());
+}
+
+#[test]
+fn variables_that_the_role_writes_itself_may_use_the_spec() {
+    let tasks = "- copy: {content: \"host: '{% raw %}{{ note }}{% endraw %}.svc'\", dest: own.yml}\n\
+        - include_vars: own.yml\n- set_fact: {got: '{{ host }}'}";
+    for origin in [Origin::Spec, Origin::Data] {
+        assert_eq!(Object::new(origin, "shop").got(tasks), "shop.svc");
+    }
 }
 
 #[test]

@@ -1,4 +1,6 @@
 //! Runs a list of tasks in a folder of its own. The tasks check their own results with `assert`.
+//!
+//! The tests of the Python bridge use this file too.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -8,16 +10,22 @@ use rolecall_template::Value;
 use tempfile::TempDir;
 
 /// Only a broken test waits this long.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 pub struct Play {
     folder: TempDir,
+    engine: Engine,
     pub options: RunOptions,
 }
 
 impl Play {
     pub fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), options: RunOptions::default() }
+        Self::with_registry(Registry::with_builtins())
+    }
+
+    pub fn with_registry(registry: Registry) -> Self {
+        let engine = Engine::new(Settings::default(), registry);
+        Self { folder: TempDir::new().unwrap(), engine, options: RunOptions::default() }
     }
 
     pub fn with(mut self, variable: &str, value: impl Into<Value>) -> Self {
@@ -43,16 +51,20 @@ impl Play {
     }
 
     pub fn report(&self, tasks: &str, meanwhile: impl FnOnce(&Control)) -> Report {
-        // A proxy in the environment of whoever runs the tests must not be asked for loopback.
-        let head = "- hosts: localhost\n  gather_facts: false\n  environment: {no_proxy: '*'}\n  tasks:";
-        self.write("playbook.yml", format!("{head}\n{tasks}"));
-        let engine = Engine::new(Settings::default(), Registry::with_builtins());
-        let run = || engine.run(&Entry::Playbook(self.path("playbook.yml")), &self.options);
         std::thread::scope(|scope| {
-            let running = std::thread::Builder::new().stack_size(Engine::STACK_SIZE).spawn_scoped(scope, run).unwrap();
+            let running = scope.spawn(|| self.run_as(tasks, &self.options));
             meanwhile(&self.options.control);
             running.join().unwrap()
         })
+    }
+
+    /// Runs `tasks` with other options than its own.
+    pub fn run_as(&self, tasks: &str, options: &RunOptions) -> Report {
+        // A proxy in the environment of whoever runs the tests must not be asked for loopback.
+        let head = "- hosts: localhost\n  gather_facts: false\n  environment: {no_proxy: '*'}\n  tasks:";
+        let playbook = tempfile::NamedTempFile::with_suffix_in(".yml", self.folder.path()).unwrap();
+        std::fs::write(&playbook, format!("{head}\n{tasks}")).unwrap();
+        Engine::with_stack(|| self.engine.run(&Entry::Playbook(playbook.path().into()), options)).unwrap()
     }
 
     #[track_caller]

@@ -67,3 +67,22 @@ fn a_generated_password_is_a_secret() {
     play.succeeds("    - copy: {dest: made, content: \"{{ lookup('password', '/dev/null') }}\"}");
     assert_eq!(play.options.secrets.mask(&play.read("made")), "********");
 }
+
+#[test]
+fn a_job_outlives_its_run_unless_that_is_cancelled() {
+    for (is_cancelled, ending) in [(false, "job is not failed"), (true, "job.msg is search('cancelled')")] {
+        let play = Play::new();
+        let start = "    - {wait_for: {path: go, sleep: 0}, async: 600, poll: 0, register: job}";
+        let id =
+            play.report(start, |_| {}).facts.get("job").and_then(|job| job.get("ansible_job_id")).cloned().unwrap();
+        if is_cancelled {
+            play.options.control.cancel()
+        } else {
+            play.write("go", "")
+        }
+        let ask = format!(
+            "    - {{async_status: {{jid: {id}}}, register: job, ignore_errors: true}}\n    - assert: {{that: [job.finished, {ending}]}}"
+        );
+        eventually(|| matches!(play.run_as(&ask, &Default::default()).outcome, Outcome::Succeeded));
+    }
+}

@@ -1,32 +1,23 @@
 //! Workers that die, hang, idle or are all busy.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rolecall_engine::{Outcome, RunOptions};
 use rolecall_python::Options;
 
 use crate::Project;
-
-#[track_caller]
-fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    let started = Instant::now();
-    loop {
-        if let Some(found) = attempt() {
-            return found;
-        }
-        assert!(started.elapsed() < Duration::from_mins(1), "it never happened");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
+use crate::play::eventually;
 
 fn process_in(file: &Path) -> u32 {
-    eventually(|| std::fs::read_to_string(file).ok()?.parse().ok())
+    let read = || std::fs::read_to_string(file).ok()?.parse().ok();
+    eventually(|| read().is_some());
+    read().unwrap()
 }
 
 fn wait_for_end_of(process: u32) {
     let is_gone = || std::fs::read_to_string(format!("/proc/{process}/stat")).map_or(true, |s| s.contains(") Z "));
-    eventually(|| is_gone().then_some(()));
+    eventually(is_gone);
 }
 
 #[test]

@@ -3,20 +3,23 @@
 mod faults;
 mod modules;
 mod names;
+#[path = "../../../engine/tests/builtin/play.rs"]
+#[expect(dead_code, reason = "the engine's own tests use the rest")]
+mod play;
 mod templates;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rolecall_engine::{Engine, Entry, Event, Observer, Outcome, Registry, RunOptions, Settings};
+use rolecall_engine::{Event, Observer, Outcome, Registry, RunOptions};
 use rolecall_python::{Bridge, Options};
-use tempfile::TempDir;
+
+use play::Play;
 
 /// A playbook's folder, with the plugins of `tests/fixtures` beside it.
 struct Project {
-    folder: TempDir,
-    engine: Engine,
+    play: Play,
     warnings: Arc<Warnings>,
 }
 
@@ -45,28 +48,23 @@ impl Project {
     }
 
     fn with(options: Options) -> Self {
-        let folder = TempDir::new().unwrap();
-        for entry in std::fs::read_dir(fixtures()).unwrap().map(Result::unwrap) {
-            std::os::unix::fs::symlink(entry.path(), folder.path().join(entry.file_name())).unwrap();
-        }
         let mut registry = Registry::with_builtins();
         registry.set_foreign(Arc::new(Bridge::new(options)));
-        Self { folder, engine: Engine::new(Settings::default(), registry), warnings: Arc::default() }
+        let play = Play::with_registry(registry);
+        for entry in std::fs::read_dir(fixtures()).unwrap().map(Result::unwrap) {
+            std::os::unix::fs::symlink(entry.path(), play.path("").join(entry.file_name())).unwrap();
+        }
+        Self { play, warnings: Arc::default() }
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.play.path(name)
     }
 
     /// Runs `tasks`, a YAML list at any indentation.
     fn run_with(&self, tasks: &str, options: RunOptions) -> Outcome {
-        let playbook = tempfile::NamedTempFile::with_suffix_in(".yml", self.folder.path()).unwrap();
         let tasks: String = tasks.lines().map(|line| format!("    {line}\n")).collect();
-        std::fs::write(&playbook, format!("- hosts: localhost\n  gather_facts: false\n  tasks:\n{tasks}")).unwrap();
-        let options = RunOptions { observer: Some(self.warnings.clone()), ..options };
-        let run = || self.engine.run(&Entry::Playbook(playbook.path().into()), &options).outcome;
-        let thread = std::thread::Builder::new().stack_size(Engine::STACK_SIZE);
-        std::thread::scope(|scope| thread.spawn_scoped(scope, run).unwrap().join().unwrap())
+        self.play.run_as(&tasks, &RunOptions { observer: Some(self.warnings.clone()), ..options }).outcome
     }
 
     #[track_caller]

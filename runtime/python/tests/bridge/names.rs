@@ -64,3 +64,16 @@ fn without_python_a_plugin_fails_and_names_the_full_image() {
 fn a_collection_that_is_not_installed_is_named() {
     Project::new().fails("- no.such.module: {}", &["'no.such.module'", "not found"]);
 }
+
+#[test]
+fn a_module_in_a_configured_library_counts_as_the_operators_own() {
+    let bridge = Bridge::new(without_python());
+    let search = PluginSearch {
+        folders: &[],
+        configured: &[("library", fixtures().join("library"))],
+        control: &Arc::default(),
+        collections: &[],
+        collection_roots: &[],
+    };
+    assert!(bridge.own_module("probe", search).is_some() && bridge.own_module("copy", search).is_none());
+}

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use rolecall_template::{Map, Value};
 
+use super::inputs::Inputs;
 use crate::model::{Action, listed};
 use crate::run::probe::Probe;
 use crate::run::scope::TaskScope;
@@ -16,6 +17,14 @@ pub(super) fn is_gate(scope: &TaskScope<'_>) -> bool {
     ["failed_when", "until", "retries"].iter().any(|keyword| task.controls.contains(keyword))
         || task.loop_control.contains("pause")
         || (task.action.is_module() && effects(scope).intersects(Effects::CHECKS | Effects::WAITS | Effects::ACTS))
+        || looks_up_a_command(scope)
+}
+
+fn looks_up_a_command(scope: &TaskScope<'_>) -> bool {
+    let looping = scope.at.task.looping.as_ref();
+    looping.and_then(|looping| looping.lookup.as_ref()).is_some_and(|name| scope.lookup_may_act(name))
+        || Inputs::of_values(scope.at.task.args.values().chain(looping.map(|looping| &looping.source)), scope).may_act
+        || Inputs::of_conditions(scope).may_act
 }
 
 /// What the task's module may do, judged from its arguments as they are written.

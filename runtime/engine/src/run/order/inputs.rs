@@ -14,6 +14,8 @@ pub(crate) struct Inputs {
     pub(crate) names: HashSet<Text>,
     /// Whether evaluating them now might give another result than later, or do something.
     pub(super) is_impure: bool,
+    /// Whether a lookup among them may start a process.
+    pub(super) may_act: bool,
 }
 
 impl Inputs {
@@ -49,6 +51,8 @@ impl Inputs {
         self.is_impure |= analysis.impure
             || !analysis.includes.is_empty()
             || !analysis.lookups.iter().all(|lookup| is_env(&lookup.name));
+        self.may_act |=
+            analysis.lookups.iter().any(|lookup| lookup.name.as_ref().is_none_or(|name| scope.lookup_may_act(name)));
         for variable in analysis.variables {
             if self.names.insert(variable.name.clone()) {
                 match scope.variable(&variable.name) {
