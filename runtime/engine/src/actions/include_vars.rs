@@ -36,6 +36,7 @@ fn include_vars(args: &Args, context: &Context<'_>) -> ModuleResult {
         Err(error) => return Err(error.into()),
     };
     if let Some(name) = args.get("name").filter(|_| result.is_empty()) {
+        context.site.trust.note_nesting(name, &variables);
         variables = map! { name => variables };
     }
     if args.str("hash_behaviour") == Some("merge") {
@@ -58,7 +59,7 @@ fn read(args: &Args, context: &Context<'_>, files: &mut Vec<PathBuf>, variables:
         None => vec![context.find_file("vars", args.str("file").unwrap_or_default().trim())?],
     };
     for file in files {
-        variables.update(&context.site.variables_file(file)?);
+        variables.update(&context.site.variables_file(file, context.templar().scope())?);
     }
     Ok(())
 }

@@ -221,7 +221,7 @@ impl Site<'_> {
             .files
             .templates
             .get(path, self.engine, make)
-            .inspect(|file| self.note_template(file.source().origin()))
+            .inspect(|file| self.trust.note_template(file.source().origin()))
     }
 
     pub(crate) fn find_file(&self, subfolder: &str, name: &str) -> Result<PathBuf> {

@@ -185,6 +185,7 @@ impl Scope for TaskScope<'_> {
             holding.peek().is_some() && holding.all(is_public_in)
         });
         is_assigned_in_public
+            && !self.run.trust.is_from_outside(name)
             && !options.private_vars.iter().any(|private| private.as_str() == name)
             && !self.run.engine.files.vaulted_names.read().contains(name)
     }

@@ -6,17 +6,17 @@
 
 mod marks;
 mod risk;
+mod variables;
 
 use std::cell::{Cell, RefCell};
-use std::os::unix::fs::MetadataExt;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use nix::unistd::{AccessFlags, access, geteuid};
-use rolecall_template::{Map, Origin, Result, Value};
+use rolecall_template::{Map, Origin, Result, Text, Value};
 
-use crate::{Context, Effects, Engine, RunOptions, Site, expand_path, normalize_path};
+use crate::{Context, Effects, Engine, RunOptions, expand_path, normalize_path};
 pub(crate) use marks::Marks;
 use marks::Writing;
 use risk::risk;
@@ -37,6 +37,8 @@ pub(crate) struct Trust {
     writing: RefCell<Option<Arc<Writing>>>,
     /// When each process that was given such text ran. It may have written files that it does not name.
     processes: RefCell<Vec<(SystemTime, SystemTime, Origin)>>,
+    /// The variables that came from files outside the project, which may be mounted Secrets.
+    outside_names: RefCell<HashSet<Text>>,
 }
 
 impl Trust {
@@ -46,6 +48,7 @@ impl Trust {
             exposure: Cell::new(None),
             writing: RefCell::default(),
             processes: RefCell::default(),
+            outside_names: RefCell::default(),
         }
     }
 
@@ -56,6 +59,7 @@ impl Trust {
             exposure: self.exposure.clone(),
             writing: RefCell::default(),
             processes: self.processes.clone(),
+            outside_names: RefCell::default(),
         }
     }
 
@@ -68,6 +72,11 @@ impl Trust {
         self.exposure.set(self.guards(effects).then_some(Origin::Role));
         // What was read for the destination alone, or left no trace in any argument, does not get into the file.
         evaluate().inspect(|args| self.exposure.set(self.exposure.get().map(|read| read.min(content_risk(args)))))
+    }
+
+    /// Notes that a template with the rights of `origin` is being rendered.
+    pub(crate) fn note_template(&self, origin: Origin) {
+        self.expose(|| origin);
     }
 
     /// Notes a variable, or the result of a lookup, that the task under way has read.
@@ -182,42 +191,5 @@ impl Context<'_> {
         let found = self.marking_writes(effects & Effects::PROCESS, &args, work);
         trust.exposure.set(exposure);
         found.inspect(|found| found.iter().for_each(|value| trust.expose(|| risk(&value.marked(Origin::Data)))))
-    }
-}
-
-impl Site<'_> {
-    /// The variables in a file that a task or play names, with the rights that its place and its past allow.
-    pub(crate) fn variables_file(&self, path: &Path) -> Result<Map> {
-        self.trust.inspect(path, self.engine);
-        let variables = self.engine.variables_file(path)?;
-        let is_suspect =
-            self.trust.spec_origin != Origin::Role && !self.engine.is_in_project(path) && is_writable(path);
-        Ok(if is_suspect { variables.marked(Origin::Spec) } else { variables })
-    }
-
-    /// Notes that a template with the rights of `origin` is being rendered.
-    pub(crate) fn note_template(&self, origin: Origin) {
-        self.trust.expose(|| origin);
-    }
-}
-
-impl Engine {
-    /// Whether `path` is among the roles, playbooks and collections that the operator came with.
-    fn is_in_project(&self, path: &Path) -> bool {
-        let usual = ["roles", "playbooks", "collections"].map(|name| normalize_path(Path::new(name)));
-        let playbooks = self.files.playbooks.paths();
-        let roles = self.files.roles.read();
-        let configured = self.settings.roles_path.iter().chain(&self.settings.collections_path);
-        let folders = configured.chain(&usual).chain(roles.keys().map(|(role, _)| role)).map(PathBuf::as_path);
-        folders.chain(playbooks.iter().filter_map(|playbook| playbook.parent())).any(|folder| path.starts_with(folder))
-    }
-}
-
-/// Whether this process could have written the file. Its owner can always make it writable again.
-fn is_writable(path: &Path) -> bool {
-    match access(path, AccessFlags::W_OK) {
-        Ok(()) => true,
-        Err(nix::errno::Errno::EROFS) => false,
-        Err(_) => path.metadata().is_ok_and(|file| file.uid() == geteuid().as_raw()),
     }
 }

@@ -169,6 +169,17 @@ fn variables_from_a_writable_place_outside_the_role_call_no_lookup() {
 }
 
 #[test]
+fn a_spec_cannot_read_variables_that_come_from_outside_the_role() {
+    for note in ["{{ password }}", "{{ url }}"] {
+        let object = Object::new(Origin::Spec, note);
+        object.write("mounted.yml", "password: hunter2\nurl: 'pg://{{ password }}'");
+        let load = "- include_vars: '{{ elsewhere }}/mounted.yml'\n";
+        assert_eq!(object.got(&format!("{load}- set_fact: {{got: '{{{{ url }}}}'}}")), "pg://hunter2");
+        assert!(matches!(object.run(&format!("{load}- debug: {{var: note}}")).outcome, Outcome::Failed(_)), "{note}");
+    }
+}
+
+#[test]
 fn variables_that_the_role_writes_itself_may_use_the_spec() {
     let tasks = "- copy: {content: \"host: '{% raw %}{{ note }}{% endraw %}.svc'\", dest: own.yml}\n\
         - include_vars: own.yml\n- set_fact: {got: '{{ host }}'}";

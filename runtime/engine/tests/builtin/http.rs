@@ -171,7 +171,7 @@ fn downloads_are_checked_and_not_repeated() {
     assert_eq!(["got", "offered.txt", "unpacked"].map(|name| play.read(name)), [server::FILE; 3]);
     let mut left: Vec<_> = play.path("").read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
     left.sort();
-    assert_eq!(left, ["got", "inner", "offered.txt", "playbook.yml", "unpacked"]);
+    assert_eq!(left, ["got", "inner", "offered.txt", "unpacked"]);
 }
 
 #[test]
