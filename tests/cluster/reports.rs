@@ -1,6 +1,6 @@
 //! What users of upstream keep running into.
 
-use rolecall_tests::{Project, condition, json};
+use rolecall_tests::{Project, json};
 
 use crate::snippets::{CONFIG_MAP, LOG_RUN, await_note};
 
@@ -44,9 +44,8 @@ fn spec_text_runs_no_code_by_way_of_facts_loops_filters_or_includes() {
     project.start();
     for (route, _) in routes {
         let app = project.create(route, json!({"route": route, "text": text, "encoded": encoded, "call": call}));
-        project.until(&app, "done", |now| {
-            ["Successful", "Failure"].iter().any(|kind| condition(now, kind)["status"] == "True")
-        });
+        let message = project.failure(&app)["message"].to_string();
+        assert!(message.contains("a template in an object's spec may not call a lookup"), "{route}: {message}");
         assert!(project.runs().is_empty(), "the route {route} ran the lookup");
     }
 }

@@ -94,15 +94,18 @@ fn requeue_after_beats_the_period_and_leaves_the_object_running() {
 }
 
 #[test]
-fn a_runs_own_update_of_an_object_without_a_generation_starts_no_other() {
+fn a_runs_own_update_of_an_object_without_a_generation_starts_the_next_stage() {
     let project = Project::new();
-    let stamp = "- k8s: {kind: ConfigMap, name: one, namespace: @NS@, definition: {data: {at: 'at {{ now() }}'}}}\n";
-    project.write("roles/app/tasks/main.yml", &[stamp, LOG_RUN].concat());
+    let tasks = "\
+- set_fact: {note: '{{ __configmap.data.stage | default(\"new\") }}'}
+- k8s: {kind: ConfigMap, name: one, namespace: @NS@, definition: {data: {stage: done}}}
+";
+    project.write("roles/app/tasks/main.yml", &[tasks, LOG_RUN].concat());
     project.write("watches.yaml", "- {version: v1, kind: ConfigMap, role: app, finalizer: {name: a.io/f, role: app}}");
     project.start();
     project.add("ConfigMap", "one", json!({}));
-    await_runs(&project, &["one -"]);
-    assert_eq!(project.settle(), ["one -"]);
+    await_runs(&project, &["one new", "one done"]);
+    assert_eq!(project.settle().len(), 2);
 }
 
 #[test]

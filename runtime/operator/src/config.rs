@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rolecall_engine::RunOptions;
 
-use crate::watches::{GroupVersionKind, Watch};
+use crate::watches::{GroupVersionKind, Watch, variable_name};
 use crate::{Election, LogEvents};
 
 /// The verbosities that upstream takes from a variable.
@@ -93,7 +93,7 @@ pub enum MetricsAccess {
 
 impl Config {
     pub(crate) fn concurrency_of(&self, gvk: &GroupVersionKind) -> Concurrency {
-        let mut names = ["MAX_CONCURRENT_RECONCILES", "WORKER"].into_iter().map(|setting| gvk.variable_name(setting));
+        let mut names = ["MAX_CONCURRENT_RECONCILES", "WORKER"].into_iter().map(|setting| variable_name(setting, gvk));
         let given = names.find(|name| std::env::var_os(name).is_some());
         given
             .and_then(|name| number_from_environment(&name, 1..=usize::MAX))
@@ -101,7 +101,7 @@ impl Config {
     }
 
     pub(crate) fn verbosity_of(&self, gvk: &GroupVersionKind) -> u8 {
-        number_from_environment(&gvk.variable_name("ANSIBLE_VERBOSITY"), VERBOSITIES).unwrap_or(self.verbosity)
+        number_from_environment(&variable_name("ANSIBLE_VERBOSITY", gvk), VERBOSITIES).unwrap_or(self.verbosity)
     }
 }
 

@@ -76,6 +76,7 @@ impl Runner {
         let cluster = self.cache.cluster().fenced(fence.clone());
         let session = Arc::new(Session::new(self.cache.clone(), cluster, history, object.clone(), policy.into()));
         session.attach(&mut options);
+        options.extensions.insert(Arc::new(FenceGuard(fence.clone())));
         match &self.mode {
             Mode::Live { proxy, .. } => {
                 options.child_environment = Some(proxy.environment(&session, options.child_environment.take()));
@@ -93,12 +94,23 @@ impl Runner {
         let mut report = outcome
             .unwrap_or_else(|panic| Report::failed(failure(format!("internal error: {}", panic_message(&*panic)))));
         let record = session.finish(matches!(report.outcome, Outcome::Succeeded));
-        fence.close();
+        if has_panicked || matches!(report.outcome, Outcome::Interrupted(_)) {
+            fence.close();
+        }
         if let Some(error) = &record.rollout_error {
             report.outcome = Outcome::Failed(failure(error.to_string()));
             report.is_complete = false;
         }
         RunOutput { report, record, has_panicked }
+    }
+}
+
+/// Closes a run's fence with the last clone of its options. An `async` job that nobody polls holds one, and may finish.
+struct FenceGuard(Fence);
+
+impl Drop for FenceGuard {
+    fn drop(&mut self) {
+        self.0.close();
     }
 }
 

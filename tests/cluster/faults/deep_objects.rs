@@ -36,3 +36,22 @@ fn a_deep_object_is_listed_watched_and_patched() {
     eventually("a run for the second part", || project.runs().contains(&"one ab".into()));
     operator.assert_running();
 }
+
+#[test]
+fn a_watched_object_that_is_deep_has_its_failure_told_and_its_finalizer_run() {
+    let project = Project::new();
+    project.crd("Part", &["v1"]);
+    let tasks = "- debug: {msg: '{{ deep | to_json | from_json }}'}\n  when: note is undefined\n";
+    project.write("roles/app/tasks/main.yml", &[tasks, LOG_RUN].concat());
+    let finalizer = "finalizer: {name: example.com/f, vars: {note: bye}}";
+    project.write("watches.yaml", &format!("- {{group: @GROUP@, version: v1, kind: Part, role: app, {finalizer}}}"));
+    project.start();
+    create_part(&project, "a", "1");
+    let event = eventually("an Event", || project.list("Event").pop());
+    assert!(event["message"].to_string().contains("levels"), "{event}");
+    let path = project.cluster.path_of(&project.manifest("v1", "Part", "a", json!({})));
+    let code = |method| project.cluster.request(method, &path, "application/json", &json!(null)).unwrap().code;
+    code("DELETE");
+    eventually("the object to go", || code("GET") == 404);
+    assert_eq!(project.runs(), ["a bye"]);
+}

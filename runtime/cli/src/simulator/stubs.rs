@@ -127,8 +127,11 @@ impl Stub<dyn Module> {
     }
 
     /// Whether the call writes one file or folder, which the simulation may have.
-    fn writes_only_scratch(args: &Args, context: &Context<'_>, stubs: &Stubs) -> bool {
-        let reaches_further = args.flag("backup") || matches!(args.str("state"), Some("link" | "hard"));
+    fn writes_only_scratch(&self, args: &Args, context: &Context<'_>, stubs: &Stubs) -> bool {
+        // Their `dest` is only the top of what they write.
+        let writes_a_tree = matches!(self.name.as_str(), "fetch" | "unarchive");
+        let reaches_further =
+            writes_a_tree || args.flag("backup") || matches!(args.str("state"), Some("link" | "hard"));
         let path = args.path("dest").or(args.path("path")).filter(|_| !reaches_further);
         path.is_some_and(|path| stubs.scratch.lock().claim(&context.base_dir().join(path)))
     }
@@ -168,7 +171,7 @@ impl Module for Stub<dyn Module> {
             return Ok(made);
         }
         let is_harmless = !effects.intersects(OUTSIDE)
-            && (!effects.contains(Effects::WRITES_FILES) || Self::writes_only_scratch(args, context, stubs));
+            && (!effects.contains(Effects::WRITES_FILES) || self.writes_only_scratch(args, context, stubs));
         if is_harmless {
             return self.real.run(args, context);
         }

@@ -27,6 +27,7 @@ use crate::manager::Health;
 use crate::metrics::{QueueMetrics, RunResult};
 use crate::reconcile::{Action, Context, LOGGER, Phase, Progress, ReconcileResult, Reconciler, Snapshot};
 use crate::runner::panic_message;
+use crate::watches;
 use scheduler::{Job, Key, Scheduler};
 use state::Loop;
 use trigger::Trigger;
@@ -100,7 +101,7 @@ impl Controller {
         let span = info_span!(
             RUN_SPAN,
             job = %rand::random::<u32>(),
-            gvk = %self.reconciler.kind.watches[watch].gvk,
+            gvk = %watches::display(&self.reconciler.kind.watches[watch].gvk),
             name = key.name,
             namespace = key.namespace.as_deref().unwrap_or_default(),
         );
@@ -189,3 +190,6 @@ impl Progress for RunProgress {
         self.controller.update(|scheduler| scheduler.set_blocked(&self.key, is_blocked));
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -66,15 +66,15 @@ impl Reason {
     /// Accounts for a change that the object's own run made. `false` means that it is then no reason.
     fn attribute(&mut self, key: &ObjectRef, history: &WriteHistory) -> bool {
         let is_own = |object| self.version.is_some_and(|version| history.wrote(object, version));
-        match &self.trigger {
-            Trigger::Dependent(event) => !is_own(&event.object),
-            Trigger::Changed | Trigger::AnnotationsChanged => !is_own(key),
-            Trigger::SpecChanged if is_own(key) => {
-                (self.trigger, self.due) = (Trigger::OwnEdit, Due::Echo);
-                true
-            }
-            _ => true,
-        }
+        // The record says whether an update of a dependent needs another run. The object itself the role has always read.
+        self.trigger = match &self.trigger {
+            Trigger::Dependent(event) => return !is_own(&event.object),
+            Trigger::SpecChanged if is_own(key) => Trigger::OwnEdit,
+            Trigger::Changed | Trigger::AnnotationsChanged if is_own(key) => Trigger::OwnChange,
+            _ => return true,
+        };
+        self.due = Due::Echo;
+        true
     }
 }
 
@@ -244,7 +244,7 @@ impl ObjectState {
             return None;
         }
 
-        let change = result.record.as_ref().and_then(|record| likely_cause(record, &cause.trigger));
+        let change = result.record.as_ref().and_then(|record| likely_cause(record, key, &cause.trigger));
         self.backoff.count_run(cause.is_echo, change.is_some());
         if result.action != Action::Retry || cause.trigger.supersedes() {
             self.backoff.reset_failures();
@@ -287,14 +287,21 @@ fn is_covered(version: Option<ResourceVersion>, covered: Option<ResourceVersion>
 }
 
 /// The change most likely to set off another run. Making again what someone deleted is a repair, and no such change.
-fn likely_cause<'a>(record: &'a RunRecord, trigger: &Trigger) -> Option<(&'a ObjectRef, &'a ObjectAccess)> {
+fn likely_cause<'a>(
+    record: &'a RunRecord,
+    key: &ObjectRef,
+    trigger: &Trigger,
+) -> Option<(&'a ObjectRef, &'a ObjectAccess)> {
     let event = if let Trigger::Dependent(event) = trigger { Some(event) } else { None };
-    let is_about = |object: &ObjectRef| event.is_some_and(|event| event.object == *object);
+    let is_own_change = matches!(trigger, Trigger::OwnEdit | Trigger::OwnChange);
+    let is_about = |object: &ObjectRef| event.map_or(is_own_change && object == key, |event| event.object == *object);
     let was_deleted = event.is_some_and(|event| event.kind == EventKind::Deleted);
     let has_deleted = record.accesses().any(|(_, access)| access.was_deleted);
     let changes = record.changes().filter(|(object, access)| {
         let is_repair = access.kind == AccessKind::Created && was_deleted && is_about(object) && !has_deleted;
-        !is_repair && !access.field.as_ref().is_some_and(|field| field.starts_with("status"))
+        let is_status = !(is_own_change && *object == key)
+            && access.field.as_ref().is_some_and(|field| field.starts_with("status"));
+        record.needs_second_pass() == Some(object) || !(is_repair || is_status)
     });
     changes.max_by_key(|(object, access)| (is_about(object), access.was_deleted))
 }

@@ -17,6 +17,8 @@ pub(super) enum Trigger {
     SpecChanged,
     /// One of its own runs edited its spec.
     OwnEdit,
+    /// One of its own runs made another change that is a trigger.
+    OwnChange,
     /// Any change of an object that has no generation.
     Changed,
     AnnotationsChanged,
@@ -40,7 +42,9 @@ impl Trigger {
     pub(super) fn priority(&self) -> Priority {
         match self {
             Self::Found { is_settled: true } | Self::Period | Self::Reload => Priority::Resync,
-            Self::Found { .. } | Self::OwnEdit | Self::Dependent(_) | Self::SecondPass => Priority::Normal,
+            Self::Found { .. } | Self::OwnEdit | Self::OwnChange | Self::Dependent(_) | Self::SecondPass => {
+                Priority::Normal
+            }
             Self::RecordOutdated | Self::RequeueAfter | Self::Retry => Priority::Normal,
             _ => Priority::Urgent,
         }
@@ -60,6 +64,7 @@ impl fmt::Display for Trigger {
             Self::Deleting => "deletion requested",
             Self::SpecChanged => "spec changed",
             Self::OwnEdit => "spec changed by its own run",
+            Self::OwnChange => "object changed by its own run",
             Self::Changed => "object changed",
             Self::AnnotationsChanged => "annotations changed",
             Self::VersionChanged => "version changed",

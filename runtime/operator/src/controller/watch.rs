@@ -14,7 +14,7 @@ use super::state::{Observation, Source};
 use crate::kind::WatchedKind;
 use crate::manager::{Health, Readiness};
 use crate::reconcile::Snapshot;
-use crate::version;
+use crate::{version, watches};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// The longest that a new CRD, or a newly granted right to list it, goes unnoticed.
@@ -73,7 +73,7 @@ impl PrimaryWatch {
                 }
             };
             if complaint != last_complaint {
-                tracing::warn!(gvk = %self.kind().gvk(), "{complaint}");
+                tracing::warn!(gvk = %watches::display(self.kind().gvk()), "{complaint}");
                 last_complaint = complaint;
             }
             sleep(pause).await;

@@ -18,7 +18,7 @@ use rolecall_template::Location;
 use super::CustomMetrics;
 use super::custom::DEFAULT_BUCKETS;
 use super::process::Process;
-use crate::watches::GroupVersionKind;
+use crate::watches::{self, GroupVersionKind};
 
 /// controller-runtime's buckets for the time of a reconcile.
 const RECONCILE_BUCKETS: [f64; 40] = [
@@ -156,7 +156,7 @@ impl Metrics {
     }
 
     pub(crate) fn watch(self: &Arc<Self>, gvk: &GroupVersionKind) -> WatchMetrics {
-        let (name, gvk) = (controller_name(gvk), gvk.to_string());
+        let (name, gvk) = (controller_name(gvk), watches::display(gvk).to_string());
         let controller = labels(&[("controller", &name)]);
         let outcome = |result| self.outcomes.get_or_create_owned(&labels(&[("GVK", &gvk), ("result", result)]));
         let reconciles =

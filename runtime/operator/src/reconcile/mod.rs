@@ -137,3 +137,8 @@ impl Reconciler {
         pass::Pass::new(self, request, progress).complete().await
     }
 }
+
+#[cfg(test)]
+pub(crate) mod fixture;
+#[cfg(test)]
+mod tests;

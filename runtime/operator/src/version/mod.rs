@@ -107,6 +107,8 @@ pub fn choose(watches: &[Watch], object: &Value) -> Choice {
         };
     }
     if let Some(pin) = object::annotation(object, annotation::VERSION).map(version_of) {
+        // A write through a version that the author did not use could add its defaults to the spec.
+        choice.record = None;
         match position(pin) {
             Some(watch) => (choice.watch, choice.reason) = (watch, Reason::Pinned),
             None => choice.reason = Reason::BadPin(pin.to_owned()),

@@ -8,7 +8,9 @@ use rolecall_template::yaml::{self, Node};
 use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value};
 
 use super::fields::{Fields, fault};
-use super::{Finalizer, GroupVersionKind, RolloutPolicy, SearchPaths, Selector, TaskOrder, Watch};
+use super::{
+    Finalizer, GroupVersionKind, RolloutPolicy, SearchPaths, Selector, TaskOrder, Watch, display, variable_name,
+};
 use crate::duration;
 use crate::variables::as_upstream_passes;
 
@@ -62,7 +64,8 @@ pub fn parse(text: &str, file: &Path, paths: &SearchPaths) -> Result<Vec<Watch>>
         let mut watch = watch(node, paths)?;
         watch.private_vars = expanded_vars(node, written.as_ref().and_then(|root| root.items()?.get(index)));
         if let Some(first) = watches.iter().find(|other| other.gvk == watch.gvk) {
-            let message = format!("duplicate GVK: {} is already watched at line {}", watch.gvk, first.location.line);
+            let message =
+                format!("duplicate GVK: {} is already watched at line {}", display(&watch.gvk), first.location.line);
             return Err(fault(node, message));
         }
         watches.push(watch);
@@ -88,7 +91,7 @@ fn watch(node: &Node, paths: &SearchPaths) -> Result<Watch> {
     let gvk = group_version_kind(&fields)?;
     for (key, setting) in INERT_KEYS {
         if let Some(node) = fields.get(key) {
-            tracing::warn!("{}: {key} has no effect; set {} instead", node.location, gvk.variable_name(setting));
+            tracing::warn!("{}: {key} has no effect; set {} instead", node.location, variable_name(setting, &gvk));
         }
     }
     if let Some(node) = fields.get("maxRunnerArtifacts").filter(|node| node.value.as_i64().is_none()) {

@@ -8,6 +8,7 @@ mod selector;
 use std::fmt;
 use std::time::Duration;
 
+pub use kube::core::GroupVersionKind;
 pub use load::{load, parse};
 pub use paths::SearchPaths;
 use rolecall_engine::{Entry, InterruptWaits};
@@ -19,34 +20,14 @@ pub use selector::Selector;
 /// The JSON Schema of the watches file.
 pub const SCHEMA: &str = include_str!("../../watches.schema.json");
 
-/// A kind in one version of its API group.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct GroupVersionKind {
-    /// The group, which is empty for the core kinds.
-    pub group: String,
-    /// The version.
-    pub version: String,
-    /// The kind.
-    pub kind: String,
+/// The name of the environment variable that sets `setting` for a kind: `WORKER_APP_EXAMPLE_COM`.
+pub(crate) fn variable_name(setting: &str, gvk: &GroupVersionKind) -> String {
+    format!("{setting}_{}_{}", gvk.kind, gvk.group).replace('.', "_").to_uppercase()
 }
 
-impl GroupVersionKind {
-    /// What its objects have as `apiVersion`.
-    pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
-    }
-
-    /// The name of the environment variable that sets `setting` for this kind: `WORKER_APP_EXAMPLE_COM`.
-    pub fn variable_name(&self, setting: &str) -> String {
-        format!("{setting}_{}_{}", self.kind, self.group).replace('.', "_").to_uppercase()
-    }
-}
-
-/// Go's spelling, which upstream's logs and metrics use.
-impl fmt::Display for GroupVersionKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}, Kind={}", self.group, self.version, self.kind)
-    }
+/// Go's spelling of a kind, which upstream's logs and metrics use.
+pub(crate) fn display(gvk: &GroupVersionKind) -> impl fmt::Display {
+    fmt::from_fn(move |f| write!(f, "{}/{}, Kind={}", gvk.group, gvk.version, gvk.kind))
 }
 
 /// What runs before an object may go.
@@ -115,13 +96,12 @@ pub struct Watch {
 impl Watch {
     /// What this watch asks of its runs' reads and writes. `inject_owner` is `--inject-owner-ref`.
     pub fn policy(&self, inject_owner: bool) -> Policy {
-        let name = |GroupVersionKind { group, version, kind }| kube::core::GroupVersionKind { group, version, kind };
         Policy {
             inject_owner,
             watch_dependents: self.watch_dependent_resources,
             watch_cluster_scoped: self.watch_cluster_scoped_resources,
             watch_reads: self.watch_read_resources,
-            blacklist: self.blacklist.iter().cloned().map(name).collect(),
+            blacklist: self.blacklist.clone(),
             rollout: self.rollout_on_config_change,
         }
     }

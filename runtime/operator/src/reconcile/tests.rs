@@ -1,0 +1,163 @@
+use http::StatusCode;
+use rolecall_kubernetes::fake::Fault;
+use rolecall_kubernetes::{PatchType, object};
+use serde_json::json;
+
+use super::fixture::{Fixture, PERIOD, Unwatched, block_on};
+use super::*;
+use crate::annotation;
+
+const FINALIZER: &str = "finalizer: {name: example.com/f, vars: {note: bye}}";
+const CREATE: &str = "- k8s: {kind: ConfigMap, api_version: v1, name: made, namespace: shop}\n";
+const DELETE: &str = "- k8s: {kind: ConfigMap, api_version: v1, name: foreign, namespace: shop, state: absent}\n";
+const FORBIDDEN: Fault = Fault::Refuse(StatusCode::FORBIDDEN);
+
+impl Fixture {
+    async fn reconcile(&self, request: Request) -> ReconcileResult {
+        self.reconciler.reconcile(request, Arc::new(Unwatched)).await
+    }
+
+    async fn repeat(&self, last: ReconcileResult) -> ReconcileResult {
+        self.reconcile(Request { reported: last.reported.unwrap(), ..self.request() }).await
+    }
+
+    /// The method and the last part of the path of each request about the object since the last call.
+    fn requests(&self) -> Vec<String> {
+        let shorten = |request: &String| {
+            let (method, path) = request.split_once('?').map_or(&**request, |parts| parts.0).split_once(' ')?;
+            Some(format!("{method} one{}", path.split_once("/apps/one")?.1))
+        };
+        self.cluster.take_requests().iter().filter_map(shorten).collect()
+    }
+
+    fn failure(&self) -> String {
+        let object = self.object();
+        let failure = conditions::of(&object).iter().find(|condition| condition.str_at(&["type"]) == Some("Failure"));
+        failure.unwrap().str_at(&["message"]).unwrap().to_owned()
+    }
+
+    fn mark_deleted(&self) {
+        self.set_metadata("finalizers", ["example.com/f", "theirs"].into_iter().collect::<rolecall_template::Value>());
+        self.set_metadata("deletionTimestamp", "2026-01-01T00:00:00Z");
+    }
+}
+
+#[test]
+fn a_first_pass_writes_the_finalizer_and_the_status_and_a_repeat_nothing() {
+    block_on(async {
+        let fixture = Fixture::new(&["v1"], FINALIZER, "- debug:");
+        let first = fixture.reconcile(fixture.request()).await;
+        assert_eq!((first.action, first.phase), (Action::Resync(PERIOD), Some(Phase::Succeeded)));
+        assert_eq!(fixture.requests(), ["PATCH one", "PATCH one/status", "PATCH one/status"]);
+        assert!(
+            object::has_finalizer(&fixture.object(), "example.com/f") && conditions::show_success(&fixture.object())
+        );
+        fixture.repeat(first).await;
+        assert!(fixture.requests().is_empty());
+    });
+}
+
+#[test]
+fn a_stale_copy_is_read_again_before_the_role_sees_it() {
+    block_on(async {
+        let fixture = Fixture::new(&["v1"], "", "- fail: {msg: 'saw {{ note }}'}");
+        let stale = fixture.request();
+        let edit = json!({"spec": {"note": "b"}});
+        let edit = rolecall_kubernetes::Request::patch(fixture.app.path(), PatchType::Merge, &edit).unwrap();
+        fixture.cluster.connect().send(&edit).await.unwrap();
+        assert_eq!(fixture.reconcile(stale).await.action, Action::Retry);
+        assert!(fixture.failure().ends_with("saw b"), "{}", fixture.failure());
+    });
+}
+
+#[test]
+fn a_panic_is_a_failure_of_its_run() {
+    block_on(async {
+        let fixture = Fixture::new(&["v1"], "", "- crash:");
+        assert_eq!(fixture.reconcile(fixture.request()).await.action, Action::Retry);
+        assert_eq!(
+            (fixture.failure().as_str(), fixture.reconciler.metrics[0].panics.get()),
+            ("internal error: a bug", 1)
+        );
+    });
+}
+
+#[test]
+fn only_a_finalizer_that_succeeds_is_removed() {
+    for (tasks, left) in [("- fail:", 2), ("- requeue_after: {time: 1s}", 2), ("- assert: {that: note == 'bye'}", 1)] {
+        block_on(async {
+            let fixture = Fixture::new(&["v1"], FINALIZER, tasks);
+            fixture.mark_deleted();
+            fixture.reconcile(fixture.request()).await;
+            assert_eq!(object::finalizers(&fixture.object()).len(), left, "{tasks}");
+        });
+    }
+}
+
+#[test]
+fn a_run_gives_way_as_its_watch_allows_and_a_finalizer_never() {
+    let finalizer = format!("interruptWaits: true, {FINALIZER}");
+    let cases = [
+        ("", "", true),
+        ("", CREATE, false),
+        ("interruptWaits: true", CREATE, true),
+        ("interruptWaits: true", DELETE, false),
+        ("interruptWaits: false", "", false),
+        (&finalizer, "", false),
+    ];
+    for (keys, before, gives_way) in cases {
+        block_on(async {
+            let fixture = Fixture::new(&["v1"], keys, &format!("{before}- wait:"));
+            if keys == finalizer {
+                fixture.mark_deleted();
+            }
+            let request = fixture.request();
+            request.control.ask_to_give_way();
+            let expected = if gives_way { Phase::Pending } else { Phase::Succeeded };
+            assert_eq!(fixture.reconcile(request).await.phase, Some(expected), "{keys} {before}");
+        });
+    }
+}
+
+#[test]
+fn the_version_is_recorded_once_and_kept_from_the_role() {
+    block_on(async {
+        let tasks = "- assert: {that: _example_com_app.metadata.annotations is undefined}";
+        let fixture = Fixture::new(&["v2", "v1"], "manageStatus: false", tasks);
+        let first = fixture.reconcile(fixture.request()).await;
+        assert_eq!(fixture.repeat(first).await.phase, Some(Phase::Succeeded));
+        assert!(object::annotation(&fixture.object(), annotation::CHOSEN_VERSION).unwrap().contains("v2"));
+        assert_eq!(fixture.requests(), ["PATCH one"]);
+    });
+}
+
+#[test]
+fn a_refused_record_fails_nothing_and_costs_a_repeat_nothing() {
+    block_on(async {
+        let fixture = Fixture::new(&["v2", "v1"], "manageStatus: false", "- debug:");
+        ["PATCH", "PUT"].into_iter().for_each(|method| fixture.cluster.fail_next(method, "/apps/one", FORBIDDEN));
+        let first = fixture.reconcile(fixture.request()).await;
+        assert_eq!(first.phase, Some(Phase::Succeeded));
+        fixture.repeat(first).await;
+        assert_eq!(fixture.requests(), ["PATCH one", "PUT one"]);
+    });
+}
+
+#[test]
+fn the_working_folder_lasts_between_runs_and_goes_only_with_its_object() {
+    block_on(async {
+        let tasks = "- {copy: {dest: kept, content: a}, register: copied}\n- assert: {that: copied is changed}";
+        let fixture = Fixture::new(&["v1"], "selector: {matchExpressions: [{key: a, operator: DoesNotExist}]}", tasks);
+        let writes_anew = async || fixture.reconcile(fixture.request()).await.phase == Some(Phase::Succeeded);
+        let (first, folder) = (fixture.snapshot(), work_dir::of(&fixture.object()));
+        assert!(writes_anew().await);
+        fixture.reconciler.remove_work_dir(&first).await;
+        assert!(!writes_anew().await);
+
+        fixture.set_metadata("uid", format!("{}-namesake", object::uid(&fixture.object()).unwrap()));
+        assert!(writes_anew().await);
+        fixture.reconciler.remove_work_dir(&first).await;
+        assert!(!folder.path().exists());
+        work_dir::of(&fixture.object()).remove().unwrap();
+    });
+}
