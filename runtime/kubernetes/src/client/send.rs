@@ -145,6 +145,8 @@ mod tests {
         let (fake, control, fence) = (FakeCluster::offline(), Arc::new(Control::default()), Fence::default());
         let cluster = fake.connect().scoped(control.clone()).fenced(fence.clone());
         let request = Request::patch(PATH, PatchType::Merge, &map! {}).unwrap();
+        let one = map! { "apiVersion" => "v1", "kind" => "ConfigMap", "metadata" => map! { "name" => "one" } };
+        fake.add(&one, "shop").unwrap();
         fake.fail_next("PATCH", PATH, fault);
         let stop = async {
             sleep(FIRST_RETRY_DELAY / 2).await;
