@@ -12,7 +12,7 @@ use crate::Options;
 use crate::catalog::{self, Kind};
 use crate::fault::Fault;
 use crate::folders::{Contents, Evidence};
-use crate::plugins::{PythonPlugin, Target};
+use crate::plugins::{PluginRef, PythonPlugin};
 use crate::pool::Pool;
 
 /// Roles can make up plugin names at run time, so the remembered answers start again at this many.
@@ -34,7 +34,7 @@ pub struct Bridge {
     pool: Arc<Pool>,
     roles: RwLock<HashMap<Arc<Path>, Contents>>,
     configured: OnceLock<Contents>,
-    verdicts: RwLock<HashMap<Target, Verdict>>,
+    verdicts: RwLock<HashMap<PluginRef, Verdict>>,
 }
 
 impl Bridge {
@@ -103,7 +103,7 @@ impl Bridge {
     }
 
     fn handle(&self, kind: Kind, name: &str, search: PluginSearch<'_>) -> Arc<PythonPlugin> {
-        Arc::new(PythonPlugin::new(self.pool.clone(), Target::new(kind, name, search), search.control.clone()))
+        Arc::new(PythonPlugin::new(self.pool.clone(), PluginRef::new(kind, name, search), search.control.clone()))
     }
 
     fn own(&self, kind: Kind, name: &str, search: PluginSearch<'_>) -> Option<Arc<PythonPlugin>> {

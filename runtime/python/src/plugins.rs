@@ -20,14 +20,14 @@ const FREE_FORM_MODULES: [&str; 4] = ["command", "raw", "script", "shell"];
 
 /// A plugin's name, and where it is looked for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Target {
+pub(crate) struct PluginRef {
     pub(crate) kind: Kind,
     pub(crate) name: Text,
     collections: Vec<Text>,
     key: WorkerKey,
 }
 
-impl Target {
+impl PluginRef {
     pub(crate) fn new(kind: Kind, name: &str, search: PluginSearch<'_>) -> Self {
         // As in Ansible, the `collections` keyword serves modules alone, and what is in no collection comes last.
         let mut collections = if kind == Kind::Module { search.collections.to_vec() } else { Vec::new() };
@@ -47,21 +47,21 @@ impl Target {
 
 pub(crate) struct PythonPlugin {
     pool: Arc<Pool>,
-    target: Target,
+    target: PluginRef,
     spec: ArgSpec,
     /// That of the task which asked for it. A module or lookup is given its own.
     control: Arc<Control>,
 }
 
 impl PythonPlugin {
-    pub(crate) fn new(pool: Arc<Pool>, target: Target, control: Arc<Control>) -> Self {
+    pub(crate) fn new(pool: Arc<Pool>, target: PluginRef, control: Arc<Control>) -> Self {
         let short = target.name.rsplit('.').next().unwrap_or_default();
         let free_form = FREE_FORM_MODULES.contains(&short).then(|| Param::raw(ArgSpec::FREE_FORM));
         // The module checks its own arguments, and skips itself if it has no check mode.
         Self { spec: ArgSpec::new(free_form).open().check_mode(), pool, target, control }
     }
 
-    pub(crate) fn target(&self) -> &Target {
+    pub(crate) fn target(&self) -> &PluginRef {
         &self.target
     }
 
@@ -71,7 +71,7 @@ impl PythonPlugin {
     }
 
     fn request(&self, verb: &str, mut body: Json, key: &WorkerKey, caller: Option<Caller>) -> Result<Value, Fault> {
-        let Target { kind, name, collections, .. } = &self.target;
+        let PluginRef { kind, name, collections, .. } = &self.target;
         body["do"] = verb.into();
         body["kind"] = kind.word().into();
         body["name"] = name.as_str().into();

@@ -103,11 +103,11 @@ pub(crate) struct Name {
     pub guard: Guard,
 }
 
-pub(crate) enum Target {
+pub(crate) enum AssignTarget {
     /// A name, and whether it is set at the top level, where other templates can see it.
     Name(Name, bool),
     Attribute(Name, Text),
-    Unpack(Vec<Target>),
+    Unpack(Vec<AssignTarget>),
 }
 
 pub(crate) struct Statement {
@@ -122,18 +122,18 @@ pub(crate) enum StatementKind {
     /// Each test with its line and its branch, then the `else` branch.
     If(Vec<(u32, Expr, Vec<Statement>)>, Vec<Statement>),
     For(Expr, Arc<Loop>),
-    Set(Target, Expr),
+    Set(AssignTarget, Expr),
     /// A `set` block, or without a target a `filter` block. The filter reads [`Expr::Captured`].
-    Capture(Option<Target>, Expr, Body),
-    With(Vec<(Target, Expr)>, Body),
-    Macro(Target, Arc<Function>),
+    Capture(Option<AssignTarget>, Expr, Body),
+    With(Vec<(AssignTarget, Expr)>, Body),
+    Macro(AssignTarget, Arc<Function>),
     Call(Expr, Arc<Function>),
     /// A block's name, and for a scoped block what it can see.
     Block(Text, Option<Visible>),
     Extends(Expr),
     Include(FileUse, Missing),
-    Import(FileUse, Target),
-    ImportNames(FileUse, Vec<(Text, Target)>),
+    Import(FileUse, AssignTarget),
+    ImportNames(FileUse, Vec<(Text, AssignTarget)>),
     Break,
     Continue,
 }
@@ -151,9 +151,9 @@ pub(crate) struct FileUse {
 }
 
 pub(crate) struct Loop {
-    pub target: Target,
+    pub target: AssignTarget,
     /// The `if` clause, which has a scope of its own and so its own copy of the target.
-    pub filter: Option<(Target, Expr, Body)>,
+    pub filter: Option<(AssignTarget, Expr, Body)>,
     pub body: Body,
     pub otherwise: Body,
     /// The slot of `loop`, where it is read.

@@ -113,7 +113,7 @@ fn write(value: &Value, options: &DumpOptions, stand_in: char) -> Result<(String
 }
 
 #[derive(Default)]
-struct Shared {
+struct Recurring {
     anchor: Option<String>,
     written: bool,
 }
@@ -123,7 +123,7 @@ struct Writer<'a> {
     options: &'a DumpOptions,
     stand_in: char,
     astral: Vec<char>,
-    shared: HashMap<usize, Shared>,
+    shared: HashMap<usize, Recurring>,
     anchors: usize,
     /// The bytes of the scalars so far.
     size: usize,
@@ -188,7 +188,7 @@ impl Writer<'_> {
             });
             return;
         }
-        self.shared.insert(identity, Shared::default());
+        self.shared.insert(identity, Recurring::default());
         match value {
             Value::Map(map) => self.entries(map).iter().for_each(|(_, item)| self.find_repeats(item)),
             _ => value.as_list().into_iter().flatten().for_each(|item| self.find_repeats(item)),

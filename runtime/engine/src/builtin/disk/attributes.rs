@@ -7,7 +7,7 @@ use std::path::Path;
 use nix::unistd::{Group, User};
 use rolecall_template::{Map, Value};
 
-use super::{Target, mode};
+use super::{DiskPath, mode};
 use crate::builtin::support::{OrFail, Step, refuse_options};
 use crate::{ArgSpec, Args, Context, Param};
 
@@ -57,12 +57,12 @@ impl<'a> Attributes<'a> {
     }
 
     /// Gives them to `target`, and says whether it differed. In check mode it only says.
-    pub(crate) fn apply(&self, target: &Target) -> Step<bool> {
+    pub(crate) fn apply(&self, target: &DiskPath) -> Step<bool> {
         self.apply_noting(target, &mut Map::new())
     }
 
     /// Like [`Self::apply`], and notes each difference under `before` and `after` in `diff`.
-    pub(crate) fn apply_noting(&self, target: &Target, diff: &mut Map) -> Step<bool> {
+    pub(crate) fn apply_noting(&self, target: &DiskPath, diff: &mut Map) -> Step<bool> {
         if self.mode.is_none() && self.owner.is_none() && self.group.is_none() {
             return Ok(false);
         }
@@ -109,7 +109,7 @@ impl<'a> Attributes<'a> {
         &self,
         name: Option<&str>,
         find: impl Fn(&str) -> Option<u32>,
-        target: &Target,
+        target: &DiskPath,
         complaint: &str,
     ) -> Step<Option<u32>> {
         let Some(name) = name else { return Ok(None) };
@@ -129,7 +129,7 @@ impl<'a> Attributes<'a> {
                 Err(_) if path.is_dir() => {}
                 made => made.or_fail(format_args!("There was an issue creating {} as requested", path.display()))?,
             }
-            self.apply(&Target::absolute(path.into()))?;
+            self.apply(&DiskPath::absolute(path.into()))?;
         }
         Ok(!missing.is_empty())
     }

@@ -7,5 +7,5 @@ mod target;
 mod write;
 
 pub(super) use attributes::{Attributes, group_name, user_name, with_file_params};
-pub(super) use target::{State, Target};
+pub(super) use target::{DiskPath, FileState};
 pub(super) use write::{Content, Writer, content_diff};

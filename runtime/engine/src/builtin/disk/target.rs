@@ -11,7 +11,7 @@ use crate::{Args, Context, ModuleError};
 
 /// What is at a path, in the words of the `file` module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum FileState {
     Absent,
     Directory,
     File,
@@ -19,7 +19,7 @@ pub(crate) enum State {
     Link,
 }
 
-impl State {
+impl FileState {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Absent => "absent",
@@ -33,12 +33,12 @@ impl State {
 
 /// Results and messages show a path as it was written; the disk is asked relative to the playbook's folder.
 #[derive(Clone, Debug)]
-pub(crate) struct Target {
+pub(crate) struct DiskPath {
     pub(crate) shown: String,
     pub(crate) path: PathBuf,
 }
 
-impl Target {
+impl DiskPath {
     pub(crate) fn new(shown: &str, context: &Context<'_>) -> Self {
         // An empty path, as an unset variable gives it, must not come to mean the playbook's folder.
         let path = if shown.is_empty() { PathBuf::new() } else { context.base_dir().join(shown) };
@@ -79,13 +79,13 @@ impl Target {
         }
     }
 
-    pub(crate) fn state(&self) -> State {
+    pub(crate) fn state(&self) -> FileState {
         match self.path.symlink_metadata() {
-            Err(_) => State::Absent,
-            Ok(metadata) if metadata.is_symlink() => State::Link,
-            Ok(metadata) if metadata.is_dir() => State::Directory,
-            Ok(metadata) if metadata.nlink() > 1 => State::Hard,
-            Ok(_) => State::File,
+            Err(_) => FileState::Absent,
+            Ok(metadata) if metadata.is_symlink() => FileState::Link,
+            Ok(metadata) if metadata.is_dir() => FileState::Directory,
+            Ok(metadata) if metadata.nlink() > 1 => FileState::Hard,
+            Ok(_) => FileState::File,
         }
     }
 
@@ -114,14 +114,14 @@ impl Target {
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for DiskPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.shown)
     }
 }
 
-impl From<&Target> for Value {
-    fn from(target: &Target) -> Self {
+impl From<&DiskPath> for Value {
+    fn from(target: &DiskPath) -> Self {
         target.shown.as_str().into()
     }
 }

@@ -9,7 +9,7 @@ use rolecall_template::filters::shell_quote;
 use rolecall_template::{Map, digest, map, vault};
 use tempfile::TempPath;
 
-use super::{Attributes, Target, mode};
+use super::{Attributes, DiskPath, mode};
 use crate::builtin::support::text::split_words;
 use crate::builtin::support::{OrFail, Step, fail, process};
 use crate::{Args, Context, ModuleError};
@@ -59,7 +59,7 @@ impl Content {
 }
 
 /// What `--diff` shows of replacing `target` by `content`.
-pub(crate) fn content_diff(target: &Target, content: &Content) -> Map {
+pub(crate) fn content_diff(target: &DiskPath, content: &Content) -> Map {
     let mut diff = map! { "before_header" => target, "after_header" => target };
     for (side, prefix, content) in [("before", "dst", &Content::File(target.path.clone())), ("after", "src", content)] {
         let bytes = content.head(MAX_DIFF_BYTES + 1).unwrap_or_default();
@@ -90,7 +90,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Makes `target` hold `content` and have the attributes, and adds `changed` and `backup_file` to `result`.
-    pub(crate) fn update(&self, target: &Target, content: &Content, mut result: Map) -> Step<Map> {
+    pub(crate) fn update(&self, target: &DiskPath, content: &Content, mut result: Map) -> Step<Map> {
         if digest::of_file("sha1", &target.path).ok() == Some(content.checksum("sha1")?) {
             return Ok(result.with("changed", self.attributes.apply(target)?));
         }
@@ -101,7 +101,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Puts `content` at `target`, and gives the path of the backup if one was made.
-    pub(crate) fn write(&self, target: &Target, content: &Content) -> Step<Option<String>> {
+    pub(crate) fn write(&self, target: &DiskPath, content: &Content) -> Step<Option<String>> {
         let staged = match stage(&target.parent().path, target, content) {
             Err(_) if self.args.flag("unsafe_writes") && self.args.str("validate").is_none() => {
                 let backup = self.back_up(target)?;
@@ -111,7 +111,7 @@ impl<'a> Writer<'a> {
             staged => staged,
         };
         let staged = staged.or_fail(format_args!("Destination {} not writable", target.parent()))?;
-        self.attributes.apply(&Target { shown: target.shown.clone(), path: staged.to_path_buf() })?;
+        self.attributes.apply(&DiskPath { shown: target.shown.clone(), path: staged.to_path_buf() })?;
         self.validate(&staged)?;
         let backup = self.back_up(target)?;
         match staged.persist(&target.path) {
@@ -121,7 +121,7 @@ impl<'a> Writer<'a> {
         Ok(backup)
     }
 
-    fn overwrite(&self, target: &Target, content: &Content) -> Step<()> {
+    fn overwrite(&self, target: &DiskPath, content: &Content) -> Step<()> {
         content
             .open()
             .and_then(|mut reader| io::copy(&mut reader, &mut File::create(&target.path)?))
@@ -150,7 +150,7 @@ impl<'a> Writer<'a> {
         fail(format!("failed to validate: rc:{} error:{}", output.code, output.stderr))
     }
 
-    fn back_up(&self, target: &Target) -> Step<Option<String>> {
+    fn back_up(&self, target: &DiskPath) -> Step<Option<String>> {
         if !self.args.flag("backup") || !target.path.exists() {
             return Ok(None);
         }
@@ -170,7 +170,7 @@ impl<'a> Writer<'a> {
 }
 
 /// A hidden file in `folder` with `content`, and the mode and owner of `target` or else those of a new file.
-fn stage(folder: &Path, target: &Target, content: &Content) -> io::Result<TempPath> {
+fn stage(folder: &Path, target: &DiskPath, content: &Content) -> io::Result<TempPath> {
     let mut staged = tempfile::Builder::new().prefix(".ansible_tmp").tempfile_in(folder)?;
     io::copy(&mut content.open()?, staged.as_file_mut())?;
     let bits = match target.path.symlink_metadata() {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rolecall_template::regex::{Flags, Regex};
 use rolecall_template::{Error, map};
 
-use crate::builtin::disk::{Content, Target, Writer, with_file_params};
+use crate::builtin::disk::{Content, DiskPath, Writer, with_file_params};
 use crate::builtin::support::{OrFail, Step, fail};
 use crate::files::MAX_FILE_BYTES;
 use crate::{Args, Context, Module, ModuleResult, Param, module};
@@ -26,7 +26,7 @@ pub(super) fn assemble() -> impl Module {
 }
 
 fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
-    let (mut source, dest) = (Target::of(args, "src", context), Target::of(args, "dest", context));
+    let (mut source, dest) = (DiskPath::of(args, "src", context), DiskPath::of(args, "dest", context));
     if !args.flag("remote_src") {
         source.path = context.find_file("files", &source.shown)?;
     }
@@ -41,7 +41,7 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     Ok(dest.described("dest", Writer::new(args, context)?.update(&dest, &content, result)?))
 }
 
-fn join_fragments(folder: &Target, args: &Args, context: &Context<'_>) -> Step<Vec<u8>> {
+fn join_fragments(folder: &DiskPath, args: &Args, context: &Context<'_>) -> Step<Vec<u8>> {
     let pattern = Regex::compile(args.str("regexp").unwrap_or_default(), Flags::default())?;
     let delimiter = args.str("delimiter").filter(|delimiter| !delimiter.is_empty()).map(crate::model::unescape);
     let paths = folder.path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());

@@ -6,7 +6,7 @@ use std::path::Path;
 use rolecall_template::objects::Bytes;
 use rolecall_template::{Conversion, Map, SyntaxOptions, Value, digest, json, map};
 
-use crate::builtin::disk::{Attributes, Content, State, Target, Writer, content_diff, mode, with_file_params};
+use crate::builtin::disk::{Attributes, Content, DiskPath, FileState, Writer, content_diff, mode, with_file_params};
 use crate::builtin::support::{OrFail, Step, fail};
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, module};
 
@@ -74,16 +74,16 @@ fn run_template(args: &Args, context: &Context<'_>) -> ModuleResult {
     if !matches!(syntax.newline_sequence.as_deref(), None | Some("\n" | "\r" | "\r\n")) {
         return fail("newline_sequence needs to be one of: \n, \r or \r\n");
     }
-    let source = Target::absolute(context.find_file("templates", name)?);
+    let source = DiskPath::absolute(context.find_file("templates", name)?);
     let rendered = context.render_template(name, &map! { "template_destpath" => dest }, &syntax, Conversion::Text)?;
     let text = if rendered.is_none() { "".into() } else { rendered.to_text() };
     let content = Content::Bytes(Bytes::encode(&text, args.str("output_encoding").unwrap_or_default())?.0);
-    Copier::new(args, context)?.file_into(&Target::of(args, "dest", context), &source, &content)
+    Copier::new(args, context)?.file_into(&DiskPath::of(args, "dest", context), &source, &content)
 }
 
 fn run_copy(args: &Args, context: &Context<'_>) -> ModuleResult {
     let copier = Copier::new(args, context)?;
-    let dest = Target::of(args, "dest", context);
+    let dest = DiskPath::of(args, "dest", context);
     match (args.str("src").filter(|name| !name.is_empty()), args.get("content")) {
         (None, None) => fail("src (or content) is required"),
         _ if dest.shown.is_empty() => fail("dest is required"),
@@ -99,9 +99,9 @@ fn run_copy(args: &Args, context: &Context<'_>) -> ModuleResult {
         }
         (Some(name), None) => {
             let source = if args.flag("remote_src") {
-                Target::new(name, context)
+                DiskPath::new(name, context)
             } else {
-                Target::absolute(context.find_file("files", name)?)
+                DiskPath::absolute(context.find_file("files", name)?)
             };
             if !source.path.exists() {
                 fail(format!("Source {source} not found"))
@@ -138,7 +138,7 @@ impl<'a> Copier<'a> {
     }
 
     /// Copies to `dest`, or below it if it is a folder.
-    fn file_into(&self, dest: &Target, source: &Target, content: &Content) -> ModuleResult {
+    fn file_into(&self, dest: &DiskPath, source: &DiskPath, content: &Content) -> ModuleResult {
         if dest.shown.ends_with('/') || dest.path.is_dir() {
             self.folders.create_folders(&dest.path)?;
             return self.file(&dest.join(source.name()), Some(source), content);
@@ -146,7 +146,7 @@ impl<'a> Copier<'a> {
         self.file(dest, Some(source), content)
     }
 
-    fn file(&self, dest: &Target, source: Option<&Target>, content: &Content) -> ModuleResult {
+    fn file(&self, dest: &DiskPath, source: Option<&DiskPath>, content: &Content) -> ModuleResult {
         let dest = &if self.args.flag("follow") { dest.followed() } else { dest.clone() };
         let mut writer = self.writer.clone();
         if self.args.str("mode") == Some("preserve") {
@@ -154,11 +154,11 @@ impl<'a> Copier<'a> {
             // Ansible keeps `content` in a private scratch file, whose mode is then the one preserved.
             writer.attributes.mode = Some((bits.unwrap_or(0o600) & mode::PERMISSIONS).into());
         }
-        if dest.state() != State::Absent && !self.args.flag("force") {
+        if dest.state() != FileState::Absent && !self.args.flag("force") {
             return Ok(map! { "changed" => false, "dest" => dest, "src" => source });
         }
         let checksum = content.checksum("sha1")?;
-        let is_plain = matches!(dest.state(), State::File | State::Hard);
+        let is_plain = matches!(dest.state(), FileState::File | FileState::Hard);
         if is_plain && dest.path.is_file() && digest::of_file("sha1", &dest.path).is_ok_and(|found| found == checksum) {
             let mut diff = map! { "before" => map! { "path" => dest }, "after" => map! { "path" => dest } };
             let changed = writer.attributes.apply_noting(dest, &mut diff)?;
@@ -196,13 +196,13 @@ impl<'a> Copier<'a> {
     }
 
     /// Ansible reports a `dest` that was given without a slash as `./dest`.
-    fn anchored(&self, dest: &Target) -> Target {
+    fn anchored(&self, dest: &DiskPath) -> DiskPath {
         let is_bare = self.args.str("dest").is_some_and(|given| !given.contains('/')) && !dest.shown.starts_with('/');
-        Target { shown: format!("{}{dest}", if is_bare { "./" } else { "" }), path: dest.path.clone() }
+        DiskPath { shown: format!("{}{dest}", if is_bare { "./" } else { "" }), path: dest.path.clone() }
     }
 
     /// Copies what is in the folder `source` to the folder `below` in `dest`.
-    fn tree(&self, dest: &Target, source: &Target, below: &Path) -> ModuleResult {
+    fn tree(&self, dest: &DiskPath, source: &DiskPath, below: &Path) -> ModuleResult {
         let follow = self.args.bool("local_follow").unwrap_or(!self.args.flag("remote_src"));
         let (root, existed) = (dest.join(below), dest.path.is_dir());
         let mut changed = self.folders.create_folders(&root.path)?;
@@ -228,7 +228,7 @@ impl<'a> Copier<'a> {
                 changed |= self.folders.create_folders(&target.path)? | self.folders.apply(&target)?;
             } else {
                 let content = self.content_of(&path)?;
-                files.push(self.file(&target, Some(&Target::absolute(path)), &content)?);
+                files.push(self.file(&target, Some(&DiskPath::absolute(path)), &content)?);
             }
         }
         changed |= files.iter().any(|result| result.get("changed").is_some_and(Value::is_truthy));
@@ -246,7 +246,7 @@ impl<'a> Copier<'a> {
         .with("changed", changed))
     }
 
-    fn link(&self, source: &Path, target: &Target) -> Step<bool> {
+    fn link(&self, source: &Path, target: &DiskPath) -> Step<bool> {
         let points_to = source.read_link().or_fail(format_args!("cannot read {}", source.display()))?;
         let differs = target.path.read_link().ok().as_ref() != Some(&points_to);
         if differs && !self.context.check_mode() {

@@ -9,7 +9,7 @@ use rolecall_template::regex::{Flags, Regex};
 use rolecall_template::{Map, Result, map};
 
 use super::inspect::read_whole;
-use crate::builtin::disk::{Attributes, Content, Target, Writer, content_diff, with_file_params};
+use crate::builtin::disk::{Attributes, Content, DiskPath, Writer, content_diff, with_file_params};
 use crate::builtin::support::{OrFail, Step, fail};
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, module};
 
@@ -71,14 +71,14 @@ pub(super) fn replace() -> impl Module {
 /// The file that a task edits.
 struct Document<'a> {
     writer: Writer<'a>,
-    target: Target,
+    target: DiskPath,
     /// What it holds now; nothing if it does not exist.
     bytes: Option<Vec<u8>>,
 }
 
 impl<'a> Document<'a> {
     fn open(args: &'a Args, context: &Context<'a>) -> Step<Self> {
-        let target = Target::of(args, "path", context);
+        let target = DiskPath::of(args, "path", context);
         if target.path.is_dir() {
             return Err(ModuleError::new(format!("Path {target} is a directory !")).with("rc", IS_FOLDER));
         }

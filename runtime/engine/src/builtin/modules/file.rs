@@ -10,7 +10,7 @@ use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
 use rolecall_template::{Map, Value, map};
 
-use crate::builtin::disk::{Attributes, State, Target, with_file_params};
+use crate::builtin::disk::{Attributes, DiskPath, FileState, with_file_params};
 use crate::builtin::support::{OrFail, Step, fail, process};
 use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, module};
 
@@ -62,21 +62,21 @@ pub(super) fn tempfile() -> impl Module {
                 .map(|made| made.path().to_owned())
         };
         let path = made.or_fail(format_args!("cannot make a temporary file in {}", folder.display()))?;
-        Ok(Target::absolute(path).described("path", map! { "changed" => true }))
+        Ok(DiskPath::absolute(path).described("path", map! { "changed" => true }))
     })
 }
 
 /// Puts the link that `make` makes in the place of `target`, in one step.
-pub(super) fn replace_by_link(target: &Target, make: impl FnMut(&Path) -> io::Result<()>) -> Step<()> {
+pub(super) fn replace_by_link(target: &DiskPath, make: impl FnMut(&Path) -> io::Result<()>) -> Step<()> {
     let link = tempfile::Builder::new().make_in(target.parent().path, make).or_fail("Error while linking")?;
-    if target.state() == State::Directory {
+    if target.state() == FileState::Directory {
         fs::remove_dir(&target.path).or_fail("Error while replacing")?;
     }
     link.into_temp_path().persist(&target.path).or_fail("Error while replacing")
 }
 
 fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
-    let mut target = Target::of(args, "path", context);
+    let mut target = DiskPath::of(args, "path", context);
     let source = args.str("src").filter(|source| !source.is_empty());
     if let Some(name) = source.and_then(|source| Path::new(source).file_name())
         && !matches!(args.str("state"), Some("link" | "absent"))
@@ -85,8 +85,8 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         target = target.join(name);
     }
     let state = args.str("state").unwrap_or(match target.state() {
-        State::Absent if args.flag("recurse") => "directory",
-        State::Absent => "file",
+        FileState::Absent if args.flag("recurse") => "directory",
+        FileState::Absent => "file",
         present => present.name(),
     });
     if args.flag("recurse") && state != "directory" {
@@ -147,7 +147,7 @@ impl Work<'_> {
     }
 
     /// Sets the attributes and times of `target`.
-    fn settle(&mut self, target: &Target) -> Step<Map> {
+    fn settle(&mut self, target: &DiskPath) -> Step<Map> {
         self.changed |= self.attributes.apply_noting(target, &mut self.diff)?;
         let [access, modification] = self.times;
         if let Ok(found) = target.path.metadata()
@@ -165,22 +165,22 @@ impl Work<'_> {
         Ok(Map::new())
     }
 
-    fn remove(&mut self, target: &Target) -> ModuleResult {
+    fn remove(&mut self, target: &DiskPath) -> ModuleResult {
         let gone = |removed: io::Result<()>| match removed {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
             other => other.or_fail(format_args!("cannot remove {target}")),
         };
         match target.state() {
-            State::Absent => {}
-            State::Directory => self.change(|| gone(fs::remove_dir_all(&target.path)))?,
+            FileState::Absent => {}
+            FileState::Directory => self.change(|| gone(fs::remove_dir_all(&target.path)))?,
             _ => self.change(|| gone(fs::remove_file(&target.path)))?,
         }
         Ok(map! { "state" => "absent" })
     }
 
-    fn existing_file(&mut self, target: &Target) -> ModuleResult {
+    fn existing_file(&mut self, target: &DiskPath) -> ModuleResult {
         match target.state() {
-            State::File | State::Hard => self.settle(target),
+            FileState::File | FileState::Hard => self.settle(target),
             other => {
                 let failure = target.failure(format!("file ({target}) is {}, cannot continue", other.name()));
                 Err(failure.with("state", other.name()))
@@ -188,8 +188,8 @@ impl Work<'_> {
         }
     }
 
-    fn touch(&mut self, target: &Target) -> ModuleResult {
-        if target.state() == State::Absent {
+    fn touch(&mut self, target: &DiskPath) -> ModuleResult {
+        if target.state() == FileState::Absent {
             self.change(|| {
                 let made = fs::OpenOptions::new().create(true).append(true).open(&target.path);
                 made.map(drop).map_err(|cause| target.failure(format!("Error, could not touch target: {cause}")))
@@ -198,14 +198,14 @@ impl Work<'_> {
         self.settle(&self.followed(target))
     }
 
-    fn followed(&self, target: &Target) -> Target {
+    fn followed(&self, target: &DiskPath) -> DiskPath {
         if self.args.flag("follow") { target.followed() } else { target.clone() }
     }
 
-    fn directory(&mut self, target: &Target) -> ModuleResult {
+    fn directory(&mut self, target: &DiskPath) -> ModuleResult {
         match target.state() {
-            State::Absent => self.changed |= self.attributes.create_folders(&target.path)?,
-            State::Directory => {}
+            FileState::Absent => self.changed |= self.attributes.create_folders(&target.path)?,
+            FileState::Directory => {}
             other => return Err(target.failure(format!("{target} already exists as a {}", other.name()))),
         }
         self.settle(target)?;
@@ -214,7 +214,7 @@ impl Work<'_> {
             for entry in walkdir::WalkDir::new(&target.path).min_depth(1).follow_links(self.args.flag("follow")) {
                 self.context.control().check()?;
                 let inner = match entry {
-                    Ok(entry) => Target::absolute(entry.into_path()),
+                    Ok(entry) => DiskPath::absolute(entry.into_path()),
                     Err(error) if error.path().is_some_and(Path::is_symlink) => continue,
                     Err(error) => return fail(format!("cannot read {target}: {error}")),
                 };
@@ -225,22 +225,22 @@ impl Work<'_> {
         Ok(Map::new())
     }
 
-    fn symbolic_link(&mut self, target: &Target, source: Option<&str>) -> ModuleResult {
+    fn symbolic_link(&mut self, target: &DiskPath, source: Option<&str>) -> ModuleResult {
         let current = target.path.read_link().ok();
         let Some(source) = source.map(Path::new).or(current.as_deref()) else {
             return Err(target.failure("src is required for creating new symlinks"));
         };
         let state = target.state();
-        let resolved = if state == State::Directory { target.join(source) } else { target.parent().join(source) };
+        let resolved = if state == FileState::Directory { target.join(source) } else { target.parent().join(source) };
         let forced = self.args.flag("force");
         let refusal = match state {
             _ if !forced && self.args.get("src").is_some() && !resolved.path.exists() => Some(format!(
                 "src file does not exist, use \"force=yes\" if you really want to create the link: {resolved}"
             )),
-            State::Directory | State::File | State::Hard if !forced => {
+            FileState::Directory | FileState::File | FileState::Hard if !forced => {
                 Some(format!("refusing to convert from {} to symlink for {target}", state.name()))
             }
-            State::Directory if target.path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) => {
+            FileState::Directory if target.path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) => {
                 Some(format!("the directory {target} is not empty, refusing to convert it"))
             }
             _ => None,
@@ -258,11 +258,11 @@ impl Work<'_> {
         Ok(map! { "src" => source })
     }
 
-    fn hard_link(&mut self, target: &Target, source: Option<&str>) -> ModuleResult {
+    fn hard_link(&mut self, target: &DiskPath, source: Option<&str>) -> ModuleResult {
         let state = target.state();
-        let Some(source) = source.map(|source| Target::new(source, self.context)) else {
+        let Some(source) = source.map(|source| DiskPath::new(source, self.context)) else {
             return match state {
-                State::Hard => Ok(self.settle(target)?.with("src", Value::None)),
+                FileState::Hard => Ok(self.settle(target)?.with("src", Value::None)),
                 _ => Err(target.failure("src is required for creating new hardlinks")),
             };
         };
@@ -274,10 +274,10 @@ impl Work<'_> {
         }
         if identity(&source.path) != identity(&target.path) {
             match state {
-                State::Hard if !self.args.flag("force") => {
+                FileState::Hard if !self.args.flag("force") => {
                     return Err(target.failure("Cannot link, different hard link exists at destination"));
                 }
-                State::File | State::Directory if !self.args.flag("force") => {
+                FileState::File | FileState::Directory if !self.args.flag("force") => {
                     return Err(target.failure(format!("Cannot link, {} exists at destination", state.name())));
                 }
                 _ => self.change(|| replace_by_link(target, |path| fs::hard_link(&source.path, path)))?,

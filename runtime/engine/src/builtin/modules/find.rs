@@ -9,7 +9,7 @@ use rolecall_template::regex::{Flags, Regex};
 use rolecall_template::{Map, Result, Value, digest, map, wildcard};
 
 use super::inspect::{describe, read_whole};
-use crate::builtin::disk::{Target, group_name, mode, user_name};
+use crate::builtin::disk::{DiskPath, group_name, mode, user_name};
 use crate::builtin::support::{Step, fail};
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, module};
 
@@ -76,7 +76,7 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     let (age, size) = (quantity(args, "age", &SECONDS)?, quantity(args, "size", &BYTES)?);
     let mut search =
         Search { args, context, age, size, mode, limit, found: Vec::new(), examined: 0, skipped: Map::new() };
-    for root in args.strings("paths").map(|path| Target::new(path, context)) {
+    for root in args.strings("paths").map(|path| DiskPath::new(path, context)) {
         if root.path.is_dir() {
             search.visit(&root, first_depth(&root.shown))?;
         } else {
@@ -117,13 +117,13 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn skip(&mut self, target: &Target, cause: String) {
+    fn skip(&mut self, target: &DiskPath, cause: String) {
         self.context.warn(&format!("Skipped '{target}' path due to this access issue: {cause}"));
         self.skipped.insert(target, cause);
     }
 
     /// Looks at a folder's files, then its folders, then into those: the order of Python's `os.walk`.
-    fn visit(&mut self, folder: &Target, depth: i64) -> Step<()> {
+    fn visit(&mut self, folder: &DiskPath, depth: i64) -> Step<()> {
         self.context.control().check()?;
         if self.found.len() == self.limit {
             return Ok(());
@@ -135,7 +135,7 @@ impl Search<'_> {
                 return Ok(());
             }
         };
-        let (folders, files): (Vec<Target>, Vec<Target>) = entries.partition(|entry| entry.path.is_dir());
+        let (folders, files): (Vec<DiskPath>, Vec<DiskPath>) = entries.partition(|entry| entry.path.is_dir());
         self.examined += folders.len() + files.len();
         if self.args.int("depth").is_some_and(|deepest| deepest != 0 && depth > deepest) {
             return Ok(());
@@ -149,11 +149,11 @@ impl Search<'_> {
             }
         }
         let args = self.args;
-        let is_entered = |inner: &&Target| args.flag("recurse") && (args.flag("follow") || !inner.path.is_symlink());
+        let is_entered = |inner: &&DiskPath| args.flag("recurse") && (args.flag("follow") || !inner.path.is_symlink());
         folders.iter().filter(is_entered).try_for_each(|inner| self.visit(inner, depth + 1))
     }
 
-    fn is_wanted(&self, entry: &Target, metadata: &Metadata) -> Step<bool> {
+    fn is_wanted(&self, entry: &DiskPath, metadata: &Metadata) -> Step<bool> {
         let (args, name) = (self.args, entry.name().to_string_lossy());
         let is_of_type = match args.str("file_type") {
             Some("directory") => metadata.is_dir(),
@@ -184,7 +184,7 @@ impl Search<'_> {
         })
     }
 
-    fn has_content(&self, entry: &Target) -> Step<bool> {
+    fn has_content(&self, entry: &DiskPath) -> Step<bool> {
         let Some(pattern) = self.args.str("contains") else { return Ok(true) };
         let pattern = Regex::compile(pattern, Flags::default())?;
         let bytes = match read_whole(entry) {
@@ -204,7 +204,7 @@ impl Search<'_> {
         text.split_inclusive('\n').try_fold(false, |found, line| Ok(found || pattern.match_start(line)?.is_some()))
     }
 
-    fn report(&self, entry: &Target, metadata: &Metadata) -> Map {
+    fn report(&self, entry: &DiskPath, metadata: &Metadata) -> Map {
         let mut fields = map! { "path" => normalize(&entry.shown) };
         fields.update(&describe(metadata));
         fields.insert("gr_name", group_name(metadata.gid()).unwrap_or_default());

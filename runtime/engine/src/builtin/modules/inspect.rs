@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD;
 use nix::unistd::{AccessFlags, access};
 use rolecall_template::{Error, Map, Value, digest, map};
 
-use crate::builtin::disk::{Content, Target, Writer, group_name, mode, user_name};
+use crate::builtin::disk::{Content, DiskPath, Writer, group_name, mode, user_name};
 use crate::builtin::support::{OrFail, Step, fail, process};
 use crate::files::MAX_FILE_BYTES;
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, module, normalize_path};
@@ -32,7 +32,7 @@ pub(super) fn stat() -> impl Module {
 
 pub(super) fn slurp() -> impl Module {
     module(ArgSpec::new([Param::path("src").aliases(&["path"]).required()]).check_mode(), |args, context| {
-        let source = Target::of(args, "src", context);
+        let source = DiskPath::of(args, "src", context);
         let bytes = read_whole(&source)?;
         let text = context.mark_read(&source.path, (*String::from_utf8_lossy(&bytes)).into());
         Ok(map! { "content" => text.derive(&STANDARD.encode(bytes)), "source" => &source, "encoding" => "base64" })
@@ -51,7 +51,7 @@ pub(super) fn fetch() -> impl Module {
 }
 
 /// The bytes of a file as they are on disk, up to the limit on file size.
-pub(super) fn read_whole(source: &Target) -> Step<Vec<u8>> {
+pub(super) fn read_whole(source: &DiskPath) -> Step<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = std::fs::File::open(&source.path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     match read.map_err(|cause| (cause.kind(), cause)) {
@@ -107,7 +107,7 @@ pub(super) fn describe(metadata: &Metadata) -> Map {
 }
 
 fn run_stat(args: &Args, context: &Context<'_>) -> ModuleResult {
-    let target = Target::of(args, "path", context);
+    let target = DiskPath::of(args, "path", context);
     let path = target.path.as_path();
     let metadata = match if args.flag("follow") { path.metadata() } else { path.symlink_metadata() } {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
@@ -154,7 +154,7 @@ fn media_type(path: &Path, context: &Context<'_>) -> Option<(String, String)> {
 }
 
 fn run_fetch(args: &Args, context: &Context<'_>) -> ModuleResult {
-    let (source, given) = (Target::of(args, "src", context), Target::of(args, "dest", context));
+    let (source, given) = (DiskPath::of(args, "src", context), DiskPath::of(args, "dest", context));
     if !source.path.is_file() {
         let problem = if source.path.is_dir() {
             "remote file is a directory, fetch cannot work on directories"
@@ -178,7 +178,7 @@ fn run_fetch(args: &Args, context: &Context<'_>) -> ModuleResult {
     } else {
         given.clone()
     };
-    let dest = Target::absolute(normalize_path(&dest.path));
+    let dest = DiskPath::absolute(normalize_path(&dest.path));
     if !dest.path.starts_with(normalize_path(&given.path)) {
         return fail(format!("Detected directory traversal, expected to be contained in '{given}' but got '{dest}'"));
     }

@@ -10,7 +10,7 @@ use rolecall_template::{Value, digest, map, wildcard};
 
 use super::file::replace_by_link;
 use crate::builtin::disk::archive::{Format, Kind, Member};
-use crate::builtin::disk::{Attributes, Content, Target, mode, with_file_params};
+use crate::builtin::disk::{Attributes, Content, DiskPath, mode, with_file_params};
 use crate::builtin::http::{self, Request};
 use crate::builtin::support::{OrFail, Step, fail};
 use crate::{Args, Context, Effects, Module, ModuleResult, Param, ParamType, module};
@@ -47,7 +47,7 @@ pub(super) fn unarchive() -> impl Module {
 }
 
 fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
-    let (source, dest) = (Target::of(args, "src", context), Target::of(args, "dest", context));
+    let (source, dest) = (DiskPath::of(args, "src", context), DiskPath::of(args, "dest", context));
     if let Some((path, _)) = super::command::reason_to_skip(args, |path| context.base_dir().join(path).exists()) {
         return Ok(map! { "skipped" => true, "msg" => format!("skipped, since {path} exists") });
     }
@@ -133,7 +133,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Where `member` goes, unless it is left out.
-    fn place(&self, member: &Member) -> Step<Option<Target>> {
+    fn place(&self, member: &Member) -> Step<Option<DiskPath>> {
         let name = Path::new(&member.name);
         let names = |pattern: &str, path: &Path| {
             wildcard::matches(pattern.trim_end_matches('/'), path.to_string_lossy().trim_end_matches('/'))
@@ -151,17 +151,17 @@ impl<'a> Plan<'a> {
         if self.flatten && matches!(member.kind, Kind::Folder) { Ok(None) } else { self.resolve(name) }
     }
 
-    fn resolve(&self, name: &Path) -> Step<Option<Target>> {
+    fn resolve(&self, name: &Path) -> Step<Option<DiskPath>> {
         if name.components().any(|part| part == Component::ParentDir) {
             return fail(format!("the archive's member {} would land outside of dest", name.display()));
         }
         let parts: Vec<Component<'_>> = name.components().filter(|part| *part != Component::RootDir).collect();
         let dropped = if self.flatten { parts.len().saturating_sub(1) } else { self.strip };
         let kept = parts.get(dropped..).filter(|kept| !kept.is_empty());
-        Ok(kept.map(|kept| Target::absolute(self.root.components().chain(kept.iter().copied()).collect())))
+        Ok(kept.map(|kept| DiskPath::absolute(self.root.components().chain(kept.iter().copied()).collect())))
     }
 
-    fn is_kept(&self, member: &Member, target: &Target) -> bool {
+    fn is_kept(&self, member: &Member, target: &DiskPath) -> bool {
         self.args.flag("keep_newer")
             && target.path.metadata().is_ok_and(|found| found.is_file() && found.mtime() >= member.modified)
     }
@@ -175,7 +175,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn differs(&self, member: &Member, content: &mut dyn Read, target: &Target) -> bool {
+    fn differs(&self, member: &Member, content: &mut dyn Read, target: &DiskPath) -> bool {
         let Ok(found) = target.path.symlink_metadata() else { return true };
         let other_mode = self.args.get("mode").is_none() && found.mode() & mode::PERMISSIONS != Self::bits(member);
         match &member.kind {
@@ -226,7 +226,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Makes `folder`, unless a symbolic link on the way leads out of `dest`.
-    fn prepare_folder(&self, folder: &Target) -> Step<()> {
+    fn prepare_folder(&self, folder: &DiskPath) -> Step<()> {
         let existing = folder.path.ancestors().find_map(|path| path.canonicalize().ok());
         if !existing.is_some_and(|real| real.starts_with(&self.root)) {
             return fail(format!("{folder} leads outside of dest"));
@@ -235,7 +235,7 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn write_member(member: &Member, content: &mut dyn Read, target: &Target) -> io::Result<()> {
+fn write_member(member: &Member, content: &mut dyn Read, target: &DiskPath) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(target.parent().path)?;
     io::copy(content, file.as_file_mut())?;
     file.as_file().set_permissions(Permissions::from_mode(Plan::bits(member)))?;

@@ -6,7 +6,7 @@ use rolecall_template::objects::Bytes;
 use rolecall_template::{Map, Origin, Value, digest, json, map};
 
 use super::inspect::read_whole;
-use crate::builtin::disk::{Content, Target, Writer, with_file_params};
+use crate::builtin::disk::{Content, DiskPath, Writer, with_file_params};
 use crate::builtin::http::{self, Request, Response};
 use crate::builtin::support::{OrFail, Step, fail};
 use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, ParamType, module};
@@ -73,7 +73,7 @@ fn build_request(args: &Args, context: &Context<'_>) -> Step<Request> {
         return fail("Parameter 'method' needs to be a single word in uppercase, like GET or POST.");
     }
     let file = match args.str("src") {
-        Some(path) if args.flag("remote_src") => Some(read_whole(&Target::new(path, context))?),
+        Some(path) if args.flag("remote_src") => Some(read_whole(&DiskPath::new(path, context))?),
         Some(name) => Some(context.read_bytes(&context.find_file("files", name)?)?),
         None => None,
     };
@@ -87,7 +87,7 @@ fn run_uri(args: &Args, context: &Context<'_>) -> ModuleResult {
         return Ok(map! { "stdout" => note.as_str(), "stdout_lines" => Value::from_iter([note.as_str()]) });
     }
     let (writer, mut request) = (Writer::new(args, context)?, build_request(args, context)?);
-    let dest = args.str("dest").map(|path| Target::new(path, context));
+    let dest = args.str("dest").map(|path| DiskPath::new(path, context));
     if let Some(dest) = dest.as_ref().filter(|_| !args.flag("force")) {
         request.only_if_newer_than(&dest.path);
     }
@@ -137,7 +137,7 @@ fn run_uri(args: &Args, context: &Context<'_>) -> ModuleResult {
     ))
 }
 
-fn place(dest: &Target, response: &Response) -> Target {
+fn place(dest: &DiskPath, response: &Response) -> DiskPath {
     if dest.path.is_dir() { dest.join(response.file_name()) } else { dest.clone() }
 }
 
@@ -169,10 +169,10 @@ fn expected_checksum<'a>(args: &'a Args, context: &Context<'_>) -> Step<Option<(
 
 fn run_get_url(args: &Args, context: &Context<'_>) -> ModuleResult {
     let (writer, dest, url) =
-        (Writer::new(args, context)?, Target::of(args, "dest", context), args.str("url").unwrap_or_default());
+        (Writer::new(args, context)?, DiskPath::of(args, "dest", context), args.str("url").unwrap_or_default());
     let expected = expected_checksum(args, context)?;
     let mut result = map! { "changed" => false, "checksum_dest" => Value::None, "checksum_src" => Value::None, "elapsed" => 0, "url" => url };
-    let refuse = |dest: &Target, result: Map, message: String| {
+    let refuse = |dest: &DiskPath, result: Map, message: String| {
         ModuleError::Failed(dest.described("dest", result.with("msg", message)))
     };
     let mut request = Request::new(url, args);
@@ -208,7 +208,7 @@ fn run_get_url(args: &Args, context: &Context<'_>) -> ModuleResult {
         return Ok(dest.described("dest", result.with("changed", true)));
     }
     let download = response
-        .save_in(&args.str("tmp_dest").map_or_else(|| dest.parent(), |path| Target::new(path, context)).path)?;
+        .save_in(&args.str("tmp_dest").map_or_else(|| dest.parent(), |path| DiskPath::new(path, context)).path)?;
     let content = Content::File(download.to_path_buf());
     result.update(&map! {
         "elapsed" => started.elapsed().as_secs(),

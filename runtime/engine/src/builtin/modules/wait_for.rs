@@ -8,7 +8,7 @@ use rolecall_template::regex::{Flags, Regex};
 use rolecall_template::{Map, Value, map};
 
 use super::inspect::read_whole;
-use crate::builtin::disk::Target;
+use crate::builtin::disk::DiskPath;
 use crate::builtin::support::{OrFail, Step, fail};
 use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, ParamType, module};
 
@@ -50,7 +50,7 @@ fn seconds(args: &Args, name: &str) -> Duration {
 fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     let state = args.str("state").unwrap_or_default();
     let port = args.int("port").filter(|port| *port != 0).map(u16::try_from).transpose().or_fail("bad port")?;
-    let file = args.str("path").filter(|path| !path.is_empty()).map(|path| Target::new(path, context));
+    let file = args.str("path").filter(|path| !path.is_empty()).map(|path| DiskPath::new(path, context));
     match (port, &file, state) {
         (Some(_), Some(_), _) => return fail("port and path parameter can not both be passed to wait_for"),
         (_, Some(_), "stopped" | "drained") => {
@@ -123,7 +123,7 @@ impl Wait<'_> {
         Err(ModuleError::new(message).with("elapsed", self.started.elapsed().as_secs()))
     }
 
-    fn in_file(&self, file: &Target) -> Step<Option<Map>> {
+    fn in_file(&self, file: &DiskPath) -> Step<Option<Map>> {
         let Some(pattern) = self.pattern.filter(|_| file.path.exists()) else {
             return Ok(file.path.exists().then(Map::new));
         };

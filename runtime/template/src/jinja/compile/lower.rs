@@ -6,7 +6,7 @@ use minijinja::machinery::{Span, ast};
 
 use super::prepare::{DO, PRINT, range};
 use super::{Kind, Syntax};
-use crate::jinja::tree::{Body, Expr, FileUse, Function, Loop, Missing, Name, Statement, StatementKind, Target};
+use crate::jinja::tree::{AssignTarget, Body, Expr, FileUse, Function, Loop, Missing, Name, Statement, StatementKind};
 use crate::{Error, PluginKind, Result, Settings, Text, limits};
 
 /// What lowering learns about the template as a whole.
@@ -126,7 +126,7 @@ impl<'a> Lowering<'a> {
             }
             Stmt::Macro(node) => {
                 let line = self.enter(node.span());
-                let target = Target::Name(self.definition(node.name, node.span())?, false);
+                let target = AssignTarget::Name(self.definition(node.name, node.span())?, false);
                 (line, StatementKind::Macro(target, self.function(node)?))
             }
             Stmt::CallBlock(node) => {
@@ -280,18 +280,20 @@ impl<'a> Lowering<'a> {
         Ok(StatementKind::ImportNames(file, names.collect::<Result<_>>()?))
     }
 
-    fn target(&mut self, parsed: &ast::Expr<'_>) -> Result<Target> {
+    fn target(&mut self, parsed: &ast::Expr<'_>) -> Result<AssignTarget> {
         match parsed {
             ast::Expr::Var(node) if self.loop_depth > 0 && self.source(node.span()) == "loop" => {
                 Err(Error::syntax("template syntax error: 'loop' cannot be set inside a loop"))
             }
-            ast::Expr::Var(node) => Ok(Target::Name(self.definition(self.source(node.span()), node.span())?, false)),
+            ast::Expr::Var(node) => {
+                Ok(AssignTarget::Name(self.definition(self.source(node.span()), node.span())?, false))
+            }
             ast::Expr::List(node) => {
-                node.items.iter().map(|item| self.target(item)).collect::<Result<_>>().map(Target::Unpack)
+                node.items.iter().map(|item| self.target(item)).collect::<Result<_>>().map(AssignTarget::Unpack)
             }
             ast::Expr::GetAttr(node) if matches!(node.expr, ast::Expr::Var(_)) => {
                 let span = node.expr.span();
-                Ok(Target::Attribute(self.name(self.source(span), span), Text::role(node.name)))
+                Ok(AssignTarget::Attribute(self.name(self.source(span), span), Text::role(node.name)))
             }
             _ => Err(Error::syntax("template syntax error: only a name, or one attribute of a namespace, can be set")),
         }

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 
 use crate::analysis::Analysis;
 use crate::jinja::tree::{
-    Body, Expr, FileUse, Function, Load, Loop, Missing, Name, Slot, Statement, StatementKind, Target, Visible,
+    AssignTarget, Body, Expr, FileUse, Function, Load, Loop, Missing, Name, Slot, Statement, StatementKind, Visible,
 };
 use crate::{Read, Text};
 
@@ -88,10 +88,10 @@ impl Binder<'_> {
         self.own(name).filter(|symbol| symbol.is_read).map(|symbol| symbol.index)
     }
 
-    fn declare(&mut self, target: &mut Target) {
+    fn declare(&mut self, target: &mut AssignTarget) {
         match target {
-            Target::Name(name, _) | Target::Attribute(name, _) => self.declare_name(name),
-            Target::Unpack(targets) => targets.iter_mut().for_each(|target| self.declare(target)),
+            AssignTarget::Name(name, _) | AssignTarget::Attribute(name, _) => self.declare_name(name),
+            AssignTarget::Unpack(targets) => targets.iter_mut().for_each(|target| self.declare(target)),
         }
     }
 
@@ -114,9 +114,9 @@ impl Binder<'_> {
         });
     }
 
-    fn survey_target(&mut self, target: &Target, in_branch: bool) {
+    fn survey_target(&mut self, target: &AssignTarget, in_branch: bool) {
         match target {
-            Target::Name(Name { read, line, .. }, _) => match self.own(&read.name) {
+            AssignTarget::Name(Name { read, line, .. }, _) => match self.own(&read.name) {
                 Some(symbol) => symbol.is_set = true,
                 None => {
                     let load = match self.find(&read.name) {
@@ -127,8 +127,8 @@ impl Binder<'_> {
                     self.define(&read.name, Some(load), true);
                 }
             },
-            Target::Attribute(name, _) => self.survey_name(name),
-            Target::Unpack(targets) => targets.iter().for_each(|target| self.survey_target(target, in_branch)),
+            AssignTarget::Attribute(name, _) => self.survey_name(name),
+            AssignTarget::Unpack(targets) => targets.iter().for_each(|target| self.survey_target(target, in_branch)),
         }
     }
 
@@ -186,17 +186,17 @@ impl Binder<'_> {
         });
     }
 
-    fn assign(&mut self, target: &mut Target) {
+    fn assign(&mut self, target: &mut AssignTarget) {
         match target {
-            Target::Name(name, is_top_level) => {
+            AssignTarget::Name(name, is_top_level) => {
                 *is_top_level = self.scopes.last().is_some_and(|scope| scope.is_top_level);
                 if let Some((slot, symbol)) = self.find(&name.read.name) {
                     name.slot = slot;
                     symbol.was_assigned = true;
                 }
             }
-            Target::Attribute(name, _) => drop(self.read(name)),
-            Target::Unpack(targets) => targets.iter_mut().for_each(|target| self.assign(target)),
+            AssignTarget::Attribute(name, _) => drop(self.read(name)),
+            AssignTarget::Unpack(targets) => targets.iter_mut().for_each(|target| self.assign(target)),
         }
     }
 
@@ -232,7 +232,7 @@ impl Binder<'_> {
         self.statements(&mut body.statements);
     }
 
-    fn scope<'t>(&mut self, parameters: impl IntoIterator<Item = &'t mut Target>, body: &mut Body) {
+    fn scope<'t>(&mut self, parameters: impl IntoIterator<Item = &'t mut AssignTarget>, body: &mut Body) {
         self.open(false);
         parameters.into_iter().for_each(|target| self.declare(target));
         self.contents(body);

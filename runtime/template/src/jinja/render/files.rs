@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::objects::{Blocks, Module};
 use super::{Context, Output, Place, Render};
 use crate::jinja::compile::Kind;
-use crate::jinja::tree::{Expr, FileUse, Function, Missing, Program, Target, Visible};
+use crate::jinja::tree::{AssignTarget, Expr, FileUse, Function, Missing, Program, Visible};
 use crate::rights::Reach;
 use crate::{Conversion, Error, ErrorKind, Map, Origin, Result, TemplateFile, Text, Value, python};
 
@@ -157,22 +157,23 @@ impl Render<'_> {
     }
 
     /// Sets a name that importers of this template do not get.
-    fn assign_import(&mut self, target: &Target, value: Value) -> Result<()> {
+    fn assign_import(&mut self, target: &AssignTarget, value: Value) -> Result<()> {
         self.assign(target, value)?;
         let context = self.frame().place.context;
-        if let (Target::Name(_, true), Some((.., is_exported))) = (target, self.contexts[context].variables.last_mut())
+        if let (AssignTarget::Name(_, true), Some((.., is_exported))) =
+            (target, self.contexts[context].variables.last_mut())
         {
             *is_exported = false;
         }
         Ok(())
     }
 
-    pub(super) fn import(&mut self, file: &FileUse, target: &Target) -> Result<()> {
+    pub(super) fn import(&mut self, file: &FileUse, target: &AssignTarget) -> Result<()> {
         let module = self.module(file)?;
         self.assign_import(target, Value::object(module))
     }
 
-    pub(super) fn import_names(&mut self, file: &FileUse, names: &[(Text, Target)]) -> Result<()> {
+    pub(super) fn import_names(&mut self, file: &FileUse, names: &[(Text, AssignTarget)]) -> Result<()> {
         let module = self.module(file)?;
         names.iter().try_for_each(|(name, target)| {
             let absent = || Value::undefined(format!("the template '{}' does not export '{name}'", module.name));

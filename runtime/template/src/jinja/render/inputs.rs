@@ -9,7 +9,7 @@ use super::Render;
 use super::cells::{Cell, Host, settle};
 use super::globals::Global;
 use super::marks::Marked;
-use crate::jinja::tree::{Arguments, Body, Expr, Load, Loop, Name, Slot, Statement, StatementKind, Target};
+use crate::jinja::tree::{Arguments, AssignTarget, Body, Expr, Load, Loop, Name, Slot, Statement, StatementKind};
 use crate::python::{access, mutation};
 use crate::rights::Reach;
 use crate::value::{Digest, Digester};
@@ -205,27 +205,27 @@ impl Walk<'_, '_> {
         arguments.keywords.iter().for_each(|(keyword, value)| self.all(keyword, [value]));
     }
 
-    fn target(&mut self, target: &Target) {
+    fn target(&mut self, target: &AssignTarget) {
         match target {
-            Target::Name(name, _) => {
+            AssignTarget::Name(name, _) => {
                 self.found.assigned.extend(self.outer_slot(name).map(|slot| (name.read.name.clone(), slot)));
                 // It keeps this value if the branch is not taken.
                 self.slot(name.slot).inspect(|value| self.value(value));
             }
-            Target::Attribute(name, attribute) => {
+            AssignTarget::Attribute(name, attribute) => {
                 self.found.mutated.extend(self.outer_slot(name));
                 self.slot(name.slot).inspect(|value| self.value(value));
                 self.word(attribute);
             }
-            Target::Unpack(targets) => targets.iter().for_each(|target| self.target(target)),
+            AssignTarget::Unpack(targets) => targets.iter().for_each(|target| self.target(target)),
         }
     }
 
-    fn declare(&mut self, target: &Target) {
+    fn declare(&mut self, target: &AssignTarget) {
         match target {
-            Target::Name(name, _) => self.found.inner.push((name.slot.index, None)),
-            Target::Attribute(..) => {}
-            Target::Unpack(targets) => targets.iter().for_each(|target| self.declare(target)),
+            AssignTarget::Name(name, _) => self.found.inner.push((name.slot.index, None)),
+            AssignTarget::Attribute(..) => {}
+            AssignTarget::Unpack(targets) => targets.iter().for_each(|target| self.declare(target)),
         }
     }
 
@@ -233,7 +233,7 @@ impl Walk<'_, '_> {
     pub(super) fn scope<'t>(
         &mut self,
         body: &Body,
-        own: impl IntoIterator<Item = &'t Target>,
+        own: impl IntoIterator<Item = &'t AssignTarget>,
         inside: impl FnOnce(&mut Self),
     ) {
         let outside = self.found.inner.len();

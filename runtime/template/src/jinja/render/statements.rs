@@ -7,7 +7,7 @@ use super::cells::Cell;
 use super::marks::Marked;
 use super::objects::{LoopState, Macro};
 use super::{Closure, Output, Render};
-use crate::jinja::tree::{Body, Expr, Function, Loop, Statement, StatementKind, Target};
+use crate::jinja::tree::{AssignTarget, Body, Expr, Function, Loop, Statement, StatementKind};
 use crate::python::{self, mutation};
 use crate::{Error, List, Origin, Result, Text, Value, limits};
 
@@ -78,11 +78,11 @@ impl Render<'_> {
         }
     }
 
-    fn set(&mut self, target: &Target, expression: &Expr) -> Result<()> {
+    fn set(&mut self, target: &AssignTarget, expression: &Expr) -> Result<()> {
         let first = self.fetched.len();
         let value = self.named(expression)?;
         // A namespace that is volatile as a whole must take in all that is set in it.
-        if let Target::Attribute(name, attribute) = target
+        if let AssignTarget::Attribute(name, attribute) = target
             && let Some(namespace) = self.slot(name.slot).cloned()
             && let Some(cell) = namespace.downcast::<Cell>().filter(|cell| cell.digest().is_some())
         {
@@ -123,7 +123,13 @@ impl Render<'_> {
         self.templar.admit(output.join(self.conversion, Origin::Role))
     }
 
-    fn capture(&mut self, target: Option<&Target>, filter: &Expr, body: &Body, output: &mut Output) -> Result<Flow> {
+    fn capture(
+        &mut self,
+        target: Option<&AssignTarget>,
+        filter: &Expr,
+        body: &Body,
+        output: &mut Output,
+    ) -> Result<Flow> {
         let mut printed = Output::default();
         let flow = self.body(body, &mut printed)?;
         if flow == Flow::Next {
@@ -144,16 +150,16 @@ impl Render<'_> {
         Ok(flow)
     }
 
-    fn with(&mut self, assignments: &[(Target, Expr)], body: &Body, output: &mut Output) -> Result<Flow> {
+    fn with(&mut self, assignments: &[(AssignTarget, Expr)], body: &Body, output: &mut Output) -> Result<Flow> {
         for (target, expression) in assignments {
             self.set(target, expression)?;
         }
         self.body(body, output)
     }
 
-    pub(super) fn assign(&mut self, target: &Target, value: Value) -> Result<()> {
+    pub(super) fn assign(&mut self, target: &AssignTarget, value: Value) -> Result<()> {
         match target {
-            Target::Name(name, is_top_level) => {
+            AssignTarget::Name(name, is_top_level) => {
                 let value = self.thaw(value)?;
                 if *is_top_level {
                     self.share(&name.read.name, &value);
@@ -161,7 +167,7 @@ impl Render<'_> {
                 self.store(name.slot.index, Some(value));
                 Ok(())
             }
-            Target::Attribute(name, attribute) => {
+            AssignTarget::Attribute(name, attribute) => {
                 let value = self.thaw(value)?;
                 let namespace = self.slot(name.slot).and_then(Value::downcast::<Cell>).filter(|cell| cell.is_namespace);
                 let namespace = namespace.ok_or_else(|| {
@@ -169,7 +175,7 @@ impl Render<'_> {
                 })?;
                 namespace.edit(|contents| mutation::set_item(contents, &attribute.clone().into(), value))
             }
-            Target::Unpack(targets) => {
+            AssignTarget::Unpack(targets) => {
                 let marks = value.downcast::<Marked>().map(|marked| marked.marks).unwrap_or_default();
                 let items = self.items(self.notice(value))?;
                 let (expected, found) = (targets.len(), items.len());
