@@ -45,6 +45,34 @@ fn force_keeps_the_owner_and_one_that_the_role_removed_stays_away() {
 }
 
 #[test]
+fn server_side_apply_owns_what_it_creates_unless_that_holds_data() {
+    let project = Project::new();
+    let other = project.namespace("other");
+    project.add("ConfigMap", "theirs", json!({}));
+    let tasks = "
+        - k8s:
+            apply: true
+            server_side_apply: {field_manager: role}
+            definition:
+              apiVersion: v1
+              kind: '{{ item.0 }}'
+              metadata: {name: '{{ item.1 }}', namespace: '{{ item.2 }}', labels: {note: '{{ note }}'}}
+          loop: [[ConfigMap, ours, @NS@], [ConfigMap, freed, @NS@], [ConfigMap, theirs, @NS@], [Secret, data, @NS@], [ConfigMap, far, '{{ other }}']]
+        - k8s: {kind: ConfigMap, name: freed, namespace: @NS@, definition: {metadata: {ownerReferences: null}}}
+          when: note == 'a'
+        ";
+    project.app(tasks, "");
+    project.start();
+    let app = project.reconciled(&project.create("one", json!({"note": "a", "other": other})));
+    project.reconciled(&project.cluster.patch(&app, json!({"spec": {"note": "b"}})));
+    let is_owned = |(kind, name)| project.wait(kind, name)["metadata"]["ownerReferences"][0]["name"] == "one";
+    let objects = [("ConfigMap", "ours"), ("ConfigMap", "freed"), ("ConfigMap", "theirs"), ("Secret", "data")];
+    assert_eq!(objects.map(is_owned), [true, false, false, false]);
+    let far = project.cluster.get("v1", "ConfigMap", &other, "far").unwrap();
+    assert_eq!(far["metadata"]["annotations"]["operator-sdk/primary-resource"], format!("{}/one", project.ns));
+}
+
+#[test]
 fn dependents_are_watched_again_after_a_restart() {
     let project = Project::new();
     project.app(&[CONFIG_MAP, LOG_RUN].concat(), "");

@@ -2,7 +2,9 @@
 
 use std::net::TcpListener;
 
-use rolecall_tests::{Node, Operator, Project, Value, eventually, free_port, json, tool};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE;
+use rolecall_tests::{Node, Operator, Project, Signal, Value, eventually, free_port, json, tool};
 
 /// Starts an operator whose role runs `script` in the project's folder, with `k` for kubectl.
 fn start(project: &Project, script: &str, flags: &[&str]) -> Operator {
@@ -101,11 +103,23 @@ fn exec_logs_watches_and_refusals_pass_through() {
 }
 
 #[test]
-fn a_sidecar_needs_no_credentials_but_must_call_it_localhost() {
+fn only_in_a_pod_a_caller_needs_no_credentials_and_it_must_call_it_localhost() {
     let (project, port) = (Project::new(), free_port());
-    start(&project, "", &[&format!("--proxy-port={port}")]);
+    project.app("[]", "");
     let url = format!("http://127.0.0.1:{port}/api/v1/namespaces/{}/configmaps", project.ns);
     let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+
+    let outside = project.operator().arg(format!("--proxy-port={port}")).start();
+    assert!(matches!(agent.get(&url).call(), Err(ureq::Error::StatusCode(401))));
+    let user =
+        URL_SAFE.encode(json!({"apiVersion": "v1", "kind": "App", "name": "a", "uid": "a", "Token": "a"}).to_string());
+    assert!(matches!(
+        agent.get(url.replace("/api/", &format!("/owners/{user}/api/"))).call(),
+        Err(ureq::Error::StatusCode(401))
+    ));
+    outside.stop(Signal::SIGTERM);
+
+    project.operator().arg(format!("--proxy-port={port}")).env("KUBERNETES_SERVICE_HOST", "127.0.0.1").start();
     agent.post(&url).content_type("application/json").send(r#"{"metadata": {"name": "side"}}"#).unwrap();
     assert!(owner_uids(&project, "side").is_empty());
     assert!(agent.get(&url).call().unwrap().body_mut().read_to_string().unwrap().contains("side"));
@@ -113,13 +127,45 @@ fn a_sidecar_needs_no_credentials_but_must_call_it_localhost() {
 }
 
 #[test]
-fn the_kubeconfig_is_gone_after_the_run() {
+fn the_kubeconfig_can_be_edited_and_is_gone_after_the_run() {
     let project = Project::new();
-    start(&project, "echo $KUBECONFIG > path; grep -q proxy-server $KUBECONFIG", &[]);
+    let edit = format!("{} config set-context --current --user=other", tool("kubectl").display());
+    start(&project, &format!("echo $KUBECONFIG > path; {edit}; k create configmap made"), &[]);
     project.reconciled(&project.create("one", json!({})));
+    assert_eq!(owner_uids(&project, "made").len(), 1);
     let path = std::fs::read_to_string(project.home().join("path")).unwrap();
-    let is_kubeconfig = |file: std::path::PathBuf| file.to_string_lossy().contains("kubeconfig");
-    eventually("the kubeconfig to go", || !std::fs::read_link(path.trim()).is_ok_and(is_kubeconfig));
+    eventually("the kubeconfig to go", || !std::path::Path::new(path.trim()).parent().unwrap().exists());
+}
+
+#[test]
+fn without_a_writable_folder_the_kubeconfig_is_in_memory() {
+    let project = Project::new();
+    project.app("- shell: grep -q proxy-server $KUBECONFIG && echo $KUBECONFIG >> $RUN_LOG\n  args: {chdir: /}", "");
+    project.operator().env("TMPDIR", "/proc/none").start();
+    project.reconciled(&project.create("one", json!({})));
+    assert!(project.runs()[0].contains("/fd/"));
+}
+
+#[test]
+fn what_kubectl_applies_on_the_server_is_owned_unless_it_existed_or_is_to_be_kept() {
+    let project = Project::new();
+    project.add("ConfigMap", "theirs", json!({}));
+    let maps = [("ours", "{}"), ("theirs", "{}"), ("kept", "{helm.sh/resource-policy: keep}")].map(|(name, notes)| {
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, annotations: {notes}}}}}")
+    });
+    project.write("maps.yaml", &format!("---\n{}", maps.join("\n---\n")));
+    start(&project, "k apply --server-side -f maps.yaml; k apply --server-side -f maps.yaml", &[]);
+    project.reconciled(&project.create("one", json!({})));
+    assert_eq!(["ours", "theirs", "kept"].map(|name| owner_uids(&project, name).len()), [1, 0, 0]);
+}
+
+#[test]
+fn a_script_that_reads_an_object_and_then_changes_it_runs_again() {
+    let project = Project::new();
+    let script = "k get configmap stage || k create configmap stage; k annotate --overwrite configmap stage a=b";
+    start(&project, script, &[]);
+    project.reconciled(&project.create("one", json!({})));
+    assert_eq!(project.settle().len(), 2);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Workloads roll once when configuration that their pods cannot see again has changed, and never otherwise.
 
-use rolecall_tests::{Fault, Project, Relay, Signal, Value, eventually, json};
+use rolecall_tests::{Fault, Project, Relay, Signal, Value, eventually, json, tool};
 
 const STAMP: &str = "ansible.sdk.operatorframework.io/config-rollout";
 const SETTINGS: &str = "\
@@ -112,13 +112,14 @@ fn a_kill_between_the_two_writes_loses_no_rollout() {
     let (project, relay) = (&scene.project, Relay::new(&scene.project));
     let operator = project.operator().identity(&relay.identity).start();
     project.reconciled(&scene.app);
-    relay.spoil("PATCH", "/deployments", Fault::HoldRequest);
+    relay.spoil("PATCH", "/configmaps", Fault::HoldAnswer);
     let app = project.cluster.patch(&scene.app, json!({"spec": {"used": "b"}}));
-    eventually("the workload's write to be held", || relay.is_spent());
+    eventually("the new setting", || project.data("settings")["used"] == "b");
     operator.stop(Signal::SIGKILL);
-    assert_eq!(project.data("settings")["used"], "b");
     assert!(scene.template()["metadata"]["annotations"].is_null());
 
+    // The next run writes neither of the two.
+    project.app("[]", "");
     project.start();
     project.reconciled(&app);
     assert!(scene.template()["metadata"]["annotations"][STAMP].is_string());
@@ -158,15 +159,68 @@ fn an_edit_made_during_the_takeover_still_reaches_the_pods() {
 }
 
 #[test]
-fn a_run_that_a_rollout_started_does_not_roll_again() {
-    let restless = SETTINGS.replace("{{ used }}", "at {{ now().isoformat() }}");
+fn the_time_in_a_key_rolls_for_no_run_but_one_with_a_new_value_beside_it() {
+    let restless = SETTINGS.replace("{{ used }}", "{{ used }} at {{ now().isoformat() }}");
     let scene = Scene::new([&restless, WORKLOAD], json!({})).started();
-    let project = &scene.project;
-    project.reconciled(&project.cluster.patch(&scene.app, json!({"spec": {"used": "b"}})));
-    let rolled = scene.template();
-    assert!(rolled["metadata"]["annotations"][STAMP].is_string());
+    assert_eq!(scene.rollouts_after(json!({"other": "x"})), 0);
+    assert_eq!(scene.rollouts_after(json!({"used": "b"})), 1);
+    let (project, rolled) = (&scene.project, scene.template());
     project.cluster.mark_ready(&scene.workload());
-    eventually("the run that the new status starts", || project.runs().len() == 3);
+    eventually("the run that the new status starts", || project.runs().len() >= 4);
     project.settle();
     assert_eq!(scene.template(), rolled);
+}
+
+const MANIFESTS: &str = "
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: settings}
+data: {used: 'USED'}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec: {containers: [{name: web, image: 'IMAGE', envFrom: [{configMapRef: {name: settings}}]}]}
+";
+
+#[test]
+fn a_chart_with_a_random_value_rolls_once_for_new_values_and_not_for_another_run() {
+    let helm = format!(
+        "- command: {} upgrade --install web {{{{ lookup('env', 'CHART') }}}} -n @NS@ --set used={{{{ used }}}},image={{{{ image }}}}\n",
+        tool("helm").display()
+    );
+    let scene = Scene::new(["", ""], json!({"image": "web"}));
+    let project = &scene.project;
+    project.app(&helm, "watchDependentResources: false");
+    project.write("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
+    let manifests =
+        MANIFESTS.replace("USED", "{{ .Values.used }}{{ randAlphaNum 9 }}").replace("IMAGE", "{{ .Values.image }}");
+    project.write("chart/templates/all.yaml", &manifests);
+    project.operator().env("CHART", project.home().join("chart")).env("HOME", project.home()).start();
+    project.reconciled(&scene.app);
+    assert_eq!(scene.rollouts_after(json!({"other": "x"})), 0);
+    assert_eq!(scene.rollouts_after(json!({"used": "b"})), 1);
+    assert_eq!(scene.rollouts_after(json!({"used": "c", "image": "new"})), 1);
+}
+
+#[test]
+fn a_script_sees_the_rollout_that_its_own_write_has_made_necessary() {
+    let manifests = MANIFESTS.replace("USED", "{{ used }} at {{ now().isoformat() }}").replace("IMAGE", "web");
+    let kubectl = format!("{} --cache-dir=cache -n @NS@", tool("kubectl").display());
+    let script =
+        format!("- shell: {kubectl} apply -f all.yaml && {kubectl} get deployment web -o json > $RUN_LOG.seen\n");
+    let scene = Scene::new(["- template: {src: all.yaml.j2, dest: all.yaml}\n", &script], json!({}));
+    scene.project.write("roles/app/templates/all.yaml.j2", &manifests);
+    // A later run would hide what the script saw in this one.
+    scene
+        .project
+        .write("watches.yaml", "- {group: @GROUP@, version: v1, kind: App, role: app, watchDependentResources: false}");
+    let scene = scene.started();
+    assert_eq!(scene.rollouts_after(json!({"other": "x"})), 0);
+    assert_eq!(scene.rollouts_after(json!({"used": "b"})), 1);
+    assert!(std::fs::read_to_string(scene.project.home().join("runs.log.seen")).unwrap().contains(STAMP));
 }

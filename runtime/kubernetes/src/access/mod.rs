@@ -80,7 +80,7 @@ impl<'a> Access<'a> {
         self.roll_before_read(target)?;
         let objects = self.read_or_recall(target)?;
         if let Some(session) = self.session {
-            session.record_read(target, Some(&objects));
+            session.record_read(target);
         }
         Ok(objects)
     }

@@ -56,7 +56,10 @@ pub(super) async fn prepare(run: Arc<Run>, addressed: Addressed, head: &Parts) -
     blocking(move || {
         let session = &run.session;
         if !is_own_look {
-            session.record_read(&target, None);
+            session.record_read(&target);
+        }
+        if !is_own_look || is_helm {
+            session.note_process_read(&target, is_helm);
         }
         // The write that follows may replace the pods by itself.
         if !is_own_look || (is_helm && (target.name.is_none() || subresource.is_some())) {

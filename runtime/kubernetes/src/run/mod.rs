@@ -7,6 +7,8 @@ mod policy;
 mod read;
 mod record;
 pub(crate) mod rollout;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::sync::{Arc, OnceLock};
@@ -23,7 +25,7 @@ pub use write::ROLE_FIELD_MANAGER;
 pub(crate) use write::{Caller, Verb, Write};
 
 use crate::{Cache, Cluster, ObjectRef, Target, WriteHistory};
-use rollout::Rollouts;
+use rollout::{Pause, Rollouts};
 
 /// The client of one run. Its methods block.
 pub struct Session {
@@ -63,8 +65,10 @@ impl Session {
             let Some(session) = session.upgrade() else { return Ok(()) };
             if let Some(context) = acting {
                 *session.process.lock() = Caller::of(context);
+                session.note_process(context.process_inputs());
             }
-            session.roll_before_pause().map_err(|error| Error::evaluation(error.to_string()))
+            let pause = if acting.is_some() { Pause::Process } else { Pause::Wait };
+            session.roll_before(pause).map_err(|error| Error::evaluation(error.to_string()))
         }));
     }
 
@@ -83,11 +87,8 @@ impl Session {
         Caller { is_process: true, ..self.process.lock().clone() }
     }
 
-    /// Notes that the role has read `target` and got `objects`, which are not known if a process has read them.
-    pub(crate) fn record_read(&self, target: &Target, objects: Option<&[Value]>) {
-        if target.name.is_some() {
-            self.note_input(target, objects.map(|objects| objects.first().unwrap_or(&Value::None)));
-        }
+    /// Notes that the role has read `target`.
+    pub(crate) fn record_read(&self, target: &Target) {
         self.record.lock().read(target.object_ref());
     }
 

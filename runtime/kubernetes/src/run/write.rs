@@ -150,11 +150,12 @@ impl Session {
     /// Sends a write through any connection to the run's cluster. It adds the owner, keeps the cache and the record,
     /// and sees to rollouts.
     pub(crate) fn write(&self, cluster: &Cluster, mut write: Write<'_>) -> Result<Written> {
-        if write.request.is_dry_run() || write.target.kind.kind.ends_with("Review") {
-            return Ok(Written { reply: cluster.block_on(cluster.send(write.encoded()?))?, answer: None });
-        }
         if self.policy.inject_owner {
             write.add_owner(&self.owner())?;
+        }
+        let is_question = !write.target.kind.is_stored() && write.target.kind.kind.ends_with("Review");
+        if write.request.is_dry_run() || is_question {
+            return Ok(Written { reply: cluster.block_on(cluster.send(write.encoded()?))?, answer: None });
         }
         if write.creates() {
             self.watch_dependents(write.target);
@@ -186,17 +187,17 @@ impl Session {
         if kind != AccessKind::Unchanged {
             self.note_change(change);
         }
+        let noted = match write.before.or(answer) {
+            Some(pods) if write.deletes() && target.kind.is("", "Pod") => self.after_pod_deletion(pods),
+            _ if write.deletes() || after.is_some() => self.after_write(&write, target, after.as_ref()),
+            _ => Ok(()),
+        };
         let is_news = kind == AccessKind::Updated && field.is_some() && write.subresource != Some("status");
         self.record_write(target, kind, &write.caller, field.flatten());
         if is_news && self.follows_dependents(target) && after.as_ref().is_some_and(|after| self.owns(after)) {
             self.record.lock().updated_dependent(&target.object_ref());
         }
-        if write.deletes() && target.kind.is("", "Pod") {
-            write.before.or(answer).map_or(Ok(()), |pods| self.after_pod_deletion(pods))?;
-        } else if write.deletes() || after.is_some() {
-            self.after_write(&write, target, after.as_ref())?;
-        }
-        Ok(written)
+        noted.map(|()| written)
     }
 
     /// Takes in a write of `wanted` that is not sent, since it is known to leave `existing` as it is.

@@ -7,6 +7,7 @@
 mod digests;
 mod discovery;
 mod legacy;
+mod processes;
 mod source;
 mod steps;
 mod usage;
@@ -17,7 +18,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use rolecall_template::Value;
 
+use processes::ProcessInputs;
 use source::{Source, SourceId};
+pub(super) use steps::Pause;
 use workload::{Configuration, Workload};
 
 use crate::object::{self, items, marks};
@@ -72,8 +75,7 @@ pub(super) struct Rollouts {
     created: Vec<SourceId>,
     /// The namespaces whose workloads have been listed.
     listed: BTreeSet<String>,
-    /// What the role has read by name, which a process may have been given.
-    inputs: BTreeMap<ObjectRef, (Target, Option<Value>)>,
+    inputs: ProcessInputs,
     made: Vec<ObjectRef>,
 }
 
@@ -81,7 +83,8 @@ impl Rollouts {
     pub(super) fn new(policy: RolloutPolicy, owner: &Value, mut memory: Memory) -> Self {
         let generation = object::generation(owner);
         let is_behind = |condition: &Value| {
-            condition.get("observedGeneration").is_some_and(|observed| observed.as_i64() < generation)
+            let observed = condition.get("observedGeneration").and_then(Value::as_i64);
+            condition.str_at(&["type"]) == Some("Successful") && observed.is_some() && observed < generation
         };
         let is_edited = match memory.generation {
             Some(last) => Some(last) != generation,

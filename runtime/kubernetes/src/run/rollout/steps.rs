@@ -1,10 +1,9 @@
 //! The moments of a run at which rollouts have something to do: around its writes, before it pauses, and at its end.
 
 use rolecall_engine::Change;
-use rolecall_template::{Map, Value, json};
-use sha2::{Digest, Sha256};
+use rolecall_template::{Map, Value};
 
-use super::source::{self, Inputs, Source, SourceId, source_id};
+use super::source::{self, Source, SourceId, source_id};
 use super::usage::Usage;
 use super::workload::Workload;
 use super::{Rollouts, is_workload, shows_pods};
@@ -14,6 +13,16 @@ use crate::{Error, ObjectRef, PatchType, ROLE_FIELD_MANAGER, Result, RolloutPoli
 
 /// After this many conflicts a patch names no version, so that a busy workload cannot starve it.
 const GUARDED_ATTEMPTS: u32 = 5;
+
+/// What a run is about to do that owed rollouts must come before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::run) enum Pause {
+    /// To start a process, exec, or act on another system.
+    Process,
+    Wait,
+    /// To read pods or workloads, or to end and so let others look.
+    Look,
+}
 
 /// Why a workload is looked at.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,7 +34,7 @@ enum Step {
 }
 
 impl Session {
-    fn rolls_out(&self) -> bool {
+    pub(super) fn rolls_out(&self) -> bool {
         self.policy.rollout != RolloutPolicy::Never
     }
 
@@ -60,7 +69,7 @@ impl Session {
         }
         let actual = rollouts.configuration.sources.get(&id).cloned();
         let mut source = actual.clone().unwrap_or_else(|| Source::new(Some(before)));
-        source.note(write.definition(), self.opaque_inputs(rollouts, write)?, Some(before), expected.as_ref());
+        source.note(write.definition(), self.process_inputs(rollouts, write)?, Some(before), expected.as_ref());
         rollouts.configuration.sources.insert(id.clone(), source);
         let mut users = rollouts.users_of(&id);
         // Their pods are taken to have the new values only once those are written.
@@ -155,7 +164,7 @@ impl Session {
         write: &Write<'_>,
         after: Option<&Value>,
     ) -> Result<Vec<ObjectRef>> {
-        let (before, opaque) = (write.before, self.opaque_inputs(rollouts, write)?);
+        let (before, opaque) = (write.before, self.process_inputs(rollouts, write)?);
         let source = rollouts.configuration.sources.entry(id.clone());
         let source = source.or_insert_with(|| Source::new(before.or(after.filter(|_| !write.creates()))));
         if write.creates() && !source.touched {
@@ -185,67 +194,34 @@ impl Session {
         Ok(())
     }
 
-    /// Notes what the role has read by name. The object is none if only a process has seen it.
-    pub(in crate::run) fn note_input(&self, target: &Target, object: Option<&Value>) {
-        let counts = if object.is_some() { !shows_pods(&target.kind) } else { source_id(target).is_some() };
-        if counts && self.rolls_out() && !self.is_owner(target) {
-            self.rollouts.lock().inputs.insert(target.object_ref(), (target.clone(), object.cloned()));
-        }
-    }
-
-    /// What a process writes may come from chance or the clock, as a chart's `randAlphaNum` does, and nothing says
-    /// so. It is taken to be volatile, and to be made from the spec and from what the role has read.
-    fn opaque_inputs(&self, rollouts: &mut Rollouts, write: &Write<'_>) -> Result<Option<Inputs>> {
-        if !write.caller.is_process {
-            return Ok(None);
-        }
-        let mut hasher = Sha256::new();
-        let mut add = |object: &Value| {
-            for content in ["spec", "data", "binaryData"].iter().filter_map(|field| object.get(field)) {
-                hasher.update(json::dump_with(content, &json::DumpOptions::canonical()).unwrap_or_default().as_bytes());
-            }
-        };
-        add(&self.owner());
-        for (target, object) in rollouts.inputs.values_mut() {
-            let source = source_id(target).and_then(|id| rollouts.configuration.sources.get(&id));
-            if target.key() == write.target.key()
-                || source.is_some_and(|source| source.written.values().any(Option::is_some))
-            {
-                continue;
-            }
-            if object.is_none() {
-                *object = Some(self.look_up(target)?.unwrap_or_default());
-            }
-            object.iter().for_each(&mut add);
-        }
-        Ok(hasher.finalize().first_chunk().copied())
-    }
-
-    /// Makes the rollouts that are owed, since the run is about to wait or to start a process.
-    pub(crate) fn roll_before_pause(&self) -> Result<()> {
-        self.roll(|rollouts| rollouts.configuration.sources.values().any(|source| source.touched), false)
-    }
-
     /// Makes the rollouts that are owed if `kind` would show them.
     pub(crate) fn roll_before_read(&self, kind: &crate::ApiResource) -> Result<()> {
-        if shows_pods(kind) { self.roll(|_| true, true) } else { Ok(()) }
+        if shows_pods(kind) { self.roll_before(Pause::Look) } else { Ok(()) }
     }
 
-    fn roll(&self, may_inherit: impl FnOnce(&Rollouts) -> bool, with_inherited: bool) -> Result<()> {
+    /// Makes the rollouts that are owed.
+    pub(in crate::run) fn roll_before(&self, pause: Pause) -> Result<()> {
         if !self.rolls_out() {
             return Ok(());
         }
         let rollouts = &mut *self.rollouts.lock();
-        if (rollouts.memory.may_owe || !rollouts.memory.has_recovered) && may_inherit(rollouts) {
+        if (rollouts.memory.may_owe || !rollouts.memory.has_recovered)
+            && (pause == Pause::Look || rollouts.configuration.sources.values().any(|source| source.touched))
+        {
             self.find_owed(rollouts)?;
         }
         // What an earlier run has left waits for this one to get that far, as it may yet replace the pods itself.
-        if with_inherited {
+        if pause == Pause::Look {
             rollouts.due.extend(std::mem::take(&mut rollouts.inherited));
         }
         let mut outcome = Ok(());
         for id in rollouts.due.clone() {
-            rollouts.workloads.entry(id.clone()).and_modify(|workload| workload.note_pause(&rollouts.configuration));
+            match rollouts.workloads.get_mut(&id).filter(|workload| workload.has_checksum_in_hand()) {
+                Some(_) if pause == Pause::Process => continue,
+                // Its new pods start with the configuration as it is now.
+                Some(workload) => workload.note_restart(&rollouts.configuration, false),
+                None => {}
+            }
             match self.take_step(rollouts, &id, Step::Roll) {
                 Ok(()) => drop(rollouts.due.remove(&id)),
                 Err(error) => outcome = outcome.and(Err(error)),
@@ -276,7 +252,7 @@ impl Session {
             rollouts.configuration.is_end = true;
             rollouts.due.extend(rollouts.workloads.keys().cloned());
         }
-        self.roll(|_| true, true)
+        self.roll_before(Pause::Look)
     }
 
     fn take_step(&self, rollouts: &mut Rollouts, id: &ObjectRef, step: Step) -> Result<()> {

@@ -105,7 +105,8 @@ impl Workload {
 
     /// Notes that the role has deleted `pod`, which may be the last of this workload's.
     pub(super) fn note_deleted_pod(&mut self, pod: &Value, configuration: &Configuration) {
-        let labels = self.object.at(&["spec", "template", "metadata", "labels"]).and_then(Value::as_map);
+        let labels = self.object.at(&["spec", "selector", "matchLabels"]);
+        let labels = labels.or(self.object.at(&["spec", "template", "metadata", "labels"])).and_then(Value::as_map);
         let has = |(key, value)| object::labels(pod).and_then(|labels| labels.get_by(key)) == Some(value);
         let is_job =
             items(pod, &["metadata", "ownerReferences"]).iter().any(|owner| owner.str_at(&["kind"]) == Some("Job"));
@@ -122,17 +123,10 @@ impl Workload {
         }
     }
 
-    fn note_restart(&mut self, configuration: &Configuration, by_checksum: bool) {
+    pub(super) fn note_restart(&mut self, configuration: &Configuration, by_checksum: bool) {
         let written = |name: &String| Some((name.clone(), configuration.sources.get(&self.source_id(name))?.clone()));
         self.restart = Some(Restart { sources: self.usage.0.keys().filter_map(written).collect(), by_checksum });
         self.deleted_pods.clear();
-    }
-
-    /// Notes that time passes, in which new pods start with the configuration as it is now.
-    pub(super) fn note_pause(&mut self, configuration: &Configuration) {
-        if self.has_checksum_in_hand() {
-            self.note_restart(configuration, false);
-        }
     }
 
     pub(super) fn has_checksum_in_hand(&self) -> bool {
