@@ -39,6 +39,18 @@ fn what_kubectl_creates_is_owned_in_json_and_in_protobuf() {
 }
 
 #[test]
+fn the_secrets_that_kubectl_reads_and_writes_stay_out_of_the_status() {
+    let project = Project::new();
+    project.add("Secret", "root", json!({"stringData": {"password": "read-by-kubectl"}}));
+    let script =
+        "k create secret generic made --from-literal=key=made-by-kubectl --dry-run=client -o json | k apply -f -
+        echo \"<made-by-kubectl $(k get secret root -o jsonpath={.data.password} | base64 -d)>\" >&2; exit 1";
+    start(&project, script, &[]);
+    let failure = project.failure(&project.create("one", json!({})));
+    assert!(failure["message"].as_str().unwrap().contains("<******** ********>"), "{failure}");
+}
+
+#[test]
 fn a_body_in_yaml_is_owned_too_and_the_owner_may_be_the_user_name() {
     let project = Project::new();
     project.app(

@@ -147,9 +147,11 @@ impl TaskScope<'_> {
         if effects.contains(Effects::WRITES_FILES) && !effects.contains(Effects::PROCESS) {
             self.note_written(args, &result);
         }
-        let is_read_later =
-            task.register.is_some() || task.controls.contains("failed_when") || effects.contains(Effects::SETS_FACTS);
-        if is_read_later || is_set(&result, "failed") || result.get("rc").is_some_and(Value::is_truthy) {
+        let is_read_later = task.register.is_some() || effects.contains(Effects::SETS_FACTS);
+        // A keyword such as `failed_when`, or another item, can make this result part of a failure.
+        let may_be_shown = !task.controls.is_empty() || task.looping.is_some();
+        if is_read_later || may_be_shown || is_set(&result, "failed") || result.get("rc").is_some_and(Value::is_truthy)
+        {
             let marked = if is_local {
                 Secrets::mark_repeated(&result.into(), &sent())
             } else {

@@ -57,6 +57,13 @@ fn a_secret_that_a_command_prints_stays_secret_and_is_written_whole() {
 }
 
 #[test]
+fn an_item_that_succeeded_keeps_its_secrets_when_another_fails() {
+    let tasks = "    - block: [{command: '{{ item }}', loop: ['echo {{ password }}', 'false']}]
+      rescue: [{fail: {msg: '<{{ ansible_failed_result.results[0].stdout }}>'}}]";
+    assert!(failure(&with_secret(), tasks).ends_with("<********>"));
+}
+
+#[test]
 fn credentials_in_parameters_are_secret_from_then_on() {
     let play = Play::new().with("token", "t0ken-from-the-spec");
     let tasks = "    - {command: 'true postgres://app:in-the-url@db/app'}

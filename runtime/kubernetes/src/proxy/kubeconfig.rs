@@ -92,7 +92,7 @@ impl RunEnvironment {
         let user = URL_SAFE.encode(reference.to_string());
         if self.proxy.0.token.is_some() {
             // Clients quote the server's URL in their errors.
-            self.session.add_secret(&user);
+            self.session.secrets().inspect(|secrets| secrets.add(&user.as_str().into()));
         }
         let context = format!("{namespace}/proxy-server");
         let server = format!("http://localhost:{}{OWNER_PATH}{user}", self.proxy.0.port.load(Ordering::Relaxed));

@@ -6,6 +6,7 @@
 mod kubeconfig;
 mod read;
 mod relay;
+mod secrets;
 mod write;
 
 use std::collections::HashMap;
@@ -137,7 +138,13 @@ async fn serve(proxy: Proxy, request: Request) -> Result<Response, Rejection> {
     let addressed = if writes || run.is_some() { address(cluster, &head.uri).await? } else { None };
     match (addressed, run) {
         (Some(addressed), Some(run)) if writes => return write::for_run(run, addressed, head, body).await,
-        (Some(addressed), Some(run)) => read::prepare(run, addressed, &head).await?,
+        (Some(addressed), Some(run)) => {
+            let is_secret = addressed.is_secret();
+            read::prepare(run.clone(), addressed, &head).await?;
+            if is_secret {
+                return secrets::read(&run.session, head, body).await;
+            }
+        }
         (Some(addressed), None) => {
             let owner = owner.filter(|_| proxy.0.inject_owner);
             return write::for_others(&proxy.0.cache, owner, addressed, head, body).await;

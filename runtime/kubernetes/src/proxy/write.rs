@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderValue, Method};
 use rolecall_template::{Origin, Value, yaml};
 
 use super::relay::{self, Rejection};
-use super::{Addressed, Run, blocking};
+use super::{Addressed, Run, blocking, secrets};
 use crate::run::{Caller, Verb, Write, rollout};
 use crate::{Cache, PatchType, Request, object};
 
@@ -18,6 +18,14 @@ const JSON: &str = "application/json";
 
 fn mentions(headers: &HeaderMap, name: http::HeaderName, word: &str) -> bool {
     headers.get(name).and_then(|header| header.to_str().ok()).is_some_and(|header| header.contains(word))
+}
+
+/// Asks for an answer that the run can read too. Clients that prefer protobuf go by the answer's own type.
+pub(super) fn accept_plain_json(headers: &mut HeaderMap) {
+    headers.remove(ACCEPT_ENCODING);
+    if mentions(headers, ACCEPT, "protobuf") {
+        headers.insert(ACCEPT, HeaderValue::from_static(JSON));
+    }
 }
 
 fn verb(head: &Parts) -> Verb {
@@ -57,11 +65,7 @@ pub(super) async fn for_run(
     mut head: Parts,
     body: Bytes,
 ) -> Result<Response, Rejection> {
-    // The session must be able to read the answer. Clients that prefer protobuf go by the answer's own type.
-    head.headers.remove(ACCEPT_ENCODING);
-    if mentions(&head.headers, ACCEPT, "protobuf") {
-        head.headers.insert(ACCEPT, HeaderValue::from_static(JSON));
-    }
+    accept_plain_json(&mut head.headers);
     let mut reply = blocking(move || {
         let (session, target) = (&run.session, &addressed.target);
         // Without the object as it stands, nobody could tell whether the write changes it.
@@ -77,7 +81,13 @@ pub(super) async fn for_run(
             looked => looked?,
         };
         let write = Write { caller: session.process(), ..decode(&addressed, &head, body, before.as_ref()) };
+        if let Some(body) = write.body.as_ref().filter(|_| addressed.is_secret()) {
+            secrets::note_written(session, body);
+        }
         let written = session.write(session.cluster(), write);
+        if let Some(written) = written.as_ref().ok().filter(|_| addressed.is_secret()) {
+            secrets::note_answer(session, &written.reply.body);
+        }
         run.note_write(target);
         written.map(|written| written.reply)
     })

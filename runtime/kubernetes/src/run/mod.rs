@@ -77,9 +77,9 @@ impl Session {
         &self.cluster
     }
 
-    /// Keeps `text` out of the run's log and status.
-    pub(crate) fn add_secret(&self, text: &str) {
-        self.run.get().inspect(|(_, secrets)| secrets.add(&text.into()));
+    /// What is kept out of the run's log and status.
+    pub(crate) fn secrets(&self) -> Option<&Secrets> {
+        self.run.get().map(|(_, secrets)| &**secrets)
     }
 
     /// Who is behind a request through the proxy.
