@@ -12,6 +12,7 @@ use rolecall_template::Value;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
+use super::legacy;
 use super::source::{Inputs, Source, entries, value_of};
 use super::usage::Use;
 use crate::object::{self, marks};
@@ -94,7 +95,7 @@ impl SourceDigests {
 #[serde(untagged)]
 pub(super) enum Entry {
     Keys(SourceDigests),
-    /// What [`super::legacy`] reads.
+    /// What [`legacy`] reads.
     Legacy(String),
 }
 
@@ -107,7 +108,8 @@ impl Digests {
     pub(super) fn of(workload: &Value) -> Self {
         let text = marks::DIGESTS.of(workload).unwrap_or_default();
         let legacy = || {
-            let entries = text.split(',').filter_map(|entry| entry.split_once('='));
+            let entries =
+                text.split(',').filter(|_| !legacy::is_restored(workload)).filter_map(|entry| entry.split_once('='));
             entries.map(|(source, digest)| (source.to_owned(), Entry::Legacy(digest.to_owned()))).collect()
         };
         Self(serde_json::from_str(text).unwrap_or_else(|_| legacy()))

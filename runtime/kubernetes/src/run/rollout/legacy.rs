@@ -7,7 +7,8 @@ use sha2::{Digest, Sha256};
 
 use super::source::{Source, entries};
 use super::usage::Use;
-use crate::Target;
+use crate::object::items;
+use crate::{ROLE_FIELD_MANAGER, Target};
 
 const DIGEST_BYTES: usize = 8;
 
@@ -18,6 +19,13 @@ fn short_hash<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
         hasher.update(part);
     }
     hex::encode(&hasher.finalize()[..DIGEST_BYTES])
+}
+
+/// Whether no role has ever written this very object, so that its digests have come from a backup. They are salted with
+/// the namespace, and in another one would pass for an owed rollout.
+pub(super) fn is_restored(workload: &Value) -> bool {
+    let managers = items(workload, &["metadata", "managedFields"]);
+    !managers.is_empty() && managers.iter().all(|entry| entry.str_at(&["manager"]) != Some(ROLE_FIELD_MANAGER))
 }
 
 /// What `recorded` says about the pods of a workload.
