@@ -37,13 +37,14 @@ impl Mark {
         object.at(self.place)?.str_at(&[self.key])
     }
 
-    /// Gives a whole object this value, or none.
+    /// Gives a whole object this value, or none. Like the API server, it leaves no empty mapping.
     pub(crate) fn set(self, object: &mut Map, value: Option<&str>) {
         if let Some(value) = value {
             map_at(object, self.place).insert(self.key, value);
-        } else if let (Some(_), [parent @ .., field]) =
-            (self.holder(object).and_then(|all| all.get(self.key)), self.place)
-        {
+        } else if let (Some(_), [parent @ .., field]) = (
+            self.holder(object).and_then(Value::as_map).filter(|all| all.is_empty() || all.contains(self.key)),
+            self.place,
+        ) {
             let rest = map_at(object, self.place);
             rest.remove(self.key);
             if rest.is_empty() {
