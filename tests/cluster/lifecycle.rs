@@ -67,6 +67,21 @@ fn an_operator_is_not_ready_until_it_has_the_rights_that_it_names() {
 }
 
 #[test]
+fn an_operator_whose_credentials_are_rejected_is_not_ready() {
+    let project = Project::new();
+    project.app(LOG_RUN, "");
+    let kubeconfig = std::fs::read_to_string(&project.identity.kubeconfig).unwrap();
+    let kubeconfig = project.write("expired", &kubeconfig.replace(&project.identity.token, "expired"));
+    let election =
+        ["--leader-elect", "--leader-election-id=lock", &format!("--leader-election-namespace={}", project.ns)];
+    for flags in [&[][..], &election] {
+        let operator = project.operator().env("KUBECONFIG", &kubeconfig).args(flags).spawn();
+        operator.logged("Not ready");
+        assert!(operator.fetch(operator.health_port, "/readyz").is_none());
+    }
+}
+
+#[test]
 fn the_soft_limit_on_open_files_is_raised() {
     let project = Project::new();
     project.app("- shell: ulimit -Sn >> $RUN_LOG", "");

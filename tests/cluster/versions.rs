@@ -75,6 +75,17 @@ fn a_restore_and_a_passing_write_through_another_version_move_nothing() {
 }
 
 #[test]
+fn a_first_apply_that_changes_only_the_version_moves_the_object() {
+    let project = Project::new();
+    project.crd("App", &["v1", "v2"]);
+    watch_versions(&project, &["v1", "v2"], "");
+    project.start();
+    project.reconciled(&project.cluster.create(&project.manifest("v1", "App", "one", json!({"n": 1}))));
+    project.cluster.apply(&project.manifest("v2", "App", "one", json!({"n": 1})));
+    await_runs(&project, &["v1 {'n': 1}", "v2 {'n': 1}"]);
+}
+
+#[test]
 fn a_watched_version_that_is_not_served_is_passed_over() {
     let project = Project::new();
     project.crd("App", &["v1alpha1", "v1"]);

@@ -17,8 +17,8 @@ pub enum EventKind {
     Deleted,
 }
 
-/// A change to something that an object owns or has read. It is a reason to run that object, unless
-/// [`crate::WriteHistory::is_own`].
+/// A change to something that an object owns or has read. It is a reason to run that object, unless its own run
+/// [made it](crate::WriteHistory::wrote).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CacheEvent {
     /// The object to run. It may be gone, or never have been served.

@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use futures::channel::oneshot;
 use parking_lot::Mutex;
 
-use super::{CacheEvent, Interest, Subscription};
+use super::{Interest, Subscription};
 use crate::object::ObjectKey;
 use crate::{ObjectRef, ResourceVersion};
 
@@ -71,11 +71,6 @@ impl WriteHistory {
     pub fn wrote(&self, object: &ObjectRef, version: ResourceVersion) -> bool {
         let key = object.key();
         self.0.lock().own_versions.iter().rev().any(|own| (own.0, own.1) == (key, version))
-    }
-
-    /// Whether `event` is only the echo of a write, as far as [`Self::wrote`] knows.
-    pub fn is_own(&self, event: &CacheEvent) -> bool {
-        event.version.is_some_and(|version| self.wrote(&event.object, version))
     }
 
     /// Waits until no write is in flight.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use http::StatusCode;
 use rolecall_kubernetes::{ApiResource, ObjectRef, RawObject, Target, WatchEvent};
 use tokio::time::sleep;
 
@@ -66,7 +67,7 @@ impl PrimaryWatch {
                     "The kind is not served; waiting for its CRD".to_owned()
                 }
                 Err(error) => {
-                    if error.is_forbidden() {
+                    if matches!(error.status(), Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)) {
                         self.start.set_forbidden("use the API server's discovery", &error);
                     }
                     format!("Cannot look the kind up: {error}")

@@ -5,6 +5,7 @@
 
 mod writers;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use kube::core::Version;
@@ -82,8 +83,18 @@ struct Record {
     /// Another object's uid shows that the record came here with a backup.
     uid: String,
     /// The declarations in other versions that the object still shows, and that must not count as new.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    superseded: Vec<String>,
+    /// Each has the number of fields that it owns: a write in the same second shows only in that it takes more.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    superseded: BTreeMap<String, usize>,
+}
+
+impl Record {
+    /// Whether `declaration` was made since, on the object with `uid`.
+    fn is_news(&self, declaration: &Declaration<'_>, uid: &str) -> bool {
+        let is_the_restore = self.uid != uid && declaration.wrote_record;
+        let is_superseded = self.superseded.get(&declaration.id()).is_some_and(|owned| *owned >= declaration.owned());
+        !is_the_restore && !declaration.is_copy && !is_superseded
+    }
 }
 
 /// Kubernetes' order of versions: v2, v1, v1beta1, from high to low.
@@ -137,12 +148,15 @@ pub(crate) fn without_record(object: &Value) -> Value {
 fn decide(watched: &[&str], object: &Value, stored: Option<&Record>) -> (Record, Reason) {
     let (writers, uid) = (Writers::of(object), object::uid(object).unwrap_or_default());
     let (version, manager, reason) = match stored.filter(|stored| watched.contains(&stored.version.as_str())) {
-        Some(stored) => follow_record(watched, &writers, stored, stored.uid != uid),
+        Some(stored) => follow_record(watched, &writers, stored, uid),
         None => first_choice(watched, &writers),
     };
-    let others = writers.declarations(&manager).filter(|declaration| declaration.version != version);
-    let mut superseded: Vec<String> = others.map(|declaration| declaration.id()).collect();
-    superseded.sort();
+    // One in a version that is not watched has yet to be heard: manifests are often upgraded before the operator is.
+    let is_heard = |declaration: &Declaration<'_>| {
+        watched.contains(&declaration.version) || stored.is_some_and(|stored| !stored.is_news(declaration, uid))
+    };
+    let others = writers.declarations(&manager).filter(|declaration| declaration.version != version).filter(is_heard);
+    let superseded = others.map(|declaration| (declaration.id(), declaration.owned())).collect();
     (Record { version, manager, uid: uid.to_owned(), superseded }, reason)
 }
 
@@ -159,19 +173,14 @@ fn declared(declaration: &Declaration<'_>) -> Decision {
     (declaration.version.to_owned(), manager, reason)
 }
 
-fn follow_record(watched: &[&str], writers: &Writers<'_>, record: &Record, is_restored: bool) -> Decision {
-    let is_new = |declaration: &Declaration<'_>| {
-        let is_the_restore = is_restored && declaration.wrote_record;
-        watched.contains(&declaration.version)
-            && !is_the_restore
-            && !declaration.is_copy
-            && !record.superseded.contains(&declaration.id())
-    };
-    // Times have steps of a second. Of two in one second, the one that the record does not know of came last.
-    let newest = writers
-        .declarations(&record.manager)
-        .filter(is_new)
-        .max_by_key(|declaration| (declaration.time, declaration.version != record.version, rank(declaration.version)));
+fn follow_record(watched: &[&str], writers: &Writers<'_>, record: &Record, uid: &str) -> Decision {
+    let news = writers.declarations(&record.manager);
+    let news = news.filter(|declaration| watched.contains(&declaration.version) && record.is_news(declaration, uid));
+    let newest = news.max_by_key(|declaration| {
+        // Times have steps of a second. Of two in one second, the one that the record does not know of came last.
+        let moves = declaration.version != record.version;
+        (moves && writers.may_be_later(declaration), declaration.time, moves, rank(declaration.version))
+    });
     match newest {
         Some(declaration) if declaration.version != record.version => declared(&declaration),
         _ => (record.version.clone(), record.manager.clone(), Reason::Recorded),
@@ -181,7 +190,11 @@ fn follow_record(watched: &[&str], writers: &Writers<'_>, record: &Record, is_re
 fn first_choice(watched: &[&str], writers: &Writers<'_>) -> Decision {
     let highest = || watched.iter().copied().max_by_key(|version| rank(version)).unwrap_or_default().to_owned();
     let applied = writers.applications().filter(|declaration| watched.contains(&declaration.version));
-    let applied = applied.max_by_key(|declaration| (declaration.time, rank(declaration.version)));
+    // Nothing shows when an apply without a time was made, and objects move up more often than down.
+    let latest = writers.applications().map(|declaration| declaration.time).max();
+    let applied = applied.max_by_key(|declaration| {
+        (if declaration.is_undated() { latest } else { Some(declaration.time) }, rank(declaration.version))
+    });
     let Some(source) = applied.or_else(|| writers.first_author()) else {
         return (highest(), String::new(), Reason::Unknown);
     };

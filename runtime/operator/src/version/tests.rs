@@ -48,6 +48,13 @@ impl App {
         self.write(manager, "Apply", version, json!({"f:spec": {"f:size": {}}}))
     }
 
+    /// An apply that changes no field, and so gives its entry no new time.
+    fn apply_same(&mut self, manager: &str, version: &str) -> &mut Self {
+        let time = self.entries().iter().find(|entry| entry["manager"] == manager).map(|entry| entry["time"].clone());
+        self.apply(manager, version).entries().last_mut().unwrap()["time"] = json!(time);
+        self
+    }
+
     fn set_last_applied(&mut self, version: &str, annotations: Json) {
         let manifest = json!({"apiVersion": format!("example.com/{version}"), "kind": "App", "metadata": annotations});
         self.metadata["annotations"][LAST_APPLIED] = json!(manifest.to_string());
@@ -143,6 +150,19 @@ fn a_declaration_in_the_same_second_counts() {
 }
 
 #[test]
+fn a_rollback_in_the_same_second_counts_and_the_loss_of_a_field_does_not() {
+    let mut app = App::new();
+    let write = |app: &mut App, version, spec: Json| {
+        app.clock = 0;
+        app.write("helm", "Update", version, json!({"f:spec": spec})).served()
+    };
+    assert_eq!(write(&mut app, "v1", json!({".": {}, "f:image": {}})), "v1");
+    assert_eq!(write(&mut app, "v2", json!({"f:size": {}})), "v2");
+    assert_eq!(write(&mut app, "v1", json!({".": {}})), "v2");
+    assert_eq!(write(&mut app, "v1", json!({".": {}, "f:size": {}})), "v1");
+}
+
+#[test]
 fn an_old_declaration_does_not_come_back_but_a_repeated_one_does() {
     let mut app = App::new();
     assert_eq!(app.client_apply("v1").apply("argocd", "v1").served(), "v1");
@@ -158,7 +178,49 @@ fn an_old_declaration_does_not_come_back_but_a_repeated_one_does() {
 fn of_declarations_made_while_the_operator_was_away_the_last_counts() {
     let mut app = App::created("helm", "v1");
     app.served();
-    assert_eq!(app.apply("flux", "v2").update("helm", "v1").served(), "v1");
+    assert_eq!(app.client_apply("v2").update("helm", "v1").served(), "v1");
+}
+
+#[test]
+fn an_apply_that_changes_only_the_version_counts_whatever_its_time() {
+    let mut app = App::created("kubectl-create", "v1");
+    assert_eq!((app.served(), app.apply_same("flux", "v2").served()), ("v1", "v2"));
+
+    let mut app = App::new();
+    assert_eq!(app.apply("flux", "v1").client_apply("v1").served(), "v1");
+    assert_eq!(app.apply_same("flux", "v2").served(), "v2");
+
+    let mut app = App::created("kubectl-client-side-apply", "v1");
+    assert_eq!(app.write_status("v1").apply_same("flux", "v2").unrecorded(), "v2");
+    assert_eq!(App::new().client_apply("v1").apply_same("flux", "v2").unrecorded(), "v2");
+    assert_eq!(App::new().apply_same("flux", "v1").client_apply("v2").unrecorded(), "v2");
+}
+
+#[test]
+fn an_old_apply_that_a_restore_puts_back_into_managed_fields_moves_nothing() {
+    let mut app = App::new();
+    app.apply("argocd", "v2").served();
+    assert_eq!(app.apply("flux", "v1").served(), "v1");
+    let entries = app.entries().clone();
+    app.metadata["creationTimestamp"] = json!("2026-01-01T00:00:03Z");
+    app.restore("velero-server", "Update").served();
+    *app.entries() = entries;
+    assert_eq!(app.served(), "v1");
+}
+
+#[test]
+fn a_declaration_that_came_before_its_version_was_watched_counts_once_it_is() {
+    let once_v3_is_watched = |app: &App| {
+        let watches = ["v1", "v2", "v3"].map(|each| sample(each, ""));
+        watches[choose(&watches, &from_json(json!({"metadata": app.metadata}))).watch].gvk.version.clone()
+    };
+    let mut app = App::created("helm", "v1");
+    assert_eq!((app.served(), app.update("helm", "v3").served()), ("v1", "v1"));
+    assert_eq!(once_v3_is_watched(&app), "v3");
+
+    app.restore("helm", "Update").entries()[0]["apiVersion"] = json!("example.com/v3");
+    assert_eq!(app.served(), "v1");
+    assert_eq!(once_v3_is_watched(&app), "v1");
 }
 
 #[test]

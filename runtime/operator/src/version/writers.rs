@@ -69,6 +69,7 @@ impl<'a> Entry<'a> {
             time: self.time(),
             wrote_record: self.owns_annotation(annotation::CHOSEN_VERSION),
             is_copy: false,
+            fields: self.field(&["f:spec"]),
         }
     }
 }
@@ -91,9 +92,23 @@ pub(super) struct Declaration<'a> {
     pub(super) wrote_record: bool,
     /// Whether it only repeats the live object.
     pub(super) is_copy: bool,
+    fields: Option<&'a Value>,
 }
 
 impl Declaration<'_> {
+    /// Whether it is an apply by a manager that has never changed a field.
+    pub(super) fn is_undated(&self) -> bool {
+        self.method == Method::Apply && self.time.is_empty()
+    }
+
+    /// How many fields of the spec it owns.
+    pub(super) fn owned(&self) -> usize {
+        fn count(fields: &Value) -> usize {
+            fields.as_map().map_or(0, |fields| fields.len() + fields.values().map(count).sum::<usize>())
+        }
+        self.fields.map_or(0, count)
+    }
+
     /// What tells it from a later one.
     pub(super) fn id(&self) -> String {
         match self.method {
@@ -105,6 +120,7 @@ impl Declaration<'_> {
 
 pub(super) struct Writers<'a> {
     entries: &'a [Value],
+    created: &'a str,
     /// `last-applied-configuration`, and the type that it names.
     last_applied: Option<(&'a str, TypeMeta)>,
     /// A role that made the object, as a dependent of another, is its author like anyone else.
@@ -117,6 +133,7 @@ impl<'a> Writers<'a> {
         let last_applied = object::annotation(object, LAST_APPLIED);
         Self {
             entries,
+            created: object.str_at(&["metadata", "creationTimestamp"]).unwrap_or_default(),
             last_applied: last_applied.and_then(|text| Some((text, serde_json::from_str(text).ok()?))),
             is_made_by_role: entries
                 .iter()
@@ -153,6 +170,7 @@ impl<'a> Writers<'a> {
             wrote_record: owner.is_none_or(|owner| owner.owns_annotation(annotation::CHOSEN_VERSION)),
             is_copy: owner.is_some_and(|owner| COPYING_MANAGERS.contains(&owner.manager()))
                 && text.contains(annotation::CHOSEN_VERSION),
+            fields: None,
         })
     }
 
@@ -168,6 +186,12 @@ impl<'a> Writers<'a> {
             write.method == Method::Update && write.manager == manager && !PASSING_MANAGERS.contains(&manager)
         };
         self.applications().chain(self.spec_writers().map(Entry::declaration).filter(counts))
+    }
+
+    /// Whether `declaration` may have been made after its time: an apply that changes only the version leaves that as it
+    /// was. One from before the object came with a backup's `managedFields`.
+    pub(super) fn may_be_later(&self, declaration: &Declaration<'_>) -> bool {
+        declaration.is_undated() || (declaration.method == Method::Apply && declaration.time >= self.created)
     }
 
     /// The last write of the spec by the manager that first wrote it. An entry has only the time of its last change, so
@@ -194,6 +218,6 @@ impl<'a> Writers<'a> {
                 && (entry.time() > source.time || source.manager.is_empty())
                 && (entry.version() == served || !watched.contains(&entry.version()))
         };
-        (watched.contains(&served) && self.entries().any(explains)).then_some(served)
+        (watched.contains(&served) && !source.is_undated() && self.entries().any(explains)).then_some(served)
     }
 }
