@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use rolecall_template::{Environment, Result};
 
@@ -28,6 +29,7 @@ pub struct Engine {
     pub(crate) registry: Arc<Registry>,
     pub(crate) files: Arc<Files>,
     pub(crate) jobs: Arc<Jobs>,
+    pub(crate) started: SystemTime,
 }
 
 impl Engine {
@@ -39,6 +41,7 @@ impl Engine {
             registry: registry.into(),
             files: Arc::default(),
             jobs: Arc::default(),
+            started: SystemTime::now(),
         }
     }
 

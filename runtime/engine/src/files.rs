@@ -122,9 +122,10 @@ impl<T: Clone> FileCache<T> {
         if let Some(cached) = self.0.read().get(path).filter(|cached| stamp.is_some() && cached.stamp == stamp) {
             return Ok(cached.made.clone());
         }
+        // Marking a file changes its stamp. Another object's run may replace it on either side of the read.
+        let earlier = engine.files.marks.get(path);
         let text = read_text(path, &engine.settings.template.vault_passwords)?;
-        // Marking a file changes its stamp.
-        let origin = engine.files.marks.get(path);
+        let origin = earlier.max(engine.files.marks.get(path));
         let unchanged = self
             .0
             .read()

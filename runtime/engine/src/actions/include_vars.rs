@@ -59,7 +59,7 @@ fn read(args: &Args, context: &Context<'_>, files: &mut Vec<PathBuf>, variables:
         None => vec![context.find_file("vars", args.str("file").unwrap_or_default().trim())?],
     };
     for file in files {
-        variables.update(&context.site.variables_file(file, context.templar().scope())?);
+        variables.update(&context.site.variables_file(file)?);
     }
     Ok(())
 }

@@ -150,11 +150,13 @@ impl<'a> Context<'a> {
 
     /// The bytes of a file, decrypted if it is a vault.
     pub fn read_bytes(&self, path: &Path) -> Result<Vec<u8>> {
+        self.site.trust.note_file(path, self.site.engine);
         files::read_bytes(path, &self.site.engine.settings.template.vault_passwords)
     }
 
     /// The text of a file, decrypted if it is a vault.
     pub fn read_text(&self, path: &Path) -> Result<String> {
+        self.site.trust.note_file(path, self.site.engine);
         files::read_text(path, &self.site.engine.settings.template.vault_passwords)
     }
 

@@ -165,9 +165,9 @@ impl Run<'_> {
                 names => names.map_err(|error| error.at(&play.location))?,
             };
             match listed(&names).iter().find_map(|name| scope.site().find_file("vars", &name.to_text()).ok()) {
-                Some(path) => self
-                    .engine
-                    .combine(&mut anchor.frame.play.vars.borrow_mut(), &scope.site().variables_file(&path, &scope)?),
+                Some(path) => {
+                    self.engine.combine(&mut anchor.frame.play.vars.borrow_mut(), &scope.site().variables_file(&path)?)
+                }
                 None if finally => self.warn(&format!("{}: the vars file {names:?} does not exist", play.location)),
                 None => {}
             }

@@ -11,6 +11,7 @@ use super::Run;
 use super::frame::Placed;
 use super::order::EarlyReads;
 use crate::load::merge;
+use crate::trust::Variables;
 use crate::{Control, Site};
 
 #[derive(Clone, Copy)]
@@ -156,7 +157,12 @@ impl Scope for TaskScope<'_> {
         let own = self.overlay.and_then(|overlay| overlay.get(name)).cloned().map(Variable::Raw);
         let other = || {
             let value = self.assigned(name).or_else(|| self.host_default(name))?;
-            Some(Variable::Raw(self.mark_variable(name, value)))
+            let assigned = |name: &str| match self.overlay.and_then(|overlay| overlay.get(name)) {
+                None if self.reserved(name).is_none() => self.assigned(name),
+                own => own.cloned(),
+            };
+            let variables = Variables { environment: &self.run.engine.environment, scope: self, assigned: &assigned };
+            Some(Variable::Raw(self.mark_variable(name, self.run.trust.with_siblings(name, value, &variables))))
         };
         let variable = own.or_else(|| self.reserved(name)).or_else(other)?;
         match &variable {

@@ -73,7 +73,7 @@ impl Marks {
         files_in(path).map(|file| self.get(&file)).max().unwrap_or(Origin::Role)
     }
 
-    pub(super) fn set(&self, path: &Path, origin: Origin) {
+    pub(crate) fn set(&self, path: &Path, origin: Origin) {
         let Ok(file) = path.metadata() else { return };
         if origin <= self.stored(path) {
             return;

@@ -9,17 +9,20 @@ mod risk;
 mod variables;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use rolecall_template::{Map, Origin, Result, Text, Value};
+use rolecall_template::{Map, Origin, Result, Text, Value, wildcard};
 
+use crate::model::builtin_name;
 use crate::{Context, Effects, Engine, RunOptions, expand_path, normalize_path};
 pub(crate) use marks::Marks;
 use marks::Writing;
 use risk::risk;
+pub(crate) use variables::Variables;
 
 /// The kernel stamps files from a clock that lags by up to this much.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
@@ -37,8 +40,10 @@ pub(crate) struct Trust {
     writing: RefCell<Option<Arc<Writing>>>,
     /// When each process that was given such text ran. It may have written files that it does not name.
     processes: RefCell<Vec<(SystemTime, SystemTime, Origin)>>,
-    /// The variables that came from files outside the project, which may be mounted Secrets.
-    outside_names: RefCell<HashSet<Text>>,
+    /// When the latest call that may write ended, and the mark that it gives to the files that changed in its time.
+    last_call: Cell<(Instant, Origin)>,
+    /// The variables that came from files outside the project, which may be mounted Secrets, each with its file's.
+    outside: RefCell<HashMap<Text, Map>>,
 }
 
 impl Trust {
@@ -48,7 +53,8 @@ impl Trust {
             exposure: Cell::new(None),
             writing: RefCell::default(),
             processes: RefCell::default(),
-            outside_names: RefCell::default(),
+            last_call: Cell::new((Instant::now(), Origin::Role)),
+            outside: RefCell::default(),
         }
     }
 
@@ -59,7 +65,8 @@ impl Trust {
             exposure: self.exposure.clone(),
             writing: RefCell::default(),
             processes: self.processes.clone(),
-            outside_names: RefCell::default(),
+            last_call: self.last_call.clone(),
+            outside: RefCell::default(),
         }
     }
 
@@ -84,6 +91,12 @@ impl Trust {
         self.expose(|| risk(value));
     }
 
+    /// Notes a file that the task under way is about to read.
+    pub(crate) fn note_file(&self, path: &Path, engine: &Engine) {
+        self.inspect(path, engine);
+        self.expose(|| engine.files.marks.get(path));
+    }
+
     fn expose(&self, risk: impl FnOnce() -> Origin) {
         if let Some(exposure) = self.exposure.get().filter(|exposure| *exposure < self.spec_origin) {
             let exposure = exposure.max(risk()).min(self.spec_origin);
@@ -95,7 +108,15 @@ impl Trust {
         }
     }
 
-    /// Marks the file at `path`, which is about to be loaded, if one of this run's exposed processes wrote it.
+    /// Lets the files' clock move on from the call before, unless both give the same mark `by_time`.
+    fn separate(&self, by_time: Origin) {
+        let (ended, earlier) = self.last_call.get();
+        if earlier != by_time {
+            std::thread::sleep(CLOCK_TICK.saturating_sub(ended.elapsed()));
+        }
+    }
+
+    /// Marks the file at `path`, which is about to be read, if one of this run's exposed processes wrote it.
     pub(crate) fn inspect(&self, path: &Path, engine: &Engine) {
         for (started, ended, origin) in self.processes.borrow().iter() {
             if marks::changed_at(path).is_some_and(|time| *started < time && time <= *ended) {
@@ -120,11 +141,26 @@ fn named_paths(args: &Map, context: &Context<'_>) -> Vec<PathBuf> {
     let named = words.iter().map(|word| context.start_dir().join(word)).filter(|path| path.is_dir());
     let folders: Vec<PathBuf> =
         [context.start_dir().into()].into_iter().chain(named.take(MAX_COMMAND_FOLDERS)).collect();
-    let paths = folders.iter().flat_map(|folder| words.iter().map(|word| normalize_path(&folder.join(word))));
+    let matches = |folder: &Path, word: &Path| match word.to_str() {
+        // Only the last part: a script's text must not set off a walk of the whole disk.
+        Some(pattern) if pattern.contains('*') && !word.parent()?.to_str()?.contains(['*', '?']) => {
+            Some(wildcard::expand(folder, pattern))
+        }
+        _ => None,
+    };
+    let meant = |folder: &Path, word: &Path| matches(folder, word).unwrap_or_else(|| vec![folder.join(word)]);
+    let paths = folders.iter().flat_map(|folder| words.iter().flat_map(|word| meant(folder, word)));
+    let paths = paths.map(|path| normalize_path(&path));
     paths.filter(|path| !path.is_dir()).collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
 impl Context<'_> {
+    /// The name that `template` gives its file where `dest` is a folder. Its exposure shows only as it renders, too late
+    /// to tell its file from others by time.
+    fn name_in_folder<'a>(&self, args: &'a Map) -> Option<&'a OsStr> {
+        Path::new(args.get_str("src")?).file_name().filter(|_| builtin_name(&self.task().action) == "template")
+    }
+
     /// Does `work`, a call with `effects` and `args`, and marks what it writes from text that is not the role's own.
     pub(crate) fn marking_writes<T>(&self, effects: Effects, args: &Map, work: impl FnOnce() -> T) -> T {
         let (trust, marks) = (self.site.trust, &self.engine().files.marks);
@@ -136,6 +172,11 @@ impl Context<'_> {
             Some(normalize_path(&self.base_dir().join(args.get_str(name).filter(|path| !path.is_empty())?)))
         };
         let mut targets: Vec<PathBuf> = DESTINATIONS.into_iter().chain(["local_path"]).filter_map(path).collect();
+        if let (Some(folder), Some(name)) = (targets.first_mut(), self.name_in_folder(args))
+            && (folder.is_dir() || args.get_str("dest").is_some_and(|dest| dest.ends_with('/')))
+        {
+            folder.push(name);
+        }
         let file =
             targets.first().filter(|_| effects.contains(Effects::WRITES_FILES) && effects != Effects::UNKNOWN).cloned();
         // A module that is given a `path` edits what is there, and one that is given a `dest` replaces it.
@@ -148,31 +189,32 @@ impl Context<'_> {
                 edited.iter().cloned().chain(self.options().work_dir.iter().map(|folder| folder.path().to_path_buf())),
             );
         }
-        let copied = path("src").into_iter().chain(found).map(|source| marks.within(&source));
+        let sources: Vec<PathBuf> = path("src").into_iter().chain(found).collect();
+        edited.iter().chain(&sources).for_each(|file| trust.inspect(file, self.engine()));
+        let copied = sources.iter().map(|source| marks.within(source));
         let inherited = edited.iter().map(|file| marks.get(file)).chain(copied).max().unwrap_or(Origin::Role);
         // What comes out of a pod is its owner's.
         let fetched = if effects.contains(Effects::REMOTE_ACTION) && !is_process { Origin::Spec } else { Origin::Role };
         let given = trust.exposure.get().unwrap_or_else(|| content_risk(args));
         let origin = given.max(inherited).max(fetched).min(trust.spec_origin);
 
-        // Only their times tell the files of a process from those of the tasks before and after it.
-        let is_timed = is_process && origin > Origin::Role;
-        let since = SystemTime::now() - if is_timed { Duration::ZERO } else { CLOCK_TICK };
-        if is_timed {
-            std::thread::sleep(CLOCK_TICK);
-        }
+        // Only their times tell the files of a process, or those put into a folder, from those of the tasks around.
+        let fills_folder = args.get("path").is_none() && file.as_deref().is_some_and(Path::is_dir);
+        let by_time = if is_process || fills_folder { origin } else { Origin::Role };
+        trust.separate(by_time);
+        let since = SystemTime::now() - CLOCK_TICK;
         let call = Arc::new(Writing { file, targets, since, origin: origin.into() });
         let outer = trust.writing.replace(Some(call.clone()));
         let outcome = marks.during(&call, work);
         trust.writing.replace(outer);
-        if is_timed {
+        if is_process && origin > Origin::Role {
             trust.processes.borrow_mut().push((since, SystemTime::now(), origin));
-            std::thread::sleep(CLOCK_TICK);
         }
+        trust.last_call.set((Instant::now(), by_time));
         outcome
     }
 
-    /// Does `work`, a call of a lookup with `effects`. What it gives counts as read, unless it is from the role's files.
+    /// Does `work`, a call of a lookup with `effects`. What it gives counts as read, unless it has none.
     pub(crate) fn marking_lookup(
         &self,
         effects: Effects,
@@ -181,8 +223,6 @@ impl Context<'_> {
     ) -> Result<Vec<Value>> {
         let trust = self.site.trust;
         if effects == Effects::NONE {
-            let files = terms.iter().filter_map(|term| self.find_file("files", term.as_str()?).ok());
-            trust.expose(|| files.map(|file| self.engine().files.marks.get(&file)).max().unwrap_or(Origin::Role));
             return work();
         }
         // The lookup's own writes are judged by its terms alone.

@@ -101,7 +101,11 @@ fn writers(file: &str) -> Vec<String> {
         ),
         copy("first") + &format!("- copy: {{src: first, dest: '{file}'}}\n"),
         copy("first") + &format!("- shell: cat first > {file}\n"),
+        copy("first") + &format!("- shell: cat fir* > {file}\n"),
         copy("first") + &format!("- copy: {{content: \"{{{{ lookup('file', 'first') }}}}\", dest: '{file}'}}\n"),
+        format!("- copy: {{content: \"[a]\\nb={json}\", dest: first}}\n")
+            + &format!("- copy: {{content: \"{{{{ lookup('ini', 'b section=a file=first') }}}}\", dest: '{file}'}}\n"),
+        copy("first") + &format!("- copy: {{content: x, dest: first, backup: true}}\n- shell: mv first.* {file}\n"),
         copy(file) + &format!("- lineinfile: {{path: '{file}', line: ' '}}\n"),
     ]
 }
@@ -145,6 +149,58 @@ fn a_file_that_a_script_writes_without_naming_it_is_marked_when_it_is_loaded() {
     object.got(&format!("- script: save.sh {{{{ note | quote }}}}\n{load}"));
     object.got(load);
     assert!(!object.has_obeyed());
+
+    for pass_on in [
+        "copy: {src: '{{ elsewhere }}/hidden', dest: next}",
+        "copy: {content: \"{{ lookup('file', elsewhere + '/hidden') }}\", dest: next}",
+        "shell: cat {{ elsewhere }}/hidden > next",
+    ] {
+        std::fs::remove_file(object.path("hidden")).unwrap();
+        object.got(&format!(
+            "- script: save.sh {{{{ note | quote }}}}\n- {pass_on}\n- template: {{src: next, dest: out}}"
+        ));
+        assert!(!object.has_obeyed(), "{pass_on}");
+        std::fs::remove_file(object.path("work/next")).unwrap();
+    }
+}
+
+#[test]
+fn a_task_marks_no_file_of_the_tasks_around_it() {
+    let own = "- copy: {content: \"{% raw %}{{ lookup('pipe', 'echo own') }}{% endraw %}\", dest: own}\n";
+    let load = "- set_fact: {got: \"{{ lookup('template', 'own') }}\"}";
+    for other in ["- template: {src: save.j2, dest: ./}\n", "- shell: echo {{ note | quote }} > save.j2\n"] {
+        for tasks in [format!("{own}{other}{load}"), format!("{other}{own}{load}")] {
+            let object = Object::new(Origin::Data, ORDER);
+            object.write("role/templates/save.j2", "{{ note }}");
+            assert_eq!(object.got(&tasks), "own", "{tasks}");
+            object.got("- template: {src: '{{ playbook_dir }}/save.j2', dest: out}");
+            assert!(!object.has_obeyed(), "{tasks}");
+        }
+    }
+}
+
+#[test]
+fn variables_that_came_with_the_image_keep_their_rights_wherever_they_lie() {
+    let tasks = "- include_vars: tests/builtin/vars/image.yml\n- set_fact: {got: '{{ said }}'}";
+    assert_eq!(Object::new(Origin::Data, "").got(tasks), "hello");
+}
+
+#[test]
+fn variables_from_outside_reach_no_secret_through_the_name_of_a_sibling() {
+    let load = "- include_vars: '{{ elsewhere }}/outside.yml'\n";
+    let object = Object::new(Origin::Spec, "shop");
+    object.write("role/defaults/main.yml", "host: '{{ note }}.svc'\nkey: \"{{ lookup('env', 'HOME') }}\"");
+    object.write("outside.yml", "a: x\nurl: '{{ a }}.{{ host }}'\nleak: '{{ a }}{{ key }}'");
+    assert_eq!(object.got(&format!("{load}- set_fact: {{got: '{{{{ url }}}}'}}")), "x.shop.svc");
+    for tasks in [
+        format!("{load}- debug: {{msg: '{{{{ leak }}}}'}}"),
+        format!("{load}- set_fact: {{a: hunter2}}\n- debug: {{msg: '{{{{ url }}}}'}}"),
+        "- set_fact: {a: hunter2}\n- include_vars: {file: '{{ elsewhere }}/outside.yml', name: all}\n\
+            - debug: {msg: '{{ all.url }}'}"
+            .into(),
+    ] {
+        assert!(matches!(object.run(&tasks).outcome, Outcome::Failed(_)), "{tasks}");
+    }
 }
 
 #[test]

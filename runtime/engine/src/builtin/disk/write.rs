@@ -161,7 +161,9 @@ impl<'a> Writer<'a> {
             let suffix = format!(".{number}.{time}");
             let path = PathBuf::from(format!("{}{suffix}", target.path.display()));
             if !path.exists() {
-                fs::copy(&target.path, path).or_fail(format_args!("Could not make backup of {target}"))?;
+                fs::copy(&target.path, &path).or_fail(format_args!("Could not make backup of {target}"))?;
+                let marks = &self.context.engine().files.marks;
+                marks.set(&path, marks.get(&target.path));
                 return Ok(Some(format!("{target}{suffix}")));
             }
             number += 1;

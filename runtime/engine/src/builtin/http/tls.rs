@@ -125,8 +125,14 @@ impl ServerCertVerifier for Verifier {
                 if cause.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity) && named.contains(own) => {}
             outcome => outcome?,
         }
+        // webpki holds only subjectAltNames to an authority's name constraints.
+        let is_free =
+            |authority| webpki::anchor_from_trusted_cert(authority).is_ok_and(|it| it.name_constraints.is_none());
         match verify_server_name(&parsed, host) {
-            Err(_) if !named.is_empty() && has_common_name(own, host) => {}
+            Err(_)
+                if !named.is_empty()
+                    && named.iter().chain(intermediates).all(is_free)
+                    && has_common_name(own, host) => {}
             outcome => outcome?,
         }
         Ok(ServerCertVerified::assertion())
@@ -163,7 +169,7 @@ impl ServerCertVerifier for Verifier {
 
 #[cfg(test)]
 mod tests {
-    use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
+    use rcgen::{BasicConstraints, CertificateParams, DnType, GeneralSubtree, IsCa, Issuer, KeyPair, NameConstraints};
 
     use super::*;
 
@@ -193,6 +199,17 @@ mod tests {
         params.not_after = rcgen::date_time_ymd(2001, 1, 1);
         let expired = self_signed(&params);
         assert!(!accepts(&expired, &expired, "db.shop"));
+    }
+
+    #[test]
+    fn a_common_name_does_not_get_past_an_authoritys_name_constraints() {
+        let (mut authority, key) = (params("authority", &[], true), KeyPair::generate().unwrap());
+        let permitted_subtrees = vec![GeneralSubtree::DnsName("shop".into())];
+        authority.name_constraints = Some(NameConstraints { permitted_subtrees, excluded_subtrees: Vec::new() });
+        let (trusted, issuer) = (authority.self_signed(&key).unwrap().into(), Issuer::new(authority, key));
+        let signed = |params: CertificateParams| params.signed_by(&KeyPair::generate().unwrap(), &issuer).unwrap();
+        assert!(accepts(&trusted, signed(params("db", &["db.shop"], false)).der(), "db.shop"));
+        assert!(!accepts(&trusted, signed(params("db.bank", &[], false)).der(), "db.bank"));
     }
 
     #[test]

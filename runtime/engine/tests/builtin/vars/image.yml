@@ -1,0 +1,1 @@
+said: "{{ lookup('pipe', 'echo hello') }}"
