@@ -51,6 +51,14 @@ fn the_secrets_that_kubectl_reads_and_writes_stay_out_of_the_status() {
 }
 
 #[test]
+fn a_secret_that_the_server_sends_in_chunks_can_be_read() {
+    let project = Project::new();
+    project.add("Secret", "large", json!({"stringData": {"key": "x".repeat(100_000)}}));
+    start(&project, "test $(k get secret large -o json | wc -c) -gt 100000", &[]);
+    project.reconciled(&project.create("one", json!({})));
+}
+
+#[test]
 fn a_body_in_yaml_is_owned_too_and_the_owner_may_be_the_user_name() {
     let project = Project::new();
     project.app(

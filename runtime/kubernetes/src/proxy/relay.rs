@@ -70,6 +70,8 @@ pub(super) async fn pass(cluster: &Cluster, mut head: Parts, body: Bytes) -> Res
     let mut request = request.map_err(|error| Error::Invalid(error.to_string()))?;
     *request.headers_mut() = head.headers;
     let mut answer = cluster.client().send(request).await.map_err(Error::from)?;
+    // How the server framed the body concerns only its connection, and would clash with a buffered body's length.
+    answer.headers_mut().remove(TRANSFER_ENCODING);
     if let (StatusCode::SWITCHING_PROTOCOLS, Some(caller)) = (answer.status(), head.extensions.remove::<OnUpgrade>()) {
         let server = hyper::upgrade::on(&mut answer);
         tokio::spawn(async {
