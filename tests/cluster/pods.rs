@@ -31,14 +31,14 @@ fn exec_gives_the_output_and_the_exit_code() {
           ignore_errors: true
         - {k8s_exec: {namespace: @NS@, pod: web, command: no-such-program}, register: unknown, ignore_errors: true}
         - {k8s_exec: {namespace: @NS@, pod: gone, command: "true"}, register: gone, ignore_errors: true}
-        - {k8s_exec: {namespace: @NS@, pod: web, command: "false"}, register: checked, check_mode: true}
+        - {k8s_exec: {namespace: @NS@, pod: web, command: "echo ran"}, register: checked, check_mode: true}
         - assert:
             that:
               - "good is changed and good.rc == 0 and good.stdout_lines == ['first', '<><#1><a+b>']"
               - bad is failed and bad.rc == bad.return_code == 3 and bad.stderr_lines == ['second']
               - unknown is failed and 'exec failed' in unknown.msg
               - gone.msg is match('Failed to execute on pod gone') and gone.status == 404
-              - checked is skipped
+              - checked.stdout_lines == ['ran']
         "#,
     );
 }

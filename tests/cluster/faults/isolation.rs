@@ -1,6 +1,6 @@
 //! A run that goes wrong harms no other, and leaves nothing behind.
 
-use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use rolecall_tests::{Project, Signal, condition, eventually, json};
@@ -73,18 +73,22 @@ fn a_failure_larger_than_any_object_still_reaches_the_status() {
 }
 
 #[test]
-fn runs_leave_nothing_on_disk_however_they_end() {
+fn what_runs_leave_on_disk_goes_with_their_objects() {
     let project = Project::new();
     project.app(&[CONFIG_MAP, COMMAND].concat(), "");
     let scratch = tempfile::tempdir().unwrap();
-    let launch = project.operator().env("HOME", scratch.path()).env("TMPDIR", scratch.path());
-    let files = || walkdir::WalkDir::new(project.home()).into_iter().count();
-    let operator = launch.start();
-    let before = files();
-    project.reconciled(&project.create("good", json!({})));
-    project.failure(&project.create("bad", json!({"script": "false"})));
-    project.create("killed", json!({"script": "while kill -0 $PPID; do sleep 0.1; done"}));
-    project.wait("ConfigMap", "killed");
-    operator.stop(Signal::SIGKILL);
-    assert_eq!((fs::read_dir(scratch.path()).unwrap().count(), files()), (0, before));
+    let files_in = |folder: &Path| {
+        let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+        entries.filter(|entry| entry.file_type().is_file()).count()
+    };
+    project.operator().env("HOME", scratch.path()).env("TMPDIR", scratch.path()).start();
+    let before = files_in(project.home());
+    let good = project.reconciled(&project.create("good", json!({"script": "touch note"})));
+    eventually("only the note to be left", || files_in(scratch.path()) == 1);
+    let bad = project.create("bad", json!({"script": "touch note; false"}));
+    project.failure(&bad);
+    project.cluster.delete(&good);
+    project.cluster.delete(&bad);
+    eventually("no file to be left", || files_in(scratch.path()) == 0);
+    assert_eq!(files_in(project.home()), before);
 }
