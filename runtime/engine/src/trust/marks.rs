@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use rolecall_template::Origin;
+use rolecall_template::{Origin, digest};
 
 const ATTRIBUTE: &str = "user.rolecall.origin";
 
@@ -94,6 +94,21 @@ impl Marks {
                 unstored.retain(|path, _| path.exists());
             }
             unstored.insert(path.into(), (file.ino(), origin));
+        }
+    }
+
+    /// Gives the marks of the files in `folders` to their copies there that were made after `since`. To mark all that
+    /// is new would hit the files of other objects in a shared folder.
+    pub(super) fn pass_to_copies(&self, folders: impl Iterator<Item = PathBuf>, since: SystemTime) {
+        let files = folders.flat_map(|folder| files_in(&folder).collect::<Vec<_>>());
+        let (marked, plain): (Vec<_>, Vec<_>) = files.partition(|file| self.stored(file) > Origin::Role);
+        let size = |file: &Path| file.metadata().ok().map(|file| file.len());
+        let digest = |file: &Path| digest::of_file("sha256", file).ok();
+        for copy in plain.iter().filter(|file| !marked.is_empty() && changed_at(file).is_some_and(|time| time > since))
+        {
+            for source in marked.iter().filter(|source| size(source) == size(copy) && digest(source) == digest(copy)) {
+                self.set(copy, self.stored(source));
+            }
         }
     }
 

@@ -151,7 +151,7 @@ fn named_paths(args: &Map, context: &Context<'_>) -> Vec<PathBuf> {
     let meant = |folder: &Path, word: &Path| matches(folder, word).unwrap_or_else(|| vec![folder.join(word)]);
     let paths = folders.iter().flat_map(|folder| words.iter().flat_map(|word| meant(folder, word)));
     let paths = paths.map(|path| normalize_path(&path));
-    paths.filter(|path| !path.is_dir()).collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    paths.collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
 impl Context<'_> {
@@ -183,8 +183,9 @@ impl Context<'_> {
         let mut edited: Vec<PathBuf> = path("path").into_iter().collect();
         let found =
             args.get_str("src").filter(|name| !name.is_empty()).and_then(|name| self.find_file("files", name).ok());
+        let named = if is_process { named_paths(args, self) } else { Vec::new() };
         if is_process {
-            edited.extend(named_paths(args, self));
+            edited.extend(named.iter().filter(|path| !path.is_dir()).cloned());
             targets.extend(
                 edited.iter().cloned().chain(self.options().work_dir.iter().map(|folder| folder.path().to_path_buf())),
             );
@@ -207,6 +208,12 @@ impl Context<'_> {
         let outer = trust.writing.replace(Some(call.clone()));
         let outcome = marks.during(&call, work);
         trust.writing.replace(outer);
+        if is_process {
+            // Any other folder may be the whole disk.
+            let scratch = normalize_path(&std::env::temp_dir());
+            let is_scratch = |path: &PathBuf| path.starts_with(&scratch) && *path != scratch && path.is_dir();
+            marks.pass_to_copies(named.into_iter().filter(is_scratch), since);
+        }
         if is_process && origin > Origin::Role {
             trust.processes.borrow_mut().push((since, SystemTime::now(), origin));
         }

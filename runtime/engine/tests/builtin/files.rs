@@ -106,6 +106,10 @@ fn writers(file: &str) -> Vec<String> {
         format!("- copy: {{content: \"[a]\\nb={json}\", dest: first}}\n")
             + &format!("- copy: {{content: \"{{{{ lookup('ini', 'b section=a file=first') }}}}\", dest: '{file}'}}\n"),
         copy("first") + &format!("- copy: {{content: x, dest: first, backup: true}}\n- shell: mv first.* {file}\n"),
+        format!(
+            "- file: {{path: a, state: directory}}\n{}- command: cp -r a b\n- shell: cat b/first > {file}\n",
+            copy("a/first")
+        ),
         copy(file) + &format!("- lineinfile: {{path: '{file}', line: ' '}}\n"),
     ]
 }
