@@ -1,5 +1,6 @@
 //! What a template can reach outside itself. The engine implements it.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use crate::{Call, Error, ErrorKind, Map, Result, Templar, TemplateFile, Text, Value};
@@ -54,6 +55,17 @@ pub trait Scope {
     /// The templates inside it are held to the same rule.
     fn is_public(&self, _name: &str) -> bool {
         true
+    }
+
+    /// What the variable `name` was made from, if it is volatile and its value cannot show that: it is a boolean, or
+    /// something volatile decided whether it was set.
+    fn volatile_inputs(&self, _name: &str) -> Option<Value> {
+        None
+    }
+
+    /// Where to count each time that something volatile has a say in a template.
+    fn volatile_uses(&self) -> Option<&Cell<u64>> {
+        None
     }
 
     /// The names of all variables.

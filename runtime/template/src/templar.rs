@@ -12,7 +12,7 @@ use crate::limits::{self, Budget};
 use crate::objects::Vaulted;
 use crate::rights::{Reach, forbidden};
 use crate::trace::Pending;
-use crate::value::Summary;
+use crate::value::{Digest, Digester, Summary, Whole};
 use crate::{
     Environment, Error, ErrorKind, Flavor, Map, Origin, Read, Result, Scope, SyntaxOptions, TemplateFile, Text,
     Undefined, Value, Variable, did_you_mean, filters,
@@ -33,7 +33,8 @@ pub enum Conversion {
 #[derive(Clone, Copy)]
 enum Variables<'a> {
     Scope,
-    Locals(&'a Map),
+    /// The variables that a file of this origin is given.
+    Locals(&'a Map, Origin),
     Host(&'a Map),
 }
 
@@ -116,24 +117,30 @@ impl<'a> Templar<'a> {
         match self.variables {
             Variables::Scope => self.scope.variable_names(),
             Variables::Host(variables) => variables.variable_names(),
-            Variables::Locals(locals) => {
+            Variables::Locals(locals, _) => {
                 let hidden = self.scope.variable_names().into_iter().filter(|name| !locals.contains(name));
                 hidden.chain(locals.variable_names()).collect()
             }
         }
     }
 
-    /// Evaluates a bare expression as `{{ expression }}` would, for `debug`'s `var`.
+    /// Evaluates a bare expression as `{{ expression }}` would.
     pub fn expression(&self, expression: &Text) -> Result<Value> {
+        self.expression_from(&Value::None, expression)
+    }
+
+    /// Like [`Self::expression`], for one that was rendered from the template `written`, as `debug`'s `var` may be.
+    pub fn expression_from(&self, written: &Value, expression: &Text) -> Result<Value> {
         match expression.origin() {
             Origin::Data => Ok(Form::Expression.source(expression).into()),
-            _ => self.enter(|| self.evaluate_text(expression, Form::Expression)),
+            _ => self.enter(|| self.evaluate_pasted(written, expression, Form::Expression)),
         }
     }
 
     /// Evaluates one entry of `when`, `until`, `failed_when` or `that`, by all of Ansible's rules for conditionals.
     pub fn condition(&self, condition: &Value) -> Result<bool> {
         self.enter(|| self.check(condition)).map_err(|error| {
+            let condition = condition.masked();
             error.map_message(|cause| format!("The conditional check '{condition}' failed. The error was: {cause}"))
         })
     }
@@ -157,8 +164,8 @@ impl<'a> Templar<'a> {
         let rendered = self.enter(|| {
             // Lazy variables are converted even where the file itself is not.
             let lazily = if conversion == Conversion::Text { Conversion::Literals } else { conversion };
-            let templar =
-                Templar { variables: Variables::Locals(locals), resolving: None, conversion: lazily, ..self.nested()? };
+            let variables = Variables::Locals(locals, source.origin());
+            let templar = Templar { variables, resolving: None, conversion: lazily, ..self.nested()? };
             match conversion {
                 Conversion::Text => templar.within(source.origin())?.render(&program, source.origin(), conversion),
                 _ => templar.run(&program, source),
@@ -219,7 +226,7 @@ impl<'a> Templar<'a> {
     pub(crate) fn for_lookup(&self) -> Result<Templar<'_>> {
         let conversion = Self::new(self.environment, self.scope).conversion;
         Ok(match self.variables {
-            Variables::Locals(_) => {
+            Variables::Locals(..) => {
                 Templar { variables: Variables::Scope, resolving: None, conversion, ..self.nested()? }
             }
             _ => self.nested()?,
@@ -275,7 +282,7 @@ impl<'a> Templar<'a> {
         }
     }
 
-    fn evaluate_text(&self, text: &Text, form: Form) -> Result<Value> {
+    pub(crate) fn evaluate_text(&self, text: &Text, form: Form) -> Result<Value> {
         let result = match (self.environment.program(text, form), form) {
             (Ok(program), _) => self.run(&program, text),
             // Alert rules and shell scripts hold braces too.
@@ -287,7 +294,10 @@ impl<'a> Templar<'a> {
             }
             (Err(error), _) => Err(error),
         };
-        result.map(|value| if text.is_secret() { value.secret() } else { value })
+        if text.is_secret() {
+            return result.map(|value| value.secret()).map_err(|error| error.masking(&text.clone().into()));
+        }
+        result
     }
 
     fn run(&self, program: &Arc<Program>, source: &Text) -> Result<Value> {
@@ -306,12 +316,14 @@ impl<'a> Templar<'a> {
             }
             None => Variable::Final(self.missing(read).ok_or_else(|| program.locate(not_found(read), 1))?),
         };
+        let digest = self.digest_from_scope(&read.name).inspect(|_| self.count_volatile_use());
         match variable {
             // In `{{ name }}`, a variable that is written as a number, a boolean or null keeps its type.
             Variable::Raw(value) | Variable::Final(value) if value.is_number() || value.is_none() => Ok(value),
             variable => {
                 let mut output = Output::default();
                 let value = render::settle(&self.evaluate_variable(&read.name, variable)?, self)?;
+                let value = digest.map(|digest| Whole::Volatile(digest).apply(&value)).unwrap_or(value);
                 output.print(value, self.conversion).map_err(|error| program.locate(error, 1))?;
                 output.finish(program, source.origin(), self.conversion)
             }
@@ -324,19 +336,21 @@ impl<'a> Templar<'a> {
 
     fn raw_variable(&self, name: &str) -> Result<Option<Variable>> {
         let is_limited = self.reach == Reach::Public && !self.is_vouched(name);
-        let (variable, is_local) = match self.variables {
-            Variables::Locals(locals) if locals.contains(name) => (locals.variable(name), true),
-            Variables::Host(variables) if !is_limited => (variables.variable(name), false),
-            _ => (self.scope.variable(name), false),
+        let (variable, given_to) = match self.variables {
+            Variables::Locals(locals, file) if locals.contains(name) => (locals.variable(name), Some(file)),
+            Variables::Host(variables) if !is_limited => (variables.variable(name), None),
+            _ => (self.scope.variable(name), None),
+        };
+        let is_public = |value: &Value| match given_to {
+            None => self.scope.is_public(name),
+            // These have been evaluated, from anything, and were not meant for the spec's eyes.
+            Some(Origin::Role) => false,
+            Some(_) => value.origin() != Origin::Data && !value.is_secret(),
         };
         match &variable {
             _ if !is_limited => Ok(variable),
             None => Ok(None),
-            Some(Variable::Raw(value))
-                if (is_local && !value.is_secret()) || (!is_local && self.scope.is_public(name)) =>
-            {
-                Ok(variable)
-            }
+            Some(Variable::Raw(value)) if is_public(value) => Ok(variable),
             Some(_) => Err(forbidden(&format!("read '{name}', which is not the spec's own or a plain variable"))),
         }
     }
@@ -349,6 +363,28 @@ impl<'a> Templar<'a> {
     /// A variable as a template sees it: one whose definition uses an undefined value is itself undefined.
     pub(crate) fn resolve(&self, name: &str) -> Result<Option<Value>> {
         self.raw_variable(name)?.map(|variable| self.evaluate_variable(name, variable)).transpose()
+    }
+
+    /// Like [`Self::resolve`], with the digest of a volatile variable whose value has no room for one.
+    pub(crate) fn resolve_with_digest(&self, name: &str) -> Result<(Option<Value>, Option<Digest>)> {
+        let (variable, uses) = (self.raw_variable(name)?, self.volatile_uses());
+        let lazy = match &variable {
+            Some(Variable::Raw(raw @ Value::Text(text))) if text.is_template() => Some(raw.clone()),
+            _ => None,
+        };
+        let value = variable.map(|variable| self.evaluate_variable(name, variable)).transpose()?;
+        let is_bare = matches!(value, Some(Value::Bool(_) | Value::Int(_) | Value::Float(_)));
+        let digest = self.digest_from_scope(name).or_else(|| {
+            let inputs = self.digests(&lazy.filter(|_| is_bare && self.volatile_uses() != uses)?)?;
+            Some(Digester::of(|digester| digester.value(&inputs)))
+        });
+        Ok((value, digest))
+    }
+
+    fn digest_from_scope(&self, name: &str) -> Option<Digest> {
+        let inputs = self.scope.volatile_inputs(name)?;
+        let is_hidden = matches!(self.variables, Variables::Locals(locals, _) if locals.contains(name));
+        (!is_hidden).then(|| Digester::of(|digester| digester.value(&inputs)))
     }
 
     pub(crate) fn evaluate_variable(&self, name: &str, variable: Variable) -> Result<Value> {
@@ -390,14 +426,7 @@ impl<'a> Templar<'a> {
             Value::Text(text) if text.origin() == Origin::Data => {
                 Err(Error::evaluation("Conditional is marked as unsafe, and cannot be evaluated."))
             }
-            Value::Text(text) if text.origin() == Origin::Role => {
-                Ok(self.evaluate_text(&text, Form::Condition)?.is_truthy())
-            }
-            Value::Text(text) => {
-                let written = condition.as_text().filter(|written| written.origin() == Origin::Role);
-                let templar = self.vouching_for(written.map_or("", |written| written))?;
-                Ok(templar.evaluate_text(&text, Form::Condition)?.is_truthy())
-            }
+            Value::Text(text) => Ok(self.evaluate_pasted(condition, &text, Form::Condition)?.is_truthy()),
             other => Ok(other.is_truthy()),
         }
     }

@@ -63,7 +63,18 @@ impl Templar<'_> {
     }
 
     pub(crate) fn note(&self, pending: Pending) {
+        if pending.is_volatile {
+            self.count_volatile_use();
+        }
         self.pending.set(self.pending.get().and(pending));
+    }
+
+    pub(crate) fn count_volatile_use(&self) {
+        self.scope().volatile_uses().inspect(|uses| uses.set(uses.get() + 1));
+    }
+
+    pub(crate) fn volatile_uses(&self) -> Option<u64> {
+        self.scope().volatile_uses().map(std::cell::Cell::get)
     }
 
     /// Notes that `value` decides something.
@@ -74,16 +85,17 @@ impl Templar<'_> {
     }
 
     /// What stands for all that the templates in `value`, and `conditions`, are made from. Nothing is run, so there is
-    /// no answer where a lookup has a part.
+    /// no answer where a lookup has a part, or a condition has yet to be rendered.
     pub fn inputs<'v>(&self, value: &Value, conditions: impl IntoIterator<Item = &'v Value>) -> Option<Value> {
         let conditions = conditions.into_iter().map(|condition| match condition {
-            Value::Text(text) if !text.is_template() => Form::Condition.source(text).into(),
-            other => other.clone(),
+            Value::Text(text) => (!text.is_template()).then(|| Form::Condition.source(text).into()),
+            other => Some(other.clone()),
         });
-        self.enter(|| Ok(self.digests(&conditions.chain([value.clone()]).collect()))).ok()?
+        let all = conditions.chain([Some(value.clone())]).collect::<Option<Value>>()?;
+        self.enter(|| Ok(self.digests(&all))).ok()?
     }
 
-    fn digests(&self, value: &Value) -> Option<Value> {
+    pub(crate) fn digests(&self, value: &Value) -> Option<Value> {
         match value {
             _ if !value.needs_templating() => Some(value.clone()),
             Value::Text(text) => {
@@ -143,10 +155,12 @@ impl Templar<'_> {
             if mark == Mark::Volatile && may_change_type {
                 self.note_volatile();
             }
+            // A query has functions of its own, which make new text.
+            let passes_items_on = only_in_containers && !(mark == Mark::Secret && call.name.ends_with("json_query"));
             result = match result {
                 Value::Text(_) if is_followed => follow(&result, on_copies(mark), whole()),
                 // Items are passed on as they are, or through filters of their own.
-                _ if is_followed && only_in_containers && is_collection(&result) => result,
+                _ if is_followed && passes_items_on && is_collection(&result) => result,
                 _ if is_followed && result.can_be_marked() => follow(&result, on_copies(mark), whole()),
                 _ if result.can_be_marked() => whole().apply(&result),
                 _ => {

@@ -36,7 +36,7 @@ fn include_vars(args: &Args, context: &Context<'_>) -> ModuleResult {
         Err(error) => return Err(error.into()),
     };
     if let Some(name) = args.get("name").filter(|_| result.is_empty()) {
-        context.site.trust.note_nesting(name, &variables);
+        context.site.trust.note_nesting(name, &variables, context.engine());
         variables = map! { name => variables };
     }
     if args.str("hash_behaviour") == Some("merge") {

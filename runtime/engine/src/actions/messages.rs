@@ -1,6 +1,6 @@
 //! `debug`, `fail` and `assert`.
 
-use rolecall_template::{ErrorKind, Value, map};
+use rolecall_template::{ErrorKind, Origin, Value, map};
 
 use crate::model::listed;
 use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, Registry, module};
@@ -30,9 +30,12 @@ fn debug(args: &Args, context: &Context<'_>) -> ModuleResult {
     if args.int("verbosity").is_some_and(|wanted| wanted > context.options().verbosity.into()) {
         return Ok(map! { "skipped_reason" => "Verbosity threshold not met.", "skipped" => true });
     }
-    Ok(match args.get("var").filter(|var| var.is_truthy()) {
+    let written = args.get("var").cloned().unwrap_or_default();
+    let is_written = written.as_text().is_some_and(|text| text.origin() == Origin::Role);
+    let var = if is_written { context.templar().template(&written)? } else { written.clone() };
+    Ok(match Some(&var).filter(|var| var.is_truthy()) {
         None => map! { "msg" => args.all().get("msg") },
-        Some(Value::Text(expression)) => match context.templar().expression(expression) {
+        Some(Value::Text(expression)) => match context.templar().expression_from(&written, expression) {
             Err(error) if error.kind() == ErrorKind::Undefined => {
                 map! { expression.clone() => "VARIABLE IS NOT DEFINED!" }
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rolecall_template::{Error, Map, Result, Text, Value};
+use rolecall_template::{Error, Map, Origin, Result, Text, Value};
 
 use super::host::is_local;
 use super::scope::TaskScope;
@@ -65,6 +65,13 @@ impl TaskScope<'_> {
             }
         }
         args.update(&self.mapping(&written.into(), "the arguments")?);
+        // What an expression with spec text in it may read depends on how the role wrote it.
+        if task.action == Action::Debug
+            && let Some(written) = task.args.get("var").filter(|written| written.origin() == Origin::Role)
+            && args.get("var").and_then(Value::as_text).is_some_and(|made| made.origin() == Origin::Spec)
+        {
+            args.insert("var", written);
+        }
         if let Some(assertions) = assertions {
             let is_one_template =
                 assertions.as_str().is_some_and(|text| text.starts_with("{{") && text.ends_with("}}"));
@@ -180,19 +187,19 @@ impl TaskScope<'_> {
             Err(Error::evaluation(format!("{what} is not supported: tasks run in the operator's own process")))
         };
         if let Some(host) = text("delegate_to")?.filter(|host| !host.is_empty() && !is_local(host)) {
-            return unsupported(format!("delegate_to: {host}"));
+            return unsupported(format!("delegate_to: {}", host.masked()));
         }
         // The implicit localhost's own connection beats the keyword, unless it names a way into a pod.
         if let Some(connection) =
             text("connection")?.filter(|name| !matches!(builtin_name(name), "local" | "ssh" | "smart"))
         {
-            return unsupported(format!("connection: {connection}"));
+            return unsupported(format!("connection: {}", connection.masked()));
         }
         if self.at.task.action == Action::Module && self.flag("become")? == Some(true) {
             let user = text("become_user")?.unwrap_or_else(|| "root".into());
             let wanted = nix::unistd::User::from_name(&user).ok().flatten();
             if wanted.is_none_or(|wanted| wanted.uid != nix::unistd::geteuid()) {
-                return unsupported(format!("becoming the user {user}"));
+                return unsupported(format!("becoming the user {}", user.masked()));
             }
         }
         Ok(())

@@ -110,6 +110,7 @@ impl<'a> Expansion<'a> {
         frame.keywords.collections.extend_from_slice(&task.keywords.collections);
         frame.include_params.update(&task.keywords.vars);
         frame.include_params.update(loop_variables);
+        frame.loop_variables.update(loop_variables);
         if task.action == Action::IncludeRole {
             self.included_role(placed, args, frame, nodes)
         } else {

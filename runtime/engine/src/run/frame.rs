@@ -99,6 +99,8 @@ pub(crate) struct Frame {
     pub(crate) role_params: Map,
     /// The variables of the dynamic includes around it, their loop variables too.
     pub(crate) include_params: Map,
+    /// Only the loop variables among them.
+    pub(crate) loop_variables: Map,
     /// The folders of the task files around it, innermost first. Their number is the depth.
     pub(crate) file_folders: Vec<Arc<Path>>,
     pub(crate) search_path: Vec<Arc<Path>>,
@@ -117,6 +119,7 @@ impl Frame {
             keywords,
             role_params: Map::new(),
             include_params: Map::new(),
+            loop_variables: Map::new(),
             file_folders: Vec::new(),
             is_dynamic: false,
             is_handler: false,

@@ -51,7 +51,8 @@ impl Run<'_> {
     pub(super) fn load_includes(&self, placed: &Placed, items: &[Item]) -> Result<Rc<[Node]>> {
         let (mut expansion, mut nodes) = (Expansion::new(self), Vec::new());
         for (args, loop_variables) in items.iter().filter_map(|item| item.inclusion.as_ref()) {
-            expansion.inclusion(placed, args, loop_variables, &mut nodes)?;
+            let included = expansion.inclusion(placed, args, loop_variables, &mut nodes);
+            included.map_err(|error| error.masking(&args.clone().into()))?;
         }
         let handlers = self.adopt(expansion, &placed.frame.play);
         self.refuse_unknown_modules(&nodes)?;

@@ -119,7 +119,7 @@ impl TaskScope<'_> {
         let control = &self.at.task.loop_control;
         let name = |key: &str| match self.evaluate(control.get(key))?.map(|name| name.to_text()) {
             Some(name) if !is_identifier(&name) => {
-                Err(Error::evaluation(format!("{key} must be a variable name, not {name:?}")))
+                Err(Error::evaluation(format!("{key} must be a variable name, not {:?}", name.masked())))
             }
             name => Ok(name),
         };

@@ -25,6 +25,7 @@ pub(crate) mod roles;
 pub(crate) mod scope;
 mod tags;
 mod task;
+mod volatile_facts;
 
 use std::cell::{Cell, RefCell};
 use std::path::Path;
@@ -73,6 +74,7 @@ pub(crate) struct Run<'a> {
     host: RefCell<Host>,
     exports: Exports,
     spec_secrets: RefCell<provenance::SpecSecrets>,
+    volatile_facts: volatile_facts::VolatileFacts,
     recap: Cell<Recap>,
     /// Whether a `meta` task or a play's `hosts` has kept tasks from running.
     has_left_out_tasks: Cell<bool>,
@@ -104,6 +106,7 @@ impl<'a> Run<'a> {
             host: RefCell::default(),
             exports: Exports::default(),
             spec_secrets: RefCell::default(),
+            volatile_facts: volatile_facts::VolatileFacts::default(),
             recap: Cell::default(),
             has_left_out_tasks: Cell::new(false),
             omit: std::cell::OnceCell::new(),

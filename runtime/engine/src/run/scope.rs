@@ -1,5 +1,6 @@
 //! A task's view of the run: its variables in Ansible's order of precedence, its plugins and its files.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use rolecall_template::{
@@ -73,7 +74,7 @@ impl<'a> TaskScope<'a> {
     /// The first of `conditions` that is false.
     pub(super) fn first_false<'c>(&self, conditions: impl IntoIterator<Item = &'c Value>) -> Result<Option<&'c Value>> {
         for condition in conditions {
-            if !self.templar().condition(condition)? {
+            if !self.run.volatile_facts.deciding(|| self.templar().condition(condition))? {
                 return Ok(Some(condition));
             }
         }
@@ -128,7 +129,7 @@ impl<'a> TaskScope<'a> {
     }
 
     /// A variable that a file or a task has set.
-    fn assigned(&self, name: &str) -> Option<Value> {
+    pub(super) fn assigned(&self, name: &str) -> Option<Value> {
         self.layers(|layers| {
             let mut values = layers.filter_map(|layer| layer.get(name));
             if !self.run.engine.settings.merge_hashes {
@@ -177,12 +178,10 @@ impl Scope for TaskScope<'_> {
         if self.overlay.is_some_and(|overlay| overlay.contains(name)) || self.reserved(name).is_some() {
             return name == "omit";
         }
-        let is_loop_variable = name == "ansible_loop" || frame.include_params.get_str("ansible_loop_var") == Some(name);
         let is_public_in = |layer: &Map| match layer.get(name).map(Value::origin) {
             _ if layer.is_same(&host.facts) || layer.is_same(&host.injected) => false,
             origin if layer.is_same(&host.included) => origin == Some(Origin::Role),
-            // These hold the items of loops, which may be results.
-            origin if layer.is_same(&frame.include_params) => origin != Some(Origin::Data) && !is_loop_variable,
+            _ if layer.is_same(&frame.include_params) => !frame.loop_variables.contains(name),
             _ => true,
         };
         let counted = if self.run.engine.settings.merge_hashes { usize::MAX } else { 1 };
@@ -194,6 +193,14 @@ impl Scope for TaskScope<'_> {
             && !self.run.trust.is_from_outside(name)
             && !options.private_vars.iter().any(|private| private.as_str() == name)
             && !self.run.engine.files.vaulted_names.read().contains(name)
+    }
+
+    fn volatile_inputs(&self, name: &str) -> Option<Value> {
+        self.inputs_of_fact(name)
+    }
+
+    fn volatile_uses(&self) -> Option<&Cell<u64>> {
+        Some(&self.run.volatile_facts.uses)
     }
 
     fn variable_names(&self) -> Vec<Text> {

@@ -89,6 +89,7 @@ impl Run<'_> {
             let no_log = item.no_log && can_ignore;
             Execution::from(Item { ignore_errors, no_log, ..item })
         };
+        self.volatile_facts.start_task();
         let mut execution = match scope.execute() {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Err(Stop::Interrupted),
             outcome => outcome.unwrap_or_else(|error| fail(error, true)),
@@ -123,7 +124,8 @@ impl Run<'_> {
         });
         drop(span);
         let inputs = execution.volatile_items.as_ref().and_then(|items| scope.inputs_of_loop(items));
-        self.record(placed, &execution, status).map_err(|error| error.at(&info.location))?;
+        let recorded = scope.recording_facts(status, result, || self.record(placed, &execution, status));
+        recorded.map_err(|error| error.at(&info.location))?;
         if let Some(inputs) = inputs {
             let facts = &mut self.host.borrow_mut().facts;
             for name in placed.task.args.keys().filter_map(Value::as_str) {

@@ -13,14 +13,15 @@ use crate::{Engine, Site, normalize_path};
 const MAX_REFERENCE_DEPTH: usize = 8;
 
 impl Trust {
-    /// Whether the variable `name` was loaded from outside, so that a spec's text may not read it.
+    /// Whether the variable `name` was loaded from outside or holds a vault file, so that a spec's text may not read it.
     pub(crate) fn is_from_outside(&self, name: &str) -> bool {
         self.outside.borrow().contains_key(name)
     }
 
     /// Notes that `variables` are kept under `name`.
-    pub(crate) fn note_nesting(&self, name: &Value, variables: &Map) {
-        if variables.keys().any(|inner| self.is_from_outside(&inner.to_text())) {
+    pub(crate) fn note_nesting(&self, name: &Value, variables: &Map, engine: &Engine) {
+        let is_private = |inner: &str| self.is_from_outside(inner) || engine.files.vaulted_names.read().contains(inner);
+        if variables.keys().any(|inner| is_private(&inner.to_text())) {
             self.outside.borrow_mut().insert(name.to_text(), Map::new());
         }
     }

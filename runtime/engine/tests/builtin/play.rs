@@ -24,7 +24,10 @@ impl Play {
     }
 
     pub fn with_registry(registry: Registry) -> Self {
-        let engine = Engine::new(Settings::default(), registry);
+        Self::with_engine(Engine::new(Settings::default(), registry))
+    }
+
+    pub fn with_engine(engine: Engine) -> Self {
         Self { folder: TempDir::new().unwrap(), engine, options: RunOptions::default() }
     }
 

@@ -1,7 +1,9 @@
 //! Marks on their way through tasks, files and commands, and what a spec's text may read.
 
-use rolecall_engine::Outcome;
-use rolecall_template::{Origin, Text, Value, map};
+use std::sync::Arc;
+
+use rolecall_engine::{ChildEnvironment, Engine, Outcome, Registry, Settings};
+use rolecall_template::{Origin, Result, Text, Value, map, vault};
 
 use crate::play::Play;
 
@@ -90,6 +92,12 @@ fn a_digest_survives_facts_files_commands_and_loops() {
         "[{shell: 'date +%N-{{ size }} > f'}, {slurp: {src: f}, register: r}, {set_fact: {made: '{{ r.content }}'}}]",
         "[{setup: {gather_subset: date_time}}, {set_fact: {made: '{{ ansible_date_time.iso8601_micro }} {{ size }}'}}]",
         "[{set_fact: {made: \"{{ lookup('password', '/dev/null', length=size + 9) }}\"}}]",
+        "[{set_fact: {many: '{{ pods | length > 2 }}'}}, {set_fact: {made: '{{ size }}-{% if many %}a{% endif %}'}}]",
+        "[{set_fact: {many: '{{ pods | length > size }}'}}, {set_fact: {same: '{{ many }}'}}, {set_fact: {made: 'is {{ same }}'}}]",
+        "[{set_fact: {made: 'is {{ many }}'}, vars: {many: '{{ pods | length > size }}'}}]",
+        "[{set_fact: {mode: 'of {{ size }}'}, when: 'pods | length > 2'}, {set_fact: {made: \"{{ mode | default('solo') }}\"}}]",
+        "[{set_fact: {mode: 'a{{ size }}'}}, {set_fact: {mode: b}, when: pods}, {set_fact: {made: '{{ mode }}'}}]",
+        "[{set_fact: {mode: a}, when: 'pods | length > size'}, {set_fact: {mode: b}, when: 'pods | length <= size'}, {set_fact: {made: '{{ mode }}'}}]",
         "[{set_fact: {all: []}}, {set_fact: {all: '{{ all + [item.ip ~ size] }}'}, loop: '{{ pods }}'}, {set_fact: {made: '{{ all | join }}'}}]",
     ] {
         let digest = |size: i32, pod_count: usize| {
@@ -137,4 +145,74 @@ fn a_spec_reads_the_roles_plain_variables_and_nothing_that_the_run_has_learned()
     ] {
         assert!(message(name).contains("may not read"), "{name}");
     }
+}
+
+#[test]
+fn a_fact_that_is_set_again_is_steady_again() {
+    let play = Play::new().with("pods", Value::from_iter([1]).volatile(&"pods".into()));
+    let tasks =
+        "    - {set_fact: {mode: a}, when: pods}\n    - {set_fact: {mode: a}}\n    - {set_fact: {made: '{{ mode }}'}}";
+    assert_eq!(play.report(tasks, |_| {}).facts.get("made").unwrap().to_text().stable_digest(), None);
+}
+
+#[test]
+fn a_keyword_or_an_include_that_is_refused_shows_no_secret() {
+    for task in [
+        "{include_tasks: '{{ password }}.yml'}",
+        "{debug: {}, delegate_to: '{{ password }}'}",
+        "{debug: {}, loop: [1], loop_control: {loop_var: '{{ password }}'}}",
+    ] {
+        let message = failure(&with_secret(), &format!("    - {task}"));
+        assert!(message.contains("********") && !message.contains("Sesame"), "{task}: {message}");
+    }
+}
+
+#[test]
+fn debug_shows_the_part_of_a_fact_that_a_spec_names_but_no_fact_of_its_choice() {
+    let play = Play::new().with("name", Text::new("sizes", Origin::Spec));
+    let facts = "    - {set_fact: {sizes: {sizes: 3}}}";
+    play.succeeds(&format!(
+        "{facts}\n    - {{debug: {{var: 'sizes.{{{{ name }}}}'}}, register: r}}\n    - assert: {{that: r['sizes.sizes'] | int == 3}}"
+    ));
+    play.fails(&format!("{facts}\n    - debug: {{var: '{{{{ name }}}}'}}"), "may not read");
+}
+
+#[test]
+fn a_spec_does_not_read_the_item_of_an_outer_loop() {
+    let play = Play::new().with("note", Text::new("{{ outer }}", Origin::Spec));
+    play.write("outer.yml", "- {include_tasks: inner.yml, loop: [1]}");
+    play.write("inner.yml", "- debug: {msg: '{{ note }}'}");
+    play.fails("    - {include_tasks: outer.yml, loop: [a], loop_control: {loop_var: outer}}", "may not read");
+}
+
+#[test]
+fn a_spec_does_not_read_a_vault_file() {
+    for (name, read) in [("", "key"), (", name: kept", "kept.key")] {
+        let mut settings = Settings::default();
+        settings.template.vault_passwords.push(b"sesame".into());
+        let play = Play::with_engine(Engine::new(settings, Registry::with_builtins()))
+            .with("note", Text::new(format!("{{{{ {read} }}}}"), Origin::Spec));
+        play.write("vault.yml", vault::encrypt(b"key: private", b"sesame", "default", None).unwrap());
+        let tasks = format!(
+            "    - include_vars: {{file: vault.yml{name}}}\n    - assert: {{that: {read} == 'private'}}\n    - debug: {{var: note}}"
+        );
+        play.fails(&tasks, "may not read");
+    }
+}
+
+#[test]
+fn the_path_of_a_runs_kubeconfig_is_no_input_of_a_command() {
+    struct Proxy(&'static str);
+    impl ChildEnvironment for Proxy {
+        fn variables(&self) -> Result<Vec<(String, String)>> {
+            Ok(vec![("KUBECONFIG".into(), self.0.into())])
+        }
+    }
+    let [first, second] = ["/run/1", "/run/2"].map(|path| {
+        let mut play = Play::new();
+        play.options.child_environment = Some(Arc::new(Proxy(path)));
+        let tasks = "    - {command: \"echo {{ lookup('env', 'KUBECONFIG') }}\", register: r}";
+        play.report(tasks, |_| {}).facts.get("r").unwrap().get("stdout").unwrap().to_text().stable_digest().unwrap()
+    });
+    assert_eq!(first, second);
 }

@@ -171,6 +171,7 @@ fn only_what_came_from_a_secret_is_masked() {
         ("{% for c in pin %}{{ c }}{% endfor %}", "********************************"),
         ("{{ pw.encode().hex() }} {{ pin | int }}{% set n = pin | int %} {{ n + 1 }}", "******** ******** ********"),
         ("{{ pw | shout }}", "********"),
+        ("{{ root | json_query('[name, to_string(data.*)]') | join }}", r#"root["********"]"#),
     ] {
         assert_eq!(with_secret().template(template).unwrap().masked().to_string(), shown, "{template}");
     }
@@ -184,6 +185,8 @@ fn an_error_quotes_no_secret() {
         "{{ absent | mandatory(pw | reverse) }}",
         "{{ ('a: [' ~ pw) | from_yaml }}",
         "{{ pw | to_datetime }}",
+        "{{ ['a'].index(pw) }}",
+        "{{ {}.pop(pw) }}",
     ] {
         let error = with_secret().template(template).unwrap_err().to_string();
         assert!(!error.contains("w0rd") && !error.contains("dr0w"), "{template}: {error}");

@@ -63,6 +63,32 @@ fn a_role_still_reads_the_facts_that_it_names_beside_pasted_spec_text() {
 }
 
 #[test]
+fn pasted_text_that_adds_no_code_leaves_a_condition_the_roles() {
+    let check = |name: &str, condition: &str| {
+        let task = Task { facts: map! { "web_port" => 80 }, ..Task::with(map! { "name" => spec(name) }) };
+        task.templar(|templar| templar.condition(&role(condition).into())).map_err(|error| error.kind())
+    };
+    assert_eq!(check("a-b c", r#"'{{ name }}' == lookup('list', "{{ name | default('') }}")"#), Ok(true));
+    assert_eq!(check("web", "{{ name }}_port == 80"), Ok(true));
+    for (name, condition) in [
+        ("' ~ lookup('run') ~ '", "'{{ name }}' == 'a'"),
+        ("{% raw %}{{ web_port }}{% endraw %}", "lookup('list', '{{ name }}')"),
+        ("web_port + 1", "'a' == {{ name }} ~ \"'\""),
+        ("web_port + 1", "\"'\" == {{ name }}"),
+        ("web_port", "{{ name }}"),
+        ("shout", "1 | {{ name }}"),
+    ] {
+        assert_eq!(check(name, condition), Err(ErrorKind::Forbidden), "{name} in {condition}");
+    }
+}
+
+#[test]
+fn a_spec_does_not_read_what_a_roles_template_is_given() {
+    let task = Task { files: map! { "a.j2" => "{{ note }}" }, ..Task::with(map! { "note" => spec("{{ key }}") }) };
+    assert_forbidden(&task, role("{{ lookup('template', 'a.j2', template_vars={'key': 'private'}) }}"));
+}
+
+#[test]
 fn spec_text_that_does_not_parse_stays_as_it_is() {
     for text in ["{{ $labels.job }} is down", "${#hosts[@]}", "{% if %}", "{{ a"] {
         let task = Task::with(map! { "note" => spec(text) });

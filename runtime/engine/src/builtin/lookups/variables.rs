@@ -12,9 +12,12 @@ pub(super) fn env(terms: &[Value], options: &Map, context: &Context<'_>) -> Resu
         // The run's own variables lead to the API proxy, which is set up only when they are asked for.
         let source = context.options().child_environment.as_ref().filter(|_| name.ends_with("KUBECONFIG"));
         let of_run = source.map(|source| source.variables()).transpose()?.unwrap_or_default();
-        let found = of_run.into_iter().find(|(key, _)| key == name).map(|(_, value)| value);
-        match (found.or_else(|| Some(std::env::var_os(name)?.to_string_lossy().into())), options.get("default")) {
-            (Some(value), _) => Ok(value.into()),
+        if let Some((_, path)) = of_run.into_iter().find(|(key, _)| key == name) {
+            // Each run has another, which is no change of what a command was given.
+            return Ok(Value::from(path).volatile(&name.into()));
+        }
+        match (std::env::var_os(name), options.get("default")) {
+            (Some(value), _) => Ok(value.to_string_lossy().into_owned().into()),
             (None, Some(Value::Undefined(_))) => Err(Error::new(
                 ErrorKind::Undefined,
                 format!("The \"env\" lookup, found an undefined variable: {name}"),

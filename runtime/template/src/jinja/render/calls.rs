@@ -124,7 +124,13 @@ impl Render<'_> {
             }));
         }
         self.templar.note(outer);
-        self.call_method(&live, name, given)
+        let secrets: Vec<_> = given
+            .positional
+            .iter()
+            .filter(|argument| argument.as_text().is_some_and(Text::is_secret))
+            .cloned()
+            .collect();
+        self.call_method(&live, name, given).map_err(|error| error.masking(&secrets.into()))
     }
 
     fn call_value(&mut self, callee: &Value, given: Given) -> Result<Value> {

@@ -187,18 +187,22 @@ impl<'a> Render<'a> {
             return Ok(Some(value.clone()));
         }
         self.templar.spend(1)?;
-        let value = match context.inherited.iter().rfind(|(own, _)| own == name) {
-            Some((_, value)) if value.downcast::<marks::Marked>().is_some() => Some(value.clone()),
-            Some((_, value)) => Some(self.inherit(value)?),
-            None if context.is_isolated => None,
-            None => self.templar.resolve(name)?,
+        let (value, digest) = match context.inherited.iter().rfind(|(own, _)| own == name) {
+            Some((_, value)) if value.downcast::<marks::Marked>().is_some() => (Some(value.clone()), None),
+            Some((_, value)) => (Some(self.inherit(value)?), None),
+            None if context.is_isolated => (None, None),
+            None => self.templar.resolve_with_digest(name)?,
         };
-        match value {
+        let value = match value {
             // Ansible copies a variable at each read, so no two parts of it are one object.
-            Some(value) if self.frame().place.program.writes_yaml => self.take_in(yaml::unshared(&value)).map(Some),
-            Some(value) => self.take_in(value).map(Some),
-            None => Ok(Global::named(name).map(Value::object)),
-        }
+            Some(value) if self.frame().place.program.writes_yaml => self.take_in(yaml::unshared(&value))?,
+            Some(value) => self.take_in(value)?,
+            None => match (Global::named(name), digest) {
+                (None, Some(_)) => Value::undefined(format!("'{name}' is undefined")),
+                (global, _) => return Ok(global.map(Value::object)),
+            },
+        };
+        Ok(Some(marks::Marks { is_secret: false, digest }.attach(value)))
     }
 
     fn inherit(&self, value: &Value) -> Result<Value> {
