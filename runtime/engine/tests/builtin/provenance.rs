@@ -172,7 +172,7 @@ fn debug_shows_the_part_of_a_fact_that_a_spec_names_but_no_fact_of_its_choice() 
     let play = Play::new().with("name", Text::new("sizes", Origin::Spec));
     let facts = "    - {set_fact: {sizes: {sizes: 3}}}";
     play.succeeds(&format!(
-        "{facts}\n    - {{debug: {{var: 'sizes.{{{{ name }}}}'}}, register: r}}\n    - assert: {{that: r['sizes.sizes'] | int == 3}}"
+        "{facts}\n    - {{debug: {{var: 'sizes.{{{{ name }}}}'}}, register: r}}\n    - assert: {{that: \"r['sizes.sizes'] | int == 3\"}}"
     ));
     play.fails(&format!("{facts}\n    - debug: {{var: '{{{{ name }}}}'}}"), "may not read");
 }

@@ -12,8 +12,32 @@ use super::marks::Marked;
 use crate::jinja::tree::{Arguments, AssignTarget, Body, Expr, Load, Loop, Name, Slot, Statement, StatementKind};
 use crate::python::{access, mutation};
 use crate::rights::Reach;
-use crate::value::{Digest, Digester};
+use crate::value::{Digest, Digester, Summary};
 use crate::{Text, Value};
+
+/// How many lists and mappings a render remembers the digest of.
+const REMEMBERED: usize = 16;
+
+/// The digests of the latest lists and mappings. Each turn of a loop may name the same large one.
+#[derive(Default)]
+pub(super) struct Digests(Vec<(Value, Digest)>);
+
+impl Digests {
+    fn of(&mut self, value: Value) -> Digest {
+        let is_same = |(known, _): &(Value, Digest)| match (known, &value) {
+            (Value::List(known), Value::List(list)) => known.is_same(list),
+            (Value::Map(known), Value::Map(map)) => known.is_same(map),
+            _ => false,
+        };
+        let known = self.0.iter().position(is_same).map(|index| self.0.remove(index).1);
+        let digest = known.unwrap_or_else(|| Digester::of(|digester| digester.value(&value)));
+        if matches!(value, Value::List(_) | Value::Map(_)) && !Summary::of(&value).is_opaque() {
+            self.0.truncate(REMEMBERED - 1);
+            self.0.insert(0, (value, digest));
+        }
+        digest
+    }
+}
 
 /// What a walk over some code has found.
 #[derive(Default)]
@@ -92,7 +116,8 @@ impl Walk<'_, '_> {
         }
         let value = value.downcast::<Marked>().map_or(value, |marked| &marked.value);
         let contents = value.downcast::<Cell>().map_or_else(|| value.clone(), Cell::get);
-        self.found.digester.value(&settle(&contents, &self.render.templar).unwrap_or(contents));
+        let settled = settle(&contents, &self.render.templar).unwrap_or(contents);
+        self.found.digester.bytes(&self.render.digests.of(settled));
     }
 
     fn slot(&self, slot: Slot) -> Option<Value> {

@@ -60,6 +60,7 @@ struct Render<'a> {
     fetched: Vec<Value>,
     /// How many of the statements at work are decided by something volatile.
     volatile_statements: usize,
+    digests: inputs::Digests,
 }
 
 /// The slots of one call.
@@ -116,6 +117,7 @@ impl<'a> Render<'a> {
             captured: Value::None,
             fetched: Vec::new(),
             volatile_statements: 0,
+            digests: inputs::Digests::default(),
         }
     }
 
