@@ -25,7 +25,7 @@ const FILTER_BITS: usize = 1 << 15;
 enum Source {
     /// It has been marked all along.
     Marked,
-    /// The role spelled it out, and wrote it to a Secret.
+    /// The role made it from its own words, and wrote it to a Secret.
     Literal,
     /// It was ordinary text until a task used it as a credential or wrote it to a Secret.
     Promoted,
@@ -42,6 +42,8 @@ struct Known {
     secrets: HashMap<Text, Source>,
     /// The secrets that are not yet among the spellings.
     new: Vec<(Text, Source)>,
+    /// What has been drawn by chance or by a command and written to a Secret, since the run last asked.
+    drawn: Vec<Value>,
     spellings: BTreeMap<String, Source>,
     /// A bit for the first bytes of each spelling.
     starts: Vec<u64>,
@@ -168,13 +170,27 @@ impl Secrets {
 
     /// Adds a value that a task writes to a Secret, in `data` or else in `stringData`.
     pub fn add_written(&self, secret: &Text, is_encoded: bool) {
+        let is_drawn = !secret.is_secret() && Value::from(secret.clone()).is_volatile();
         let source = match secret.origin() {
             _ if secret.is_secret() => Source::Marked,
+            _ if is_drawn => Source::Promoted,
             Origin::Role => Source::Literal,
             Origin::Spec | Origin::Data => Source::Promoted,
         };
         let decoded = is_encoded.then(|| decode(secret)).flatten();
-        self.known.lock().add(decoded.as_ref().unwrap_or(secret), source);
+        let (mut known, secret) = (self.known.lock(), decoded.as_ref().unwrap_or(secret));
+        known.add(secret, source);
+        known.drawn.extend(is_drawn.then(|| Value::from(secret.clone()).secret()));
+    }
+
+    /// The volatile texts that were written to Secrets since the last call, as secrets.
+    pub(crate) fn take_drawn(&self) -> Vec<Value> {
+        std::mem::take(&mut self.known.lock().drawn)
+    }
+
+    /// Whether the role has written exactly this text, made from its own words, to a Secret.
+    pub(crate) fn was_written(&self, text: &Text) -> bool {
+        self.known.lock().secrets.get(text) == Some(&Source::Literal)
     }
 
     /// Adds the secret parts of what is about to leave the run, in whatever form the role has given them.

@@ -73,7 +73,7 @@ pub(crate) struct Run<'a> {
     control: Arc<Control>,
     host: RefCell<Host>,
     exports: Exports,
-    spec_secrets: RefCell<provenance::SpecSecrets>,
+    secret_variables: RefCell<provenance::SecretVariables>,
     volatile_facts: volatile_facts::VolatileFacts,
     recap: Cell<Recap>,
     /// Whether a `meta` task or a play's `hosts` has kept tasks from running.
@@ -105,7 +105,7 @@ impl<'a> Run<'a> {
             control: Control::for_run(options),
             host: RefCell::default(),
             exports: Exports::default(),
-            spec_secrets: RefCell::default(),
+            secret_variables: RefCell::default(),
             volatile_facts: volatile_facts::VolatileFacts::default(),
             recap: Cell::default(),
             has_left_out_tasks: Cell::new(false),

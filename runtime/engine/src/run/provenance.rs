@@ -1,5 +1,7 @@
 //! Follows secret and volatile text out through a module or a lookup, and marks what comes back.
 
+use std::collections::HashSet;
+
 use rolecall_template::{Error, ErrorKind, Map, Result, Templar, Text, Value, yaml};
 
 use super::attempt::is_set;
@@ -13,12 +15,15 @@ const KUBECONFIG_SECRETS: [&str; 7] =
 /// How the names of the HTTP headers that hold credentials end.
 const HEADER_SECRETS: [&str; 5] = ["authorization", "cookie", "token", "api-key", "apikey"];
 
-/// The values of the spec that a task has used as secrets.
+/// What tells the variables that a task has used as secrets from those that only say the same.
 #[derive(Default)]
-pub(super) struct SpecSecrets {
-    /// What the task at work has read, and was no secret then.
+pub(super) struct SecretVariables {
+    /// What the task at work has read of the spec, and was no secret then.
     read: Vec<Text>,
+    /// The values of the spec that a task has used as secrets.
     used: Vec<Text>,
+    /// The facts that the role has computed, not spelled out.
+    computed: HashSet<Text>,
 }
 
 fn note_kubeconfig(part: &Value, secrets: &Secrets) {
@@ -180,20 +185,35 @@ impl TaskScope<'_> {
     pub(super) fn mark_variable(&self, name: &str, value: Value) -> Value {
         let Some(text) = value.as_text() else { return value };
         let is_from_spec = self.run.options.extra_vars.contains(name);
-        let mut spec = self.run.spec_secrets.borrow_mut();
+        let mut spec = self.run.secret_variables.borrow_mut();
         match self.promoted(&value) {
             Some(secret) if is_from_spec && spec.used.contains(text) => return secret,
             Some(secret) if !is_from_spec && self.run.host.borrow().facts.contains(name) => return secret,
             None if is_from_spec && !spec.read.contains(text) => spec.read.push(text.clone()),
+            None if !is_from_spec && spec.computed.contains(name) && self.run.options.secrets.was_written(text) => {
+                return value.secret();
+            }
             _ => {}
         }
         value
     }
 
     /// Ends a task for [`Self::mark_variable`].
-    pub(super) fn note_spec_secrets(&self) {
-        let SpecSecrets { read, used } = &mut *self.run.spec_secrets.borrow_mut();
-        used.extend(read.drain(..).filter(|text| self.run.options.secrets.was_promoted(text)));
+    pub(super) fn note_secret_variables(&self) {
+        let (task, secrets) = (&self.at.task, &self.run.options.secrets);
+        let SecretVariables { read, used, computed } = &mut *self.run.secret_variables.borrow_mut();
+        used.extend(read.drain(..).filter(|text| secrets.was_promoted(text)));
+        if task.action == Action::SetFact {
+            let facts = task.args.iter().filter(|(_, written)| written.needs_templating());
+            computed.extend(facts.map(|(name, _)| name.to_text()));
+        }
+        // Nobody has spelled these out, so they can be looked for in the results and facts that they came from.
+        let drawn = secrets.take_drawn();
+        if !drawn.is_empty() {
+            let (facts, drawn) = (&mut self.run.host.borrow_mut().facts, drawn.into());
+            let volatile = facts.iter().filter(|(_, fact)| fact.is_volatile()).collect::<Map>().into();
+            Secrets::mark_repeated(&volatile, &drawn).as_map().inspect(|marked| facts.update(marked));
+        }
     }
 
     /// `value` as a secret, if it is text that had no mark until a task used it as one.

@@ -94,7 +94,7 @@ impl Run<'_> {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Err(Stop::Interrupted),
             outcome => outcome.unwrap_or_else(|error| fail(error, true)),
         };
-        scope.note_spec_secrets();
+        scope.note_secret_variables();
         let mut included = None;
         if execution.items.iter().any(|item| item.inclusion.is_some()) {
             match self.load_includes(placed, &execution.items) {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use rolecall_engine::{ChildEnvironment, Engine, Outcome, Registry, Settings};
+use rolecall_engine::{
+    ArgSpec, Args, ChildEnvironment, Context, Engine, ModuleResult, Outcome, Param, Registry, Settings, module,
+};
 use rolecall_template::{Origin, Result, Text, Value, map, vault};
 
 use crate::play::Play;
@@ -215,4 +217,26 @@ fn the_path_of_a_runs_kubeconfig_is_no_input_of_a_command() {
         play.report(tasks, |_| {}).facts.get("r").unwrap().get("stdout").unwrap().to_text().stable_digest().unwrap()
     });
     assert_eq!(first, second);
+}
+
+#[test]
+fn what_a_role_computes_and_writes_to_a_secret_is_secret_from_then_on() {
+    fn write_secret(args: &Args, context: &Context<'_>) -> ModuleResult {
+        context.secrets().add_written(&args.get("text").unwrap().to_text(), false);
+        Ok(map! {})
+    }
+    for (task, read, shown) in [
+        ("{set_fact: {key: \"{{ 'hunter' ~ 2 }}\"}}", "key", "********"),
+        ("{set_fact: {key: {inner: '{{ 99 | random | hash }}'}}}", "key.inner", "********"),
+        ("{command: date +%s%N, register: r}", "r.stdout", "********"),
+        ("{set_fact: {key: postgres}}", "key", "postgres"),
+    ] {
+        let mut registry = Registry::with_builtins();
+        registry.add_module("test.secrets.write", module(ArgSpec::new([Param::raw("text")]), write_secret));
+        let tasks = format!(
+            "    - {task}\n    - test.secrets.write: {{text: '{{{{ {read} }}}}'}}\n    - fail: {{msg: 'is {{{{ {read} }}}}'}}"
+        );
+        let message = failure(&Play::with_registry(registry), &tasks);
+        assert!(message.ends_with(&format!("is {shown}")), "{task}: {message}");
+    }
 }
