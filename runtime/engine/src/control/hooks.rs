@@ -5,7 +5,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rolecall_template::Result;
+use rolecall_template::{Result, Value};
 
 use super::Control;
 use crate::Context;
@@ -68,6 +68,18 @@ impl Drop for CommandTimer {
 }
 
 impl Control {
+    /// Notes something that the process at work has read, such as a Secret. Its output counts as made from that too.
+    pub fn note_process_input(&self, input: Value) {
+        let inputs = &mut self.signals.state.lock().process_inputs;
+        if !inputs.contains(&input) {
+            inputs.push(input);
+        }
+    }
+
+    pub(crate) fn take_process_inputs(&self) -> Vec<Value> {
+        std::mem::take(&mut self.signals.state.lock().process_inputs)
+    }
+
     pub(crate) fn before_waiting(&self, acting: Option<&Context<'_>>) -> Result<()> {
         self.before_waiting.as_ref().map_or(Ok(()), |hook| hook(acting))
     }

@@ -13,7 +13,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use rolecall_template::{Error, ErrorKind, Result};
+use rolecall_template::{Error, ErrorKind, Result, Value};
 use tokio_util::sync::CancellationToken;
 
 use crate::RunOptions;
@@ -50,6 +50,8 @@ struct State {
     skips_waits: bool,
     interruption: Option<Interruption>,
     jobs: Vec<Weak<Signals>>,
+    /// What the process at work has read from elsewhere.
+    process_inputs: Vec<Value>,
 }
 
 /// What all controls of one run, or of one job, have in common.

@@ -166,9 +166,10 @@ impl<'a> Context<'a> {
         self.secrets().mark(&text.into(), &Value::default).to_text()
     }
 
-    /// What stands for all that the latest process was given: its arguments, its environment and this run's files.
+    /// What stands for all that the latest process was given: its arguments, its environment, this run's files and
+    /// the project's manifests that it names.
     pub fn process_inputs(&self) -> Value {
-        self.site.exports.all()
+        self.site.exports.all(self.base_dir())
     }
 
     /// Finds and renders a template file, with Ansible's `template_*` variables and `variables` on top of the task's.

@@ -74,6 +74,17 @@ impl TaskScope<'_> {
         secrets.add_parts(&sent.clone().into());
     }
 
+    /// Notes a process that is about to start, and gives all that it is given.
+    fn begin_process(&self, command: Value) -> Value {
+        self.control.take_process_inputs();
+        self.run.exports.note_process(command)
+    }
+
+    /// What the output of a process is made from: the list `given`, and what it has read since.
+    fn end_process(&self, given: &Value) -> Value {
+        given.as_list().into_iter().flatten().cloned().chain(self.control.take_process_inputs()).collect()
+    }
+
     /// Runs a lookup, and marks what it finds.
     pub(super) fn marking_lookup(
         &self,
@@ -94,10 +105,11 @@ impl TaskScope<'_> {
             secrets.add_parts(term);
         }
         self.note_sent(options);
-        let inputs = effects.contains(Effects::PROCESS).then(|| self.run.exports.note_process(sent()));
+        let inputs = effects.contains(Effects::PROCESS).then(|| self.begin_process(sent()));
         let found = run().map_err(|error| self.mask_error(error, &sent))?;
+        let inputs = inputs.map(|given| self.end_process(&given));
         let found = found.iter().map(|value| secrets.mark(value, &sent));
-        // The templar knows the terms, but not the files that they name.
+        // The templar knows the terms, but not the files that they name or what the process has read.
         match inputs.filter(|inputs| inputs.as_list().is_some_and(|parts| parts.len() > 1)) {
             Some(inputs) => Ok(found.map(|value| value.volatile(&inputs)).collect()),
             None => {
@@ -144,7 +156,7 @@ impl TaskScope<'_> {
         if task.action != Action::Module || task.short_action() == "fail" {
             return run().map_err(|error| error.masking(&sent()));
         }
-        let inputs = effects.contains(Effects::PROCESS).then(|| self.run.exports.note_process(sent()));
+        let inputs = effects.contains(Effects::PROCESS).then(|| self.begin_process(sent()));
         self.run.exports.take_rendered();
         let is_local = (effects - Effects::WRITES_FILES - Effects::WAITS - Effects::CHECKS).is_empty();
         let mask = |error: Error| if is_local { error.masking(&sent()) } else { self.mask_error(error, &sent) };
@@ -165,7 +177,7 @@ impl TaskScope<'_> {
             result = marked.as_map().cloned().unwrap_or_default();
         }
         if is_read_later && effects.contains(Effects::VOLATILE) {
-            let inputs = inputs.unwrap_or_else(sent);
+            let inputs = inputs.map_or_else(sent, |given| self.end_process(&given));
             result =
                 result.iter().map(|(key, field)| (key, field.volatile(&Value::from_iter([key, &inputs])))).collect();
         }

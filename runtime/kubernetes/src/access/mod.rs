@@ -18,6 +18,7 @@ pub(crate) use update::{Base, Failure, Intent, RETRIEVING};
 pub(crate) use wait::{Wait, wait_params};
 
 use crate::client::found;
+use crate::object::marks::without_marks;
 use crate::run::{Caller, Verb, Write, rollout};
 use crate::{ApiResource, Cluster, Error, ROLE_FIELD_MANAGER, Result, Session, Target};
 
@@ -34,6 +35,15 @@ pub struct Access<'a> {
     context: Context<'a>,
     /// Whether the task waits for what it writes.
     waits: bool,
+}
+
+/// An object or a list without what rollouts keep on workloads. A role may copy a pod template into a Job, or hash it.
+fn as_shown(target: &Target, shown: Value) -> Value {
+    match shown.as_list() {
+        _ if !rollout::is_workload(&target.kind) => shown,
+        Some(objects) => objects.iter().map(without_marks).collect(),
+        None => without_marks(&shown),
+    }
 }
 
 impl<'a> Access<'a> {
@@ -82,7 +92,7 @@ impl<'a> Access<'a> {
         if let Some(session) = self.session {
             session.record_read(target);
         }
-        Ok(objects)
+        Ok(objects.into_iter().map(|object| as_shown(target, object)).collect())
     }
 
     /// Makes the rollouts that are owed, if `target` is of a kind that would show them.
@@ -94,7 +104,7 @@ impl<'a> Access<'a> {
     /// that is made from it must not bring the next.
     pub(crate) fn mark_state(&self, target: &Target, shown: Value, args: &Args) -> Value {
         let is_state = rollout::shows_pods(&target.kind) && self.context.registers_result();
-        if is_state { shown.volatile(&args.all().clone().into()) } else { shown }
+        if is_state { as_shown(target, shown).volatile(&args.all().clone().into()) } else { shown }
     }
 
     /// Makes the rollouts that a wait for `target` must not miss, and gives the workload at `target` if it has rolled.

@@ -137,21 +137,14 @@ async fn serve(proxy: Proxy, request: Request) -> Result<Response, Rejection> {
     let writes = !upgrades && !head.method.is_safe();
     let addressed = if writes || run.is_some() { address(cluster, &head.uri).await? } else { None };
     match (addressed, run) {
-        (Some(addressed), Some(run)) if writes => return write::for_run(run, addressed, head, body).await,
-        (Some(addressed), Some(run)) => {
-            let is_secret = addressed.is_secret();
-            read::prepare(run.clone(), addressed, &head).await?;
-            if is_secret {
-                return secrets::read(&run.session, head, body).await;
-            }
-        }
+        (Some(addressed), Some(run)) if writes => write::for_run(run, addressed, head, body).await,
+        (Some(addressed), Some(run)) => read::for_run(run, addressed, head, body).await,
         (Some(addressed), None) => {
             let owner = owner.filter(|_| proxy.0.inject_owner);
-            return write::for_others(&proxy.0.cache, owner, addressed, head, body).await;
+            write::for_others(&proxy.0.cache, owner, addressed, head, body).await
         }
-        (None, _) => {}
+        (None, _) => relay::pass(cluster, head, body).await,
     }
-    relay::pass(cluster, head, body).await
 }
 
 /// The object or collection at `uri`, unless that is no stored one: a review, say, or a service behind the server.

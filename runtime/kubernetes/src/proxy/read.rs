@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use axum::body::Body;
+use axum::response::Response;
+use bytes::Bytes;
+use http::StatusCode;
 use http::header::USER_AGENT;
 use http::request::Parts;
 
-use super::relay::Rejection;
-use super::{Addressed, Run, blocking};
-use crate::Target;
+use super::relay::{self, Rejection};
+use super::{Addressed, Run, blocking, secrets, write};
 use crate::run::rollout;
+use crate::{Target, object};
 
 /// Where kubectl names the command that makes a request.
 const KUBECTL_COMMAND: &str = "kubectl-command";
@@ -47,12 +51,49 @@ impl Run {
     }
 }
 
-/// Does what must come before a read of `addressed`, or a connection to it.
-pub(super) async fn prepare(run: Arc<Run>, addressed: Addressed, head: &Parts) -> Result<(), Rejection> {
-    let Addressed { target, subresource } = addressed;
+fn is_helm(head: &Parts) -> bool {
+    header(head, USER_AGENT.as_str()).starts_with("Helm/")
+}
+
+/// Whether the client may be getting the object only in order to write it.
+fn is_own_look(head: &Parts) -> bool {
     let command = header(head, KUBECTL_COMMAND).split_once(' ').map_or("", |(_, command)| command);
-    let is_helm = header(head, USER_AGENT.as_str()).starts_with("Helm/");
-    let is_own_look = is_helm || WRITING_COMMANDS.iter().any(|writing| command.starts_with(writing));
+    is_helm(head) || WRITING_COMMANDS.iter().any(|writing| command.starts_with(writing))
+}
+
+/// Passes on a read by a run's process. What it shows of ConfigMaps and Secrets is told to the run.
+pub(super) async fn for_run(
+    run: Arc<Run>,
+    addressed: Addressed,
+    mut head: Parts,
+    body: Bytes,
+) -> Result<Response, Rejection> {
+    let (session, is_secret) = (&run.session, addressed.is_secret());
+    let is_source = is_secret || addressed.target.kind.is("", "ConfigMap");
+    let is_input = is_source && addressed.target.name.is_some() && !is_own_look(&head);
+    prepare(run.clone(), addressed, &head).await?;
+    // A watch has no end, so what it shows stays unknown.
+    let is_watch = head.uri.query().is_some_and(|query| query.split('&').any(|pair| pair.starts_with("watch=")));
+    if is_watch || !(is_secret || is_input) {
+        return relay::pass(session.cluster(), head, body).await;
+    }
+    write::accept_plain_json(&mut head.headers);
+    let (parts, answer) = relay::pass(session.cluster(), head, body).await?.into_parts();
+    let answer = axum::body::to_bytes(answer, usize::MAX).await;
+    let answer = answer.map_err(|error| Rejection::new(StatusCode::BAD_GATEWAY, error.to_string()))?;
+    if is_secret {
+        secrets::note_answer(session, &answer);
+    }
+    if is_input && let Ok(source) = object::parse(&answer) {
+        session.note_process_shown(&source);
+    }
+    Ok(Response::from_parts(parts, Body::from(answer)))
+}
+
+/// Does what must come before a read of `addressed`, or a connection to it.
+async fn prepare(run: Arc<Run>, addressed: Addressed, head: &Parts) -> Result<(), Rejection> {
+    let Addressed { target, subresource } = addressed;
+    let (is_helm, is_own_look) = (is_helm(head), is_own_look(head));
     blocking(move || {
         let session = &run.session;
         if !is_own_look {

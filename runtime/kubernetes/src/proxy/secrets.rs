@@ -1,14 +1,8 @@
 //! Tells a run the data of the Secrets that its processes read and write, so that their output can be masked.
 
-use axum::body::Body;
-use axum::response::Response;
-use bytes::Bytes;
-use http::StatusCode;
-use http::request::Parts;
 use rolecall_template::{Text, Value};
 
-use super::relay::{self, Rejection};
-use super::{Addressed, write};
+use super::Addressed;
 use crate::{Session, object};
 
 /// Helm keeps each release, packed, in a Secret of this type. It is large, and Helm never prints it in that form.
@@ -41,17 +35,4 @@ pub(super) fn note_answer(session: &Session, body: &[u8]) {
     if let (Some(secrets), Ok(answer)) = (session.secrets(), object::parse(body)) {
         texts(&answer, "data").for_each(|text| secrets.add_encoded(text));
     }
-}
-
-/// Passes on a read of Secrets. A watch has no end, so what it shows stays unknown.
-pub(super) async fn read(session: &Session, mut head: Parts, body: Bytes) -> Result<Response, Rejection> {
-    if head.uri.query().is_some_and(|query| query.split('&').any(|pair| pair.starts_with("watch="))) {
-        return relay::pass(session.cluster(), head, body).await;
-    }
-    write::accept_plain_json(&mut head.headers);
-    let (parts, answer) = relay::pass(session.cluster(), head, body).await?.into_parts();
-    let answer = axum::body::to_bytes(answer, usize::MAX).await;
-    let answer = answer.map_err(|error| Rejection::new(StatusCode::BAD_GATEWAY, error.to_string()))?;
-    note_answer(session, &answer);
-    Ok(Response::from_parts(parts, Body::from(answer)))
 }

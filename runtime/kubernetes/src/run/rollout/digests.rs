@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use super::legacy;
-use super::source::{Inputs, Source, entries, value_of};
+use super::source::{Inputs, Interim, Source, entries, value_of};
 use super::usage::Use;
 use crate::object::{self, marks};
 
@@ -21,6 +21,8 @@ use crate::object::{self, marks};
 const DIGEST_BYTES: usize = 6;
 /// A quarter of what the API server allows all annotations of an object together.
 const MOST_BYTES: usize = 64 << 10;
+/// A loop may take a key through any number of values.
+const MOST_INTERIM_DIGESTS: usize = 16;
 
 /// A short digest of `parts` that only someone who has `secret` can work out.
 pub(super) fn keyed(secret: &str, parts: &[&[u8]]) -> String {
@@ -51,9 +53,9 @@ pub(super) struct KeyDigests {
     /// Of its inputs if it is volatile, and else empty. It is missing until the role has been seen to write the key.
     #[serde(skip_serializing_if = "is_default")]
     inputs: Option<String>,
-    /// Of a value that the role sets only for a part of its run.
+    /// Of the values that the role sets only for a part of its run, and of the inputs of those that are volatile.
     #[serde(skip_serializing_if = "is_default")]
-    interim: Option<String>,
+    interim: Vec<String>,
     /// Whether the role has set out to change it. It then counts in later runs even if they do not write it.
     #[serde(skip_serializing_if = "is_default")]
     pending: bool,
@@ -76,6 +78,11 @@ pub(super) struct SourceDigests {
 impl SourceDigests {
     pub(super) fn is_pending(&self) -> bool {
         self.keys.values().any(|key| key.pending)
+    }
+
+    /// Whether a key is pending that the role is known to leave with another value.
+    pub(super) fn has_known_change(&self) -> bool {
+        self.keys.values().any(|key| key.pending && key.inputs.is_some())
     }
 
     pub(super) fn with_pending(mut self, pending: bool) -> Self {
@@ -166,6 +173,11 @@ impl Comparison<'_> {
         inputs.map(|inputs| keyed(uid, &[&inputs])).unwrap_or_default()
     }
 
+    fn interim(&self, uid: &str, key: &str, values: &[Interim]) -> Vec<String> {
+        let digests = |(value, inputs): &Interim| [self.value(uid, key, value.as_deref()), Self::inputs(uid, *inputs)];
+        values.iter().flat_map(digests).filter(|digest| !digest.is_empty()).take(MOST_INTERIM_DIGESTS).collect()
+    }
+
     fn keys<'k>(&'k self, object: &'k Value) -> BTreeSet<&'k str> {
         match &self.used.keys {
             Some(keys) => keys.iter().map(String::as_str).collect(),
@@ -188,7 +200,7 @@ impl Comparison<'_> {
             ..Default::default()
         };
         let earlier = earlier.filter(|earlier| earlier.uid == digests.uid);
-        let absent = earlier.into_iter().flat_map(|earlier| &earlier.keys).filter(|(_, key)| key.interim.is_some());
+        let absent = earlier.into_iter().flat_map(|earlier| &earlier.keys).filter(|(_, key)| !key.interim.is_empty());
         for key in self.keys(object).into_iter().chain(absent.map(|(key, _)| key.as_str()).filter(|_| digests.all)) {
             let (value, known) = (value_of(object, key), earlier.and_then(|earlier| earlier.keys.get(key)));
             let inputs = match (state.and_then(|state| state.written.get(key)), value) {
@@ -196,7 +208,7 @@ impl Comparison<'_> {
                 (None, None) => Some(String::new()),
                 (None, Some(_)) => known.and_then(|known| known.inputs.clone()),
             };
-            let interim = known.and_then(|known| known.interim.clone());
+            let interim = known.map(|known| known.interim.clone()).unwrap_or_default();
             digests
                 .keys
                 .insert(key.into(), KeyDigests { value: self.value(uid, key, value), inputs, interim, pending: false });
@@ -221,10 +233,14 @@ impl Comparison<'_> {
                 KeyDigests { value: self.value(old_uid.unwrap_or(uid), key, had), inputs, ..Default::default() }
             };
             let was = in_pods.keys.get(key).cloned().unwrap_or_else(unlisted);
-            // Pods that need a key which is gone could not start again.
-            let is_stale =
-                self.is_stale(key, value, &was, old_uid) && (value.is_some() || !self.used.required.contains(key));
-            let mut now = match is_same_object {
+            // Pods that are waiting for a key start with it, and those that need one which is gone could not start again.
+            let was_awaited = self.used.awaited.contains(key)
+                && value.is_some()
+                && was.value == self.value(old_uid.unwrap_or(uid), key, None);
+            let is_stale = !was_awaited
+                && self.is_stale(key, value, &was, old_uid)
+                && (value.is_some() || !self.used.required.contains(key));
+            let mut now = match is_same_object && !was_awaited {
                 true => was,
                 false => KeyDigests { value: self.value(uid, key, value), ..Default::default() },
             };
@@ -238,10 +254,10 @@ impl Comparison<'_> {
                 _ => {}
             }
             if let Some(interim) = source.interim.get(key) {
-                now.interim = Some(self.value(uid, key, interim.as_deref()));
+                now.interim = self.interim(uid, key, interim);
             }
             let is_implied =
-                updated.all && !now.pending && now.interim.is_none() && now.value == self.value(uid, key, None);
+                updated.all && !now.pending && now.interim.is_empty() && now.value == self.value(uid, key, None);
             if is_implied {
                 updated.keys.remove(key)
             } else {
@@ -256,7 +272,7 @@ impl Comparison<'_> {
 
     fn is_stale(&self, key: &str, value: Option<&str>, was: &KeyDigests, old_uid: Option<&str>) -> bool {
         let written = self.source.written.get(key);
-        if written.is_none() && !was.pending {
+        if (written.is_none() || self.source.copied.contains(key)) && !was.pending {
             return false;
         }
         let inputs = written.copied().flatten();
@@ -266,7 +282,8 @@ impl Comparison<'_> {
             return is_new || (was.pending && inputs.is_none());
         };
         let digest = self.value(uid, key, value);
-        if digest == was.value || (!self.is_end && was.interim.as_ref() == Some(&digest)) {
+        let is_interim = was.interim.contains(&digest) || was.interim.contains(&Self::inputs(uid, inputs));
+        if digest == was.value || (is_interim && !self.is_end) {
             return false;
         }
         match (inputs, &was.inputs) {

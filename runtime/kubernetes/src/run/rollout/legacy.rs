@@ -25,7 +25,13 @@ fn short_hash<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
 /// the namespace, and in another one would pass for an owed rollout.
 pub(super) fn is_restored(workload: &Value) -> bool {
     let managers = items(workload, &["metadata", "managedFields"]);
-    !managers.is_empty() && managers.iter().all(|entry| entry.str_at(&["manager"]) != Some(ROLE_FIELD_MANAGER))
+    // Velero brings the managers back, with times from before the object was made.
+    let created = workload.str_at(&["metadata", "creationTimestamp"]);
+    let has_written = |entry: &Value| {
+        entry.str_at(&["manager"]) == Some(ROLE_FIELD_MANAGER)
+            && entry.str_at(&["time"]).is_none_or(|time| Some(time) >= created)
+    };
+    !managers.is_empty() && !managers.iter().any(has_written)
 }
 
 /// What `recorded` says about the pods of a workload.

@@ -56,6 +56,9 @@ pub(super) struct Memory {
     may_owe: bool,
     /// Whether the rollouts that an earlier process owed have been looked for.
     has_recovered: bool,
+    /// Whether an earlier process has left the object failed, and no run has succeeded since. That may have been for
+    /// want of the right to mark and roll a workload.
+    follows_failure: bool,
     /// The namespaces and kinds of workloads that may not be listed.
     unlistable: BTreeSet<(String, &'static str)>,
 }
@@ -90,6 +93,11 @@ impl Rollouts {
             Some(last) => Some(last) != generation,
             None => items(owner, &["status", "conditions"]).iter().any(is_behind),
         };
+        let has_failed = |condition: &Value| {
+            condition.str_at(&["type"]) == Some("Failure") && condition.str_at(&["status"]) == Some("True")
+        };
+        memory.follows_failure |=
+            !memory.has_recovered && items(owner, &["status", "conditions"]).iter().any(has_failed);
         let (sources, owner) =
             (std::mem::take(&mut memory.sources), digests::tag(object::uid(owner).unwrap_or_default()));
         let configuration = Configuration { policy, sources, owner, is_edited, is_end: false };
@@ -140,7 +148,7 @@ impl Rollouts {
             }
         }
         if is_complete {
-            memory.generation = object::generation(owner);
+            (memory.generation, memory.follows_failure) = (object::generation(owner), false);
         } else {
             let sources = std::mem::take(&mut self.configuration.sources).into_iter();
             memory.sources = sources.filter_map(|(id, source)| Some((id, source.for_retry()?))).collect();

@@ -11,10 +11,11 @@ use sha2::{Digest, Sha256};
 use super::source::{Inputs, source_id};
 use super::{Rollouts, shows_pods};
 use crate::run::write::Write;
-use crate::{ObjectRef, Result, Session, Target};
+use crate::{ObjectRef, Result, Session, Target, object};
 
 /// The fields of an object that only its writers change.
 const CONTENT_FIELDS: [&str; 3] = ["spec", "data", "binaryData"];
+const HELM_RELEASE_NAME: &str = "meta.helm.sh/release-name";
 
 /// Most processes write no configuration, so no digest is worked out before one does.
 #[derive(Default)]
@@ -40,6 +41,10 @@ fn stable_digest(value: &Value) -> Inputs {
     Value::from("?").volatile(value).as_text().and_then(Text::stable_digest).unwrap_or_default()
 }
 
+fn content(object: &Value) -> Value {
+    CONTENT_FIELDS.iter().filter_map(|field| object.get(field)).collect()
+}
+
 impl Session {
     /// Notes what a process is given.
     pub(in crate::run) fn note_process(&self, inputs: Value) {
@@ -61,6 +66,11 @@ impl Session {
         }
     }
 
+    /// Notes that a process has been shown this ConfigMap or Secret, which its output may then be made from.
+    pub(crate) fn note_process_shown(&self, source: &Value) {
+        self.run.get().inspect(|(control, _)| control.note_process_input(content(source)));
+    }
+
     /// The inputs of the values in `write`, if a process makes it.
     pub(super) fn process_inputs(&self, rollouts: &mut Rollouts, write: &Write<'_>) -> Result<Option<Inputs>> {
         if !write.caller.is_process {
@@ -70,6 +80,8 @@ impl Session {
         digests.extend(given.drain(..).map(|inputs| stable_digest(&inputs)));
         let mut hasher = Sha256::new();
         digests.iter().for_each(|digest| hasher.update(digest));
+        let release =
+            write.body.iter().chain(write.before).find_map(|object| object::annotation(object, HELM_RELEASE_NAME));
         for Read { target, by_helm, object } in read.values_mut() {
             // One volatile value must not make the next one roll.
             let source = source_id(target).and_then(|id| rollouts.configuration.sources.get(&id));
@@ -80,9 +92,14 @@ impl Session {
             if object.is_none() {
                 *object = Some(self.look_up(target)?.unwrap_or_default());
             }
-            let is_input = |object: &&Value| !(object.is_none() || (*by_helm && self.owns(object)));
+            // Helm reads each object of the release to write it, and not all of those have an owner.
+            let is_own = |object: &Value| {
+                self.owns(object)
+                    || release.is_some_and(|name| object::annotation(object, HELM_RELEASE_NAME) == Some(name))
+            };
+            let is_input = |object: &&Value| !(object.is_none() || (*by_helm && is_own(object)));
             if let Some(object) = object.as_ref().filter(is_input) {
-                hasher.update(stable_digest(&CONTENT_FIELDS.iter().filter_map(|field| object.get(field)).collect()));
+                hasher.update(stable_digest(&content(object)));
             }
         }
         Ok(hasher.finalize().first_chunk().copied())

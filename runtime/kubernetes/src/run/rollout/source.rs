@@ -1,6 +1,6 @@
 //! A ConfigMap or Secret, and what the role has done to its keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -80,6 +80,9 @@ pub(super) fn expected(before: &Value, write: &Write<'_>) -> Option<Value> {
     Some(after.into())
 }
 
+/// A value that a key has had for a part of the run, with its inputs if it is volatile.
+pub(super) type Interim = (Option<String>, Option<Inputs>);
+
 /// One source, as far as the role's writes have shown it.
 #[derive(Clone)]
 pub(super) struct Source {
@@ -89,8 +92,10 @@ pub(super) struct Source {
     pub(super) current: Option<Value>,
     /// The keys that the role writes, with the inputs of those that are volatile.
     pub(super) written: BTreeMap<String, Option<Inputs>>,
+    /// The keys that the role has read and only written back as it found them. Their values are someone else's.
+    pub(super) copied: BTreeSet<String>,
     /// Values that this run has set and then overwritten.
-    pub(super) interim: BTreeMap<String, Option<String>>,
+    pub(super) interim: BTreeMap<String, Vec<Interim>>,
     /// Whether the role has found it missing and made it anew, so that its volatile values are meant to be new.
     pub(super) regenerated: bool,
     /// Whether this run has written it, and not only an earlier one that failed.
@@ -99,17 +104,18 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) fn new(object: Option<&Value>) -> Self {
-        let (original, current, written, interim) =
-            (object.cloned(), object.cloned(), BTreeMap::new(), BTreeMap::new());
-        Self { original, current, written, interim, regenerated: false, touched: false }
+        let (original, current) = (object.cloned(), object.cloned());
+        let (written, copied, interim) = Default::default();
+        Self { original, current, written, copied, interim, regenerated: false, touched: false }
     }
 
     /// Takes in a write of `definition`. Without one, all keys are the role's. `opaque` stands in for the inputs of
-    /// values that a process has made.
+    /// values that a process has made. `was_read` says whether the role has been shown the source.
     pub(super) fn note(
         &mut self,
         definition: Option<&Value>,
         opaque: Option<Inputs>,
+        was_read: bool,
         before: Option<&Value>,
         after: Option<&Value>,
     ) {
@@ -125,14 +131,26 @@ impl Source {
             })),
             None => keys.extend(after.into_iter().flat_map(entries).map(|(key, _)| (key.into(), opaque))),
         }
-        if let Some((current, after)) = self.current.as_ref().zip(after).filter(|_| self.touched) {
-            for key in keys.keys().filter(|key| self.written.contains_key(*key)) {
-                if value_of(current, key) != value_of(after, key) {
-                    self.interim.entry(key.clone()).or_insert_with(|| value_of(current, key).map(str::to_owned));
-                }
+        for (key, inputs) in keys {
+            let [was, found, left] =
+                [self.current.as_ref(), before, after].map(|object| object.and_then(|object| value_of(object, &key)));
+            let earlier = self.written.get(&key).copied();
+            if let Some(inputs) = earlier.filter(|_| self.touched && self.current.is_some() && after.is_some())
+                && was != left
+                && !self.copied.contains(&key)
+            {
+                self.interim.entry(key.clone()).or_default().push((was.map(str::to_owned), inputs));
             }
+            if !was_read || found != left {
+                self.copied.remove(&key);
+            } else if earlier.is_none() {
+                self.copied.insert(key.clone());
+            } else {
+                // Copying a value does not change what it was made from.
+                continue;
+            }
+            self.written.insert(key, inputs);
         }
-        self.written.extend(keys);
         (self.current, self.touched) = (after.cloned(), true);
     }
 

@@ -69,7 +69,8 @@ impl Session {
         }
         let actual = rollouts.configuration.sources.get(&id).cloned();
         let mut source = actual.clone().unwrap_or_else(|| Source::new(Some(before)));
-        source.note(write.definition(), self.process_inputs(rollouts, write)?, Some(before), expected.as_ref());
+        let (opaque, was_read) = (self.process_inputs(rollouts, write)?, self.has_read(write));
+        source.note(write.definition(), opaque, was_read, Some(before), expected.as_ref());
         rollouts.configuration.sources.insert(id.clone(), source);
         let mut users = rollouts.users_of(&id);
         // Their pods are taken to have the new values only once those are written.
@@ -77,6 +78,10 @@ impl Session {
         let stored = users.iter().try_for_each(|user| self.take_step(rollouts, user, Step::Checkpoint));
         rollouts.configuration.sources.insert(id, actual.unwrap_or_else(|| Source::new(Some(before))));
         stored
+    }
+
+    fn has_read(&self, write: &Write<'_>) -> bool {
+        self.record.lock().has_read(&write.target.object_ref())
     }
 
     /// Takes in the workloads that could use a source which is changing.
@@ -168,12 +173,14 @@ impl Session {
         let source = rollouts.configuration.sources.entry(id.clone());
         let source = source.or_insert_with(|| Source::new(before.or(after.filter(|_| !write.creates()))));
         if write.creates() && !source.touched {
-            source.regenerated = opaque.is_none() && self.record.lock().has_read(&write.target.object_ref());
+            source.regenerated = opaque.is_none() && self.has_read(write);
             rollouts.created.push(id.clone());
         }
-        source.note(write.definition(), opaque, before, after);
-        if before != after {
+        source.note(write.definition(), opaque, self.has_read(write), before, after);
+        if before != after || rollouts.memory.follows_failure {
             self.find_users(rollouts, &id, before.is_some())?;
+        }
+        if before != after {
             for user in rollouts.users_of(&id) {
                 rollouts.workloads.entry(user).and_modify(|workload| workload.deleted_pods.clear());
             }

@@ -14,6 +14,8 @@ pub(super) struct Use {
     pub(super) keys: Option<BTreeSet<String>>,
     /// The keys that pods cannot start without.
     pub(super) required: BTreeSet<String>,
+    /// Those of them that a new pod waits for. The others are mounted, and it gets an empty folder in their place.
+    pub(super) awaited: BTreeSet<String>,
     /// Whether pods can start without the source.
     pub(super) is_optional: bool,
 }
@@ -60,10 +62,10 @@ impl Usage {
     fn add_environment(&mut self, container: &Value) {
         for [kind, key_field, whole_field, _] in SOURCES {
             for reference in items(container, &["env"]).iter().filter_map(|entry| entry.at(&["valueFrom", key_field])) {
-                self.add(kind, reference, Some(reference.get("key").into_iter().collect()));
+                self.add(kind, reference, Some(reference.get("key").into_iter().collect()), true);
             }
             for reference in items(container, &["envFrom"]).iter().filter_map(|entry| entry.get(whole_field)) {
-                self.add(kind, reference, None);
+                self.add(kind, reference, None, true);
             }
         }
     }
@@ -84,19 +86,25 @@ impl Usage {
                     [] => single_key.as_ref().map(|key| vec![key]),
                     _ => Some(mounted.filter_map(|file| file.get("key")).collect()),
                 };
-                self.add(kind, reference, keys);
+                self.add(kind, reference, keys, !files.is_empty());
             }
         }
     }
 
-    fn add(&mut self, kind: &str, reference: &Value, keys: Option<Vec<&Value>>) {
+    fn add(&mut self, kind: &str, reference: &Value, keys: Option<Vec<&Value>>, waits: bool) {
         let Some(name) = reference.str_at(&["name"]).or(reference.str_at(&["secretName"])) else { return };
-        let unused = || Use { keys: Some(BTreeSet::new()), required: BTreeSet::new(), is_optional: true };
+        let unused = || Use {
+            keys: Some(BTreeSet::new()),
+            required: BTreeSet::new(),
+            awaited: BTreeSet::new(),
+            is_optional: true,
+        };
         let known = self.0.entry(format!("{kind}/{name}")).or_insert_with(unused);
         let keys: Option<Vec<String>> = keys.map(|keys| keys.iter().map(ToString::to_string).collect());
         if !reference.get("optional").is_some_and(Value::is_truthy) {
             known.is_optional = false;
             known.required.extend(keys.iter().flatten().cloned());
+            known.awaited.extend(keys.iter().flatten().filter(|_| waits).cloned());
         }
         match (&mut known.keys, keys) {
             (Some(known), Some(keys)) => known.extend(keys),

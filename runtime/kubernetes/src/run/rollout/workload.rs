@@ -168,7 +168,9 @@ impl Workload {
                 (Some(current), Some(in_pods)) => {
                     let mut uids = source.uids().chain(self.uids.iter().map(String::as_str));
                     let updated = comparison.update(current, &in_pods, uids.find(|uid| tag(uid) == in_pods.uid));
-                    is_stale |= updated.is_pending();
+                    // After a move, nothing tells yet whether the role will set the value back. With no edit to
+                    // carry out, the run's end is soon enough.
+                    is_stale |= if is_edited || is_end { updated.is_pending() } else { updated.has_known_change() };
                     updated
                 }
             };

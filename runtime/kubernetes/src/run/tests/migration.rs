@@ -57,11 +57,14 @@ fn an_upgrade_rolls_only_what_was_owed_and_leaves_no_guessable_digest() {
 
 #[test]
 fn a_digest_that_matches_nothing_is_not_owed_if_it_has_come_from_a_backup() {
-    for (manager, restarts) in [("velero", 0), (crate::ROLE_FIELD_MANAGER, 1)] {
+    let (role, before, since) = (crate::ROLE_FIELD_MANAGER, "1960-01-01T00:00:00Z", "2999-01-01T00:00:00Z");
+    for (manager, time, restarts) in [("velero", since, 0), (role, before, 0), (role, since, 1)] {
         let (backed_up, mut fixture) = (left_behind("{PASS: b}"), Fixture::new());
         for (kind, name) in [("Secret", "db"), ("ConfigMap", "m"), ("StatefulSet", "db")] {
             let mut object = backed_up.get(kind, name).as_map().unwrap().clone();
-            object.child_mut("metadata").insert("managedFields", Value::from_iter([map! { "manager" => manager }]));
+            object
+                .child_mut("metadata")
+                .insert("managedFields", Value::from_iter([map! { "manager" => manager, "time" => time }]));
             fixture.fake.add(&object, "shop").unwrap();
         }
         assert_eq!(fixture.edit("{pass: b}").restarts(&[&workload(), SECRET, SETTINGS]), restarts, "{manager}");

@@ -46,6 +46,7 @@ struct Fixture {
     uid: &'static str,
     spec: Map,
     generation: i64,
+    status: Map,
     engine: Engine,
     folder: TempDir,
     runtime: Runtime,
@@ -61,6 +62,15 @@ impl Fixture {
         crate::register(&mut registry);
         // With no effects declared, it stands for a command.
         registry.add_module("acme.test.act", module(ArgSpec::default(), |_, _| Ok(Map::new())));
+        // It stands for `kubectl get secret root`.
+        let get = module(ArgSpec::default(), |_, context| {
+            let session = context.extension::<Session>().unwrap();
+            let kind = session.cluster().block_on(session.cluster().find_kind("v1", "Secret")).unwrap().unwrap();
+            let root = session.base(&Target::new(&kind, Some("shop"), Some("root"))).unwrap().unwrap();
+            session.note_process_shown(&root);
+            Ok(map! { "stdout" => format!("{} {}", root.get("data").unwrap(), rand::random::<u64>()) })
+        });
+        registry.add_module("acme.test.get", get);
         Self {
             cache: Cache::new(cluster.clone(), Vec::new()).0,
             history: WriteHistory::default(),
@@ -68,6 +78,7 @@ impl Fixture {
             uid: "first",
             spec: Map::new(),
             generation: 0,
+            status: Map::new(),
             engine: Engine::new(Settings::default(), registry),
             folder: TempDir::new().unwrap(),
             fake,
@@ -100,6 +111,7 @@ impl Fixture {
             map! { "name" => "one", "namespace" => "shop", "uid" => self.uid, "generation" => self.generation };
         let owner =
             map! { "apiVersion" => "a.io/v1", "kind" => "App", "metadata" => metadata, "spec" => self.spec.clone() };
+        let owner = owner.with("status", self.status.clone());
         let (cache, policy) = (self.cache.clone(), Arc::new(self.policy.clone()));
         Arc::new(Session::new(cache, self.cluster.clone(), self.history.clone(), owner.into(), policy))
     }

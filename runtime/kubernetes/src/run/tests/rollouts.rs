@@ -206,6 +206,18 @@ fn a_rollout_that_is_forbidden_fails_the_run_until_it_is_allowed() {
 }
 
 #[test]
+fn a_rollout_that_could_not_even_be_marked_is_made_by_a_later_process() {
+    let mut fixture = Fixture::installed(&[SECRET, DATABASE], "{pass: a}");
+    for method in ["PATCH", "PATCH", "PATCH", "PUT"] {
+        fixture.fake.fail_next(method, "/statefulsets/", Fault::Refuse(StatusCode::FORBIDDEN));
+    }
+    assert!(fixture.edit("{pass: b}").try_run(&[SECRET]).0.is_some());
+    fixture.restart().status = read("{conditions: [{type: Failure, status: 'True'}]}");
+    assert!(fixture.try_run(&[ACT, "- fail:\n"]).0.is_some());
+    assert_eq!([fixture.restarts(&[SECRET]), fixture.restarts(&[SECRET])], [1, 0]);
+}
+
+#[test]
 fn a_workload_that_someone_else_owns_rolls_only_if_the_role_writes_it() {
     for (tasks, restarts) in [([SECRET, DATABASE], 1), ([SECRET, ""], 0)] {
         let mut fixture = Fixture::installed(&[SECRET, DATABASE], "{pass: a}");
@@ -292,4 +304,93 @@ fn what_a_process_writes_rolls_only_when_it_was_given_something_new() {
     assert_eq!(write(&mut fixture, "a new key"), 1);
     assert_eq!(write(fixture.restart().edit("{other: 1}"), "by chance"), 0);
     assert_eq!(write(fixture.edit("{pass: b}"), "for the new spec"), 1);
+}
+
+#[test]
+fn a_key_may_pass_through_several_values_and_volatile_ones_in_every_run() {
+    let (first, second) = (secret("{PASS: first}"), secret("{PASS: 'locked by {{ 999999999 | random }}'}"));
+    let tasks = [&first, ACT, &second, ACT, SECRET, DATABASE];
+    let mut fixture = Fixture::installed(&tasks, "{pass: a}");
+    assert_eq!([fixture.restarts(&tasks), fixture.restart().restarts(&tasks)], [0, 0]);
+    assert_eq!(fixture.edit("{pass: b}").restarts(&tasks), 1);
+}
+
+#[test]
+fn a_move_restarts_nothing_for_a_value_that_is_set_back_after_a_command() {
+    let tasks = [&secret("{PASS: interim}"), DATABASE, ACT, SECRET];
+    let mut fixture = Fixture::new();
+    fixture.policy.rollout = crate::RolloutPolicy::Never;
+    fixture.edit("{pass: a}").run(&tasks);
+    fixture.policy = Fixture::new().policy;
+    assert_eq!([fixture.restart().restarts(&tasks), fixture.restarts(&tasks)], [0, 0]);
+    assert_eq!(fixture.edit("{pass: b}").restarts(&tasks), 1);
+}
+
+#[test]
+fn new_pods_that_wait_for_a_new_key_are_not_replaced_when_it_comes() {
+    for (optional, restarts) in [(false, 1), (true, 2)] {
+        let env = format!(
+            "env: [{{name: N, valueFrom: {{secretKeyRef: {{name: db, key: NEW, optional: {optional}}}}}}}], envFrom:"
+        );
+        let tasks = [&*DATABASE.replace("envFrom:", &env), &secret("{NEW: '{{ new }}'}")];
+        let mut fixture = Fixture::installed(&[SECRET, DATABASE], "{pass: a}");
+        assert_eq!(fixture.edit("{new: x}").restarts(&tasks), restarts);
+        assert_eq!(fixture.edit("{new: z}").restarts(&tasks), 1);
+    }
+}
+
+#[test]
+fn keys_that_the_role_reads_and_writes_back_stay_someone_elses_or_volatile() {
+    let copy = "- {k8s_info: {kind: Secret, namespace: shop, name: db}, register: found}
+- k8s: {kind: Secret, namespace: shop, name: db, definition: {data: \"{{ found.resources[0].data | combine({'PASS': pass | b64encode}) }}\"}}
+";
+    let tasks = [&secret("{AT: 'at {{ 999999999 | random }}'}"), copy, DATABASE];
+    let mut fixture = Fixture::installed(&tasks, "{pass: a}");
+    fixture.patch("Secret", "db", "{stringData: {NEXT: theirs}}");
+    assert_eq!([fixture.restarts(&tasks), fixture.edit("{other: 1}").restarts(&tasks)], [0, 0]);
+    assert!(fixture.edit("{pass: b, fails: true}").try_run(&[copy, FAIL]).0.is_some());
+    assert_eq!(fixture.restart().restarts(&tasks), 1);
+}
+
+#[test]
+fn a_commands_output_rolls_when_a_secret_that_the_command_has_read_changes() {
+    let tasks = ["- {acme.test.get: {}, register: got}\n", &secret("{PASS: '{{ got.stdout }}'}"), DATABASE];
+    let fixture = Fixture::new();
+    fixture.add("{apiVersion: v1, kind: Secret, metadata: {name: root}, stringData: {key: first}}");
+    fixture.run(&tasks);
+    assert_eq!(fixture.restarts(&tasks), 0);
+    fixture.patch("Secret", "root", "{stringData: {key: second}}");
+    assert_eq!(fixture.restarts(&tasks), 1);
+}
+
+#[test]
+fn a_role_is_never_shown_the_marks() {
+    let look = "- {k8s_info: {api_version: apps/v1, kind: StatefulSet, namespace: shop, name: db}, register: found}
+- assert: {that: \"'operatorframework' not in [written, found, query('k8s', api_version='apps/v1', kind='StatefulSet')] | string\"}
+";
+    let tasks = [SECRET, DATABASE, "  register: written\n", look];
+    assert_eq!(Fixture::installed(&tasks, "{pass: a}").edit("{pass: b}").restarts(&tasks), 1);
+}
+
+#[test]
+fn an_unowned_secret_of_the_same_helm_release_is_no_input() {
+    let mut fixture = Fixture::installed(&[SECRET, DATABASE], "{pass: a}");
+    for (name, release) in [("sibling", "shop"), ("looked-up", "other")] {
+        fixture.add(&format!("{{apiVersion: v1, kind: Secret, metadata: {{name: {name}, annotations: {{meta.helm.sh/release-name: {release}}}}}}}"));
+    }
+    fixture.patch("Secret", "db", "{metadata: {annotations: {meta.helm.sh/release-name: shop}}}");
+    for (changed, value, rollouts) in [("sibling", "a", 1), ("sibling", "b", 0), ("looked-up", "c", 1)] {
+        fixture.patch("Secret", changed, &format!("{{stringData: {{KEY: {value}}}}}"));
+        let (session, target, before) =
+            (fixture.restart().session(), fixture.target("Secret", "db"), fixture.get("Secret", "db"));
+        ["sibling", "looked-up"]
+            .iter()
+            .for_each(|name| session.note_process_read(&fixture.target("Secret", name), true));
+        let body = map! { "stringData" => map! { "CHART" => value } }.into();
+        let write = Write::new(&target, None, Verb::Patch(PatchType::Merge), body).unwrap().before(Some(&before));
+        session
+            .write(&fixture.cluster, Write { caller: Caller { is_process: true, ..Caller::default() }, ..write })
+            .unwrap();
+        assert_eq!(session.finish(true).rollouts.len(), rollouts, "{value}");
+    }
 }
