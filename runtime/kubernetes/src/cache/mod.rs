@@ -38,6 +38,7 @@ struct CacheInner {
     events: mpsc::UnboundedSender<CacheEvent>,
     stores: Mutex<HashMap<Scope, Arc<Store>>>,
     pending_rollouts: Mutex<Option<PendingRollouts>>,
+    listable: Mutex<HashMap<String, bool>>,
 }
 
 /// Follows what the runs of one operator own and read. Clones share everything.
@@ -55,6 +56,7 @@ impl Cache {
                 events,
                 stores: Mutex::default(),
                 pending_rollouts: Mutex::default(),
+                listable: Mutex::default(),
             })),
             receiver,
         )
@@ -68,6 +70,11 @@ impl Cache {
     /// It is none until a run has asked the server.
     pub(crate) fn pending_rollouts(&self) -> &Mutex<Option<PendingRollouts>> {
         &self.0.pending_rollouts
+    }
+
+    /// Whether the operator may list a collection of workloads, by its path, as far as rollouts have found out.
+    pub(crate) fn listable(&self) -> &Mutex<HashMap<String, bool>> {
+        &self.0.listable
     }
 
     pub(crate) fn namespaces(&self) -> &[String] {

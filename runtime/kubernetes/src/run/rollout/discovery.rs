@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
-use rolecall_template::Value;
+use rolecall_template::{Value, map};
 
 use super::digests::Digests;
 use super::source::Source;
-use super::{Rollouts, WORKLOAD_KINDS};
+use super::{Rollouts, WORKLOAD_KINDS, has_condition};
 use crate::client::found;
 use crate::object::marks::PENDING;
-use crate::{ObjectRef, Result, Session, Target, object};
+use crate::{ObjectRef, Request, Result, Session, Target, object};
+
+const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 
 /// Turns a refusal by RBAC into `None`. Few operators have rights to all kinds of workloads.
 fn allowed<T>(result: Result<T>) -> Result<Option<T>> {
@@ -25,8 +27,28 @@ impl Session {
         Ok(kind.map(|kind| Target::new(&kind, namespace, None)))
     }
 
-    fn list(&self, collection: &Target) -> Result<Option<Vec<Value>>> {
-        allowed(self.cluster.block_on(self.cluster.list(collection)))
+    /// The workloads in `collection`, unless they may not be listed. With `asks_first` that is found out without a
+    /// refusal, which would set off alarms on the audit log.
+    fn list(&self, collection: &Target, asks_first: bool) -> Result<Option<Vec<Value>>> {
+        let path = collection.path();
+        let known = self.cache.listable().lock().get(&path).copied();
+        let workloads = match known.or_else(|| asks_first.then(|| self.may_list(collection))?) {
+            Some(false) => None,
+            _ => allowed(self.cluster.block_on(self.cluster.list(collection)))?,
+        };
+        self.cache.listable().lock().insert(path, workloads.is_some());
+        Ok(workloads)
+    }
+
+    /// The server's word on it, if it gives one.
+    fn may_list(&self, Target { kind, namespace, .. }: &Target) -> Option<bool> {
+        let action = map! {
+            "verb" => "list", "group" => kind.group.as_str(), "resource" => kind.plural.as_str(), "namespace" => namespace.clone(),
+        };
+        let question =
+            Request::post(ACCESS_REVIEWS, &map! { "spec" => map! { "resourceAttributes" => action } }).ok()?;
+        let answer: Value = self.cluster.block_on(self.cluster.call(&question)).ok()?;
+        answer.at(&["status", "allowed"]).map(Value::is_truthy)
     }
 
     /// An object as it stands, if it exists and may be read.
@@ -46,14 +68,10 @@ impl Session {
             return Ok(());
         }
         for kind in WORKLOAD_KINDS {
-            let scope = (namespace.to_owned(), kind);
-            let collection = self.collection("apps/v1", kind, Some(namespace))?;
-            let Some(collection) = collection.filter(|_| !rollouts.memory.unlistable.contains(&scope)) else {
-                continue;
-            };
+            let Some(collection) = self.collection("apps/v1", kind, Some(namespace))? else { continue };
             let cached = self.owned(&collection).filter(|_| self.policy.inject_owner);
-            let Some(workloads) = cached.map_or_else(|| self.list(&collection), |cached| Ok(Some(cached)))? else {
-                rollouts.memory.unlistable.insert(scope);
+            let Some(workloads) = cached.map_or_else(|| self.list(&collection, true), |cached| Ok(Some(cached)))?
+            else {
                 continue;
             };
             // The watch spares later runs the list.
@@ -84,9 +102,14 @@ impl Session {
 
     /// Takes in the workloads that a failed run, or an earlier process, may have left a rollout owed to.
     pub(super) fn find_owed(&self, rollouts: &mut Rollouts) -> Result<()> {
-        if !rollouts.memory.has_recovered {
-            let is_new = object::generation(&self.owner()) == Some(1) && self.record.lock().has_created();
-            for target in self.pending_at_start(&rollouts.configuration.owner, !is_new)? {
+        let (owner, configuration) = (self.owner(), &rollouts.configuration);
+        let (is_first, has_succeeded) = (object::generation(&owner) == Some(1), has_condition(&owner, "Successful"));
+        // Whether the object is new shows in what its run has created by the end.
+        if !rollouts.memory.has_recovered && (configuration.is_end || has_succeeded || !is_first) {
+            let is_new = is_first && self.record.lock().has_created();
+            // A review is logged as a create, and a restart that finds all as it should be makes none.
+            let asks_first = !has_succeeded || configuration.is_edited || self.record.lock().changes().next().is_some();
+            for target in self.pending_at_start(&configuration.owner, !is_new, asks_first)? {
                 rollouts.memory.workloads.entry(target.object_ref()).or_insert((target, Vec::new()));
                 rollouts.memory.may_owe = true;
             }
@@ -103,7 +126,7 @@ impl Session {
     }
 
     /// The workloads that `owner` has marked as pending. They are listed once, for all objects of the process.
-    fn pending_at_start(&self, owner: &str, may_list: bool) -> Result<Vec<Target>> {
+    fn pending_at_start(&self, owner: &str, may_list: bool, asks_first: bool) -> Result<Vec<Target>> {
         let mut known = self.cache.pending_rollouts().lock();
         if known.is_none() && may_list {
             let mut pending: HashMap<String, Vec<Target>> = HashMap::new();
@@ -111,7 +134,9 @@ impl Session {
             for namespace in namespaces.chain(self.cache.watches_all_namespaces().then_some(None)) {
                 for kind in WORKLOAD_KINDS {
                     let Some(collection) = self.collection("apps/v1", kind, namespace)? else { continue };
-                    for workload in self.list(&collection.clone().selecting(PENDING.key, ""))?.into_iter().flatten() {
+                    for workload in
+                        self.list(&collection.clone().selecting(PENDING.key, ""), asks_first)?.into_iter().flatten()
+                    {
                         for (_, of) in Digests::of(&workload).sources().filter(|(_, of)| of.is_pending()) {
                             pending.entry(of.owner.clone()).or_default().push(Target::of(&collection.kind, &workload));
                         }

@@ -43,6 +43,12 @@ pub(crate) fn shows_pods(kind: &ApiResource) -> bool {
     is_workload(kind) || others.iter().any(|(group, name)| kind.is(group, name))
 }
 
+fn has_condition(owner: &Value, name: &str) -> bool {
+    let holds =
+        |condition: &Value| condition.str_at(&["type"]) == Some(name) && condition.str_at(&["status"]) == Some("True");
+    items(owner, &["status", "conditions"]).iter().any(holds)
+}
+
 /// What one run of an object leaves for the next in the same process.
 #[derive(Default)]
 pub(super) struct Memory {
@@ -59,8 +65,6 @@ pub(super) struct Memory {
     /// Whether an earlier process has left the object failed, and no run has succeeded since. That may have been for
     /// want of the right to mark and roll a workload.
     follows_failure: bool,
-    /// The namespaces and kinds of workloads that may not be listed.
-    unlistable: BTreeSet<(String, &'static str)>,
 }
 
 /// What one run knows of sources and workloads.
@@ -93,11 +97,7 @@ impl Rollouts {
             Some(last) => Some(last) != generation,
             None => items(owner, &["status", "conditions"]).iter().any(is_behind),
         };
-        let has_failed = |condition: &Value| {
-            condition.str_at(&["type"]) == Some("Failure") && condition.str_at(&["status"]) == Some("True")
-        };
-        memory.follows_failure |=
-            !memory.has_recovered && items(owner, &["status", "conditions"]).iter().any(has_failed);
+        memory.follows_failure |= !memory.has_recovered && has_condition(owner, "Failure");
         let (sources, owner) =
             (std::mem::take(&mut memory.sources), digests::tag(object::uid(owner).unwrap_or_default()));
         let configuration = Configuration { policy, sources, owner, is_edited, is_end: false };
