@@ -33,6 +33,7 @@ struct Written {
     subscriptions: Vec<Subscription>,
     /// What the last run's client has left for the next.
     memory: Option<Box<dyn Any + Send>>,
+    is_of_new_owner: bool,
 }
 
 /// The memory of one owner's runs. Clones share it. While it lives, so do the watches on what those runs own and read.
@@ -66,6 +67,15 @@ impl Drop for WriteInFlight<'_> {
 }
 
 impl WriteHistory {
+    /// For an owner that appeared while this process was watching, and so is not one that another has left behind.
+    pub fn of_new_owner() -> Self {
+        Self(Arc::new(Mutex::new(Written { is_of_new_owner: true, ..Written::default() })))
+    }
+
+    pub(crate) fn is_of_new_owner(&self) -> bool {
+        self.0.lock().is_of_new_owner
+    }
+
     /// Whether one of the owner's runs made this version of `object`. An event can beat the answer to the write that
     /// caused it, so a no is certain only after [`Self::answered`], or once the run has ended.
     pub fn wrote(&self, object: &ObjectRef, version: ResourceVersion) -> bool {

@@ -49,7 +49,7 @@ pub struct Session {
 impl Session {
     /// Begins a run of `owner`, which must be the latest version known, the operator's own status write included.
     pub fn new(cache: Cache, cluster: Cluster, history: WriteHistory, owner: Value, policy: Arc<Policy>) -> Self {
-        let rollouts = Mutex::new(Rollouts::new(policy.rollout, &owner, history.take_memory()));
+        let rollouts = Mutex::new(Rollouts::new(policy.rollout, &owner, &history));
         let (id, reads) = (ObjectRef::of(&owner), Mutex::new(read::Reads::new(owner)));
         let (run, record, outcomes, process) = Default::default();
         Self { cache, cluster, history, id, policy, run, rollouts, reads, record, outcomes, process }

@@ -114,11 +114,15 @@ pub(super) struct ObjectState {
 impl ObjectState {
     pub(super) fn new(Observation { copy, fingerprint, source }: Observation) -> Self {
         let is_settled = fingerprint.is_settled;
-        let trigger = if source == Source::FirstList { Trigger::Found { is_settled } } else { Trigger::Created };
+        let (trigger, history) = if source == Source::FirstList {
+            (Trigger::Found { is_settled }, WriteHistory::default())
+        } else {
+            (Trigger::Created, WriteHistory::of_new_owner())
+        };
         Self {
             copy,
             fingerprint,
-            history: WriteHistory::default(),
+            history,
             phase: Phase::Pending,
             awaits_list: false,
             covered: None,

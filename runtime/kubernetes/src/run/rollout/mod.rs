@@ -24,7 +24,7 @@ pub(super) use steps::Pause;
 use workload::{Configuration, Workload};
 
 use crate::object::{self, items, marks};
-use crate::{ApiResource, ObjectRef, RolloutPolicy, Target};
+use crate::{ApiResource, ObjectRef, RolloutPolicy, Target, WriteHistory};
 
 const WORKLOAD_KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 
@@ -87,7 +87,8 @@ pub(super) struct Rollouts {
 }
 
 impl Rollouts {
-    pub(super) fn new(policy: RolloutPolicy, owner: &Value, mut memory: Memory) -> Self {
+    pub(super) fn new(policy: RolloutPolicy, owner: &Value, history: &WriteHistory) -> Self {
+        let mut memory: Memory = history.take_memory();
         let generation = object::generation(owner);
         let is_behind = |condition: &Value| {
             let observed = condition.get("observedGeneration").and_then(Value::as_i64);
@@ -97,6 +98,9 @@ impl Rollouts {
             Some(last) => Some(last) != generation,
             None => items(owner, &["status", "conditions"]).iter().any(is_behind),
         };
+        // One that has only come to match the selector shows its earlier runs.
+        let has_run = || generation != Some(1) || has_condition(owner, "Successful") || has_condition(owner, "Failure");
+        memory.has_recovered |= history.is_of_new_owner() && !has_run();
         memory.follows_failure |= !memory.has_recovered && has_condition(owner, "Failure");
         let (sources, owner) =
             (std::mem::take(&mut memory.sources), digests::tag(object::uid(owner).unwrap_or_default()));
