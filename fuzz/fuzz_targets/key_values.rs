@@ -4,11 +4,13 @@
 
 use rolecall_engine::ArgSpec;
 use rolecall_engine::model::parse_key_values;
+use rolecall_template::Text;
 
 libfuzzer_sys::fuzz_target!(|line: &str| check(line));
 
 fn check(line: &str) {
-    let (as_options, as_command) = (parse_key_values(line, false), parse_key_values(line, true));
+    let text = Text::role(line);
+    let (as_options, as_command) = (parse_key_values(&text, false), parse_key_values(&text, true));
     assert_eq!(as_options.is_ok(), as_command.is_ok());
     if let Ok(arguments) = as_command
         && !line.contains(['=', '\\'])
