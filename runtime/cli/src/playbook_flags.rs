@@ -18,7 +18,7 @@ pub struct PlaybookFlags {
     /// Change nothing, and report what would change
     #[arg(short = 'C', long)]
     check: bool,
-    /// Set ansible_diff_mode
+    /// Have modules report what they change
     #[arg(short = 'D', long)]
     diff: bool,
     /// Run notified handlers even after a failure

@@ -111,7 +111,7 @@ impl PythonPlugin {
             "base_dir": context.start_dir().to_string_lossy(),
             "search_path": context.search_path().iter().map(|folder| folder.to_string_lossy()).collect::<Json>(),
             "check_mode": context.check_mode(),
-            "diff_mode": context.options().diff_mode,
+            "diff_mode": context.diff_mode(),
             "no_log": context.no_log(),
             "verbosity": context.options().verbosity,
             "vault_passwords": context.engine().settings().template.vault_passwords,

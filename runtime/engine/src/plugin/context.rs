@@ -31,6 +31,7 @@ pub(crate) struct Site<'a> {
     /// The folders of the template files that are being rendered, outermost first.
     pub(crate) template_folders: &'a RefCell<Vec<Arc<Path>>>,
     pub(crate) check_mode: bool,
+    pub(crate) diff_mode: bool,
     pub(crate) no_log: bool,
     pub(crate) environment: &'a [(String, String)],
     /// Set if the task has `until`.
@@ -68,6 +69,11 @@ impl<'a> Context<'a> {
     /// Whether the task must change nothing.
     pub fn check_mode(&self) -> bool {
         self.site.check_mode
+    }
+
+    /// Whether the result should show what changed: the `diff` keyword, or else `--diff`.
+    pub fn diff_mode(&self) -> bool {
+        self.site.diff_mode
     }
 
     /// Whether the task has `register`, so that later tasks may act on its result.

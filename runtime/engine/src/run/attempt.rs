@@ -254,6 +254,7 @@ impl TaskScope<'_> {
         let site = Site {
             no_log: self.flag("no_log")? == Some(true),
             check_mode: call.check_mode,
+            diff_mode: self.flag("diff")?.unwrap_or(self.run.options.diff_mode),
             environment: &environment,
             wakers,
             ..self.site()

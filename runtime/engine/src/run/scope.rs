@@ -95,6 +95,7 @@ impl<'a> TaskScope<'a> {
             search_path: &self.at.frame.search_path,
             template_folders: &self.run.template_folders,
             check_mode: self.run.options.check_mode,
+            diff_mode: self.run.options.diff_mode,
             no_log: false,
             environment: &[],
             wakers: None,

@@ -48,7 +48,7 @@ pub(super) fn without_hidden_fields(mut object: Value, args: &Args) -> Value {
 
 /// In diff mode, adds what differs between `before` and `after` to `result`.
 pub(super) fn add_diff(result: &mut Map, before: Option<&Value>, after: &Value, args: &Args, context: &Context<'_>) {
-    if context.options().diff_mode {
+    if context.diff_mode() {
         let shown = |object: Option<&Value>| {
             let object = object.map(|object| without_hidden_fields(diff::significant(object), args));
             object.as_ref().and_then(Value::as_map).cloned().unwrap_or_default()

@@ -172,7 +172,7 @@ impl<'a> Copier<'a> {
             return Ok(shown.described("dest", result));
         }
 
-        let diff = Value::from_iter(self.context.options().diff_mode.then(|| content_diff(dest, content)));
+        let diff = Value::from_iter(self.context.diff_mode().then(|| content_diff(dest, content)));
         let mut result = map! { "changed" => true, "diff" => diff };
         if self.context.check_mode() {
             return Ok(result);

@@ -106,7 +106,7 @@ impl<'a> Document<'a> {
         let mut attributes_changed = self.bytes.is_some() && self.writer.attributes.apply(&target)?;
         if let Some((bytes, message)) = edited {
             let content = Content::Bytes(bytes);
-            if context.options().diff_mode {
+            if context.diff_mode() {
                 result.insert("diff", content_diff(&target, &content));
             }
             if !context.check_mode() {
