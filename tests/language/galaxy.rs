@@ -33,6 +33,16 @@ fn the_scaffolded_requirements_install() {
 }
 
 #[test]
+fn the_release_that_was_asked_for_is_noted_beside_the_collections() {
+    let folder = tempfile::tempdir().unwrap();
+    let requirements = "collections:\n- {name: kubernetes.core, version: '>=3.0.0,<5.0.0'}\n\
+        - {name: 'https://git.example.com/operator-framework/operator-sdk-ansible-util.git', type: git}\n";
+    let (_, output) =
+        galaxy(&format!("collection install -r requirements.yml -p {}", folder.path().display()), requirements);
+    assert_eq!(std::fs::read_to_string(folder.path().join("kubernetes.core.version")).expect(&output), "4.0.0\n");
+}
+
+#[test]
 fn anything_else_names_its_line_and_the_full_image() {
     for (arguments, requirements, cause) in [
         (

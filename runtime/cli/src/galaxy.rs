@@ -1,14 +1,14 @@
 //! The slim image's `ansible-galaxy`, which is this binary under that name.
 //!
 //! It installs nothing. It lets a Dockerfile's install step pass when the operator will not miss the collections, and
-//! fails it, at build time, when it would.
+//! fails it, at build time, when it would. It notes which release of kubernetes.core was asked for.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use clap::{Parser, ValueEnum};
-use rolecall_engine::{NATIVE_COLLECTIONS, native_collection};
+use rolecall_engine::{NATIVE_COLLECTIONS, Release, Requirement, Settings, expand_path, native_collection};
 use rolecall_template::Value;
 use rolecall_template::yaml::{self, Node};
 
@@ -77,12 +77,20 @@ pub fn run() -> anyhow::Result<ExitCode> {
 }
 
 fn install(arguments: &Arguments, collections: &[String], roles: &[String], wants_roles: bool) -> anyhow::Result<()> {
-    let mut missing: Vec<String> = collections.iter().filter(|name| !accept(name)).chain(roles).cloned().collect();
+    let mut requirements = Vec::new();
+    let mut is_missing = |entry: &Value| {
+        let requirement = Requirement::of(entry);
+        let is_accepted = accept(&requirement.collection);
+        requirements.push(requirement);
+        !is_accepted
+    };
+    let named = collections.iter().filter(|name| is_missing(&name.as_str().into()));
+    let mut missing: Vec<String> = named.chain(roles).cloned().collect();
     if let Some(path) = &arguments.requirements_file {
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         let file = yaml::load_file(&text, &path.as_path().into())?;
         let entries = |node: Option<&Node>| node.and_then(Node::items).unwrap_or_default().to_vec();
-        let collections = entries(file.get("collections")).into_iter().filter(|entry| !accept(&name_of(&entry.value)));
+        let collections = entries(file.get("collections")).into_iter().filter(|entry| is_missing(&entry.value));
         // The oldest form of the file is a bare list of roles.
         let roles = entries(file.get("roles").or(Some(&file)).filter(|_| wants_roles));
         missing.extend(collections.chain(roles).map(|entry| format!("{} ({})", name_of(&entry.value), entry.location)));
@@ -95,24 +103,31 @@ fn install(arguments: &Arguments, collections: &[String], roles: &[String], want
             missing.join(", ")
         );
     }
-    let folder =
-        arguments.collections_path.clone().unwrap_or_else(|| rolecall_engine::expand_path("~/.ansible/collections"));
-    std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))
+    let usual = expand_path("~/.ansible/collections");
+    let configured = Settings::discover()?.collections_path.into_iter().next();
+    let chosen = arguments.collections_path.clone().or(configured).unwrap_or_else(|| usual.clone());
+    let create =
+        |folder: &Path| std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()));
+    create(&chosen)?;
+    if arguments.collections_path.is_none() {
+        create(&usual)?;
+    }
+    let Some(release) = Release::required_by(&requirements) else { return Ok(()) };
+    println!("The Kubernetes modules will follow kubernetes.core {release}");
+    let note =
+        chosen.parent().filter(|_| chosen.ends_with("ansible_collections")).unwrap_or(&chosen).join(Release::NOTE);
+    std::fs::write(&note, format!("{release}\n")).with_context(|| format!("cannot write {}", note.display()))
 }
 
 fn name_of(entry: &Value) -> String {
     ["name", "src"].iter().find_map(|key| entry.get(key)).unwrap_or(entry).to_string()
 }
 
-/// Says why a requirement needs no installing, if it does not. It may be a name, a git URL or an archive.
-fn accept(requirement: &str) -> bool {
-    let source = requirement.split([',', '#']).next().unwrap_or_default().trim_end_matches('/');
-    let last = source.rsplit('/').next().unwrap_or_default();
-    let words: Vec<&str> = last.split(['.', '-', ':']).take(2).collect();
-    let name = words.join(".");
-    if native_collection(&name).is_some() {
+/// Says why a collection needs no installing, if it does not.
+fn accept(name: &str) -> bool {
+    if native_collection(name).is_some() {
         println!("{name} is built in");
-    } else if SCAFFOLDING.contains(&name.as_str()) {
+    } else if SCAFFOLDING.contains(&name) {
         println!("{name} is left out: the operator SDK lists it, but roles do not call it");
     } else {
         return false;

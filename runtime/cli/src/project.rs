@@ -54,6 +54,7 @@ impl Flags {
         let home = self.image_home.get().map_or(Path::new("."), |home| home.path());
         settings.roles_path.push(normalize_path(&home.join("roles")));
         Dockerfile::find().add_settings(&mut settings);
+        settings.follow_requirements(self.watches_file.parent().unwrap_or(&self.watches_file));
         ansible_args.flags.add_vault_passwords(&mut settings)?;
         let engine = Engine::new(settings, registry);
         let mut options = ansible_args.flags.run_options(&engine)?;

@@ -9,7 +9,7 @@ use rolecall_template::{Error, ErrorKind, Location, Result, Value};
 
 use crate::files::{read_text, unreadable};
 use crate::ini::{self, Ini};
-use crate::{expand_path, normalize_path};
+use crate::{Release, expand_path, normalize_path};
 
 /// The keys that name folders of plugins, each with its default's name below `plugins`.
 const PLUGIN_KEYS: [(&str, &str); 5] = [
@@ -43,6 +43,8 @@ pub struct Settings {
     pub roles_path: Vec<PathBuf>,
     /// Where collections are looked for, after the playbook's own `collections` folder.
     pub collections_path: Vec<PathBuf>,
+    /// The release of kubernetes.core that the native modules follow.
+    pub kubernetes_core: Release,
     /// The folders of Python plugins that exist, each with the key that names it, such as `library`.
     pub plugin_paths: Vec<(&'static str, PathBuf)>,
     /// When plays gather facts.
@@ -130,6 +132,15 @@ impl Settings {
             settings.add_vault_password_file(&file)?;
         }
         Ok(settings)
+    }
+
+    /// Follows the kubernetes.core that is installed, or else the one that the project in `folder` requires.
+    pub fn follow_requirements(&mut self, folder: &Path) {
+        let roots: Vec<_> = [folder.join("collections")].into_iter().chain(self.collections_path.clone()).collect();
+        if let Some((release, file)) = Release::pinned(&roots, folder) {
+            tracing::debug!(%release, file = %file.display(), "Following a pinned kubernetes.core");
+            self.kubernetes_core = release;
+        }
     }
 
     /// Adds the vault password that `file` holds, or prints if it is a program.

@@ -35,6 +35,7 @@ pub struct Arguments {
 /// Runs the playbook and prints its progress. It needs a stack of [`Engine::STACK_SIZE`].
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let mut settings = Settings::discover()?;
+    settings.follow_requirements(arguments.playbook.parent().unwrap_or(&arguments.playbook));
     arguments.flags.add_vault_passwords(&mut settings)?;
     let engine = Engine::new(settings, crate::plugins::registry());
     let entry = Entry::Playbook(arguments.playbook.clone());

@@ -104,6 +104,7 @@ fn engine(arguments: &Arguments, ansible_args: &AnsibleArgs) -> anyhow::Result<E
     let mut settings = Settings::discover()?;
     settings.roles_path = folders(&arguments.ansible_roles_path).unwrap_or(settings.roles_path);
     settings.collections_path = folders(&arguments.ansible_collections_path).unwrap_or(settings.collections_path);
+    settings.follow_requirements(arguments.watches_file.parent().unwrap_or(&arguments.watches_file));
     ansible_args.flags.add_vault_passwords(&mut settings)?;
     Ok(Engine::new(settings, crate::plugins::registry()))
 }
