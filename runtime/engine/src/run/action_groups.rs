@@ -6,9 +6,12 @@ use rolecall_template::{Error, Result, Value};
 
 use super::scope::TaskScope;
 use crate::model::listed;
-use crate::native_collection;
+use crate::{Release, native_collection};
 
-const NATIVE_GROUP: &str = "kubernetes.core.k8s";
+/// The groups of kubernetes.core, which need not be installed. They leave out some modules, such as `k8s_taint`.
+const K8S: [&str; 8] = ["k8s", "k8s_cp", "k8s_drain", "k8s_exec", "k8s_info", "k8s_log", "k8s_scale", "k8s_service"];
+const K8S_ADDED_LATER: [&str; 3] = ["k8s_cluster_info", "k8s_json_patch", "k8s_rollback"];
+const HELM: [&str; 3] = ["helm", "helm_info", "helm_repository"];
 /// ansible-core's own groups, each with the groups of collections that it stands for.
 const SHORT_NAMES: [(&str, &[&str]); 10] = [
     ("acme", &["community.crypto.acme"]),
@@ -17,11 +20,24 @@ const SHORT_NAMES: [(&str, &[&str]); 10] = [
     ("cpm", &["wti.remote.cpm"]),
     ("docker", &["community.docker.docker", "community.general.docker"]),
     ("gcp", &["google.cloud.gcp"]),
-    ("k8s", &[NATIVE_GROUP, "community.general.k8s", "community.kubevirt.k8s", "community.okd.k8s"]),
+    ("k8s", &["kubernetes.core.k8s", "community.general.k8s", "community.kubevirt.k8s", "community.okd.k8s"]),
     ("os", &["openstack.cloud.os"]),
     ("ovirt", &["ovirt.ovirt.ovirt", "community.general.ovirt"]),
     ("vmware", &["community.vmware.vmware"]),
 ];
+
+/// Whether `group` is one of kubernetes.core that has the module with the short name `module`.
+fn native_group_has(group: &str, module: &str, release: Release) -> bool {
+    match group.rsplit_once('.').map(|(collection, name)| (native_collection(collection), name)) {
+        Some((Some("kubernetes.core"), "helm")) => HELM.contains(&module),
+        Some((Some("kubernetes.core"), "k8s")) => {
+            K8S.contains(&module)
+                || module == "k8s_facts"
+                || (K8S_ADDED_LATER.contains(&module) && release.has_change([6, 3, 0], [5, 4, 2]))
+        }
+        _ => false,
+    }
+}
 
 impl TaskScope<'_> {
     /// Whether the module `action` is in `group`, which is named without its `group/`.
@@ -34,9 +50,10 @@ impl TaskScope<'_> {
         };
         let registry = &self.run.engine.registry;
         if let Some(own) = registry.module(action) {
-            let member = registry.module(&format!("kubernetes.core.{}", self.at.task.short_action()));
-            let is_native_group = |name: &String| name.strip_suffix(".k8s").and_then(native_collection).is_some();
-            return Ok(pending.iter().any(is_native_group) && member.is_some_and(|it| std::sync::Arc::ptr_eq(it, own)));
+            let (module, release) = (self.at.task.short_action(), self.run.engine.settings.kubernetes_core);
+            let member = registry.module(&format!("kubernetes.core.{module}"));
+            return Ok(member.is_some_and(|member| std::sync::Arc::ptr_eq(member, own))
+                && pending.iter().any(|group| native_group_has(group, module, release)));
         }
         let mut next = 0;
         while let Some(group) = pending.get(next).cloned() {
@@ -68,5 +85,19 @@ impl TaskScope<'_> {
         let meta = files.find(|file| file.is_file()).map(|file| self.run.engine.variables_file(&file)).transpose()?;
         let entries = meta.and_then(|meta| meta.get("action_groups")?.get(name).cloned());
         Ok(entries.unwrap_or_else(|| Vec::new().into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_native_groups_have_the_members_of_the_pinned_release() {
+        let has = |group, module, release| native_group_has(group, module, Release::parse(release).unwrap());
+        assert!(has("kubernetes.core.helm", "helm_info", "6.5.0") && has("community.kubernetes.k8s", "k8s", "2.3.2"));
+        assert!(!has("kubernetes.core.k8s", "helm", "6.5.0") && !has("kubernetes.core.k8s", "k8s_taint", "6.5.0"));
+        assert!(has("kubernetes.core.k8s", "k8s_json_patch", "6.3.0"));
+        assert!(!has("kubernetes.core.k8s", "k8s_json_patch", "6.2.0"));
     }
 }
