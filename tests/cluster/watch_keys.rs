@@ -7,9 +7,18 @@ use crate::snippets::{CONFIG_MAP, LOG_RUN, await_note, await_runs};
 #[test]
 fn a_bad_file_stops_the_start_with_its_line_and_cause() {
     let project = Project::new();
-    project.app(LOG_RUN, "manageStatuss: false");
+    project.app(LOG_RUN, "manageStatus: maybe");
     let operator = project.operator().spawn();
     assert!(!operator.wait().success());
+    operator.logged("watches.yaml:5: manageStatus must be true or false");
+}
+
+#[test]
+fn an_unknown_key_is_a_warning_with_the_nearest_name() {
+    let project = Project::new();
+    project.app(LOG_RUN, "manageStatuss: false");
+    let operator = project.start();
+    project.reconciled(&project.create("one", json!({})));
     operator.logged("watches.yaml:5: a watch has no key 'manageStatuss'; did you mean 'manageStatus'?");
 }
 

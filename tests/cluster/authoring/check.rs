@@ -140,6 +140,8 @@ fn the_watches_file_is_checked_and_may_name_the_images_home() {
     folder.run("check").expect(0, &["no problems"]);
     folder.write("watches.yaml", "- version: v1\n  kind: App\n  rol: app\n");
     assert_eq!(findings(&folder), ["error watches watches.yaml:3"]);
+    folder.write("watches.yaml", "- version: v1\n  kind: App\n  role: app\n  name: App\n  selector: {labels: {}}\n");
+    assert_eq!(findings(&folder), ["error watches watches.yaml:4", "error watches watches.yaml:5"]);
 }
 
 #[test]

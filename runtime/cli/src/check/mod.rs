@@ -125,7 +125,12 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     let mut report = match project.watches() {
         Ok(watches) => {
             let (engine, options) = project.engine(crate::plugins::registry())?;
-            Report::of(&engine, &options, &watches, &project.crds()?)
+            let mut report = Report::of(&engine, &options, &watches, &project.crds()?);
+            for watch in &watches {
+                let finding = |key| Finding { code: "watches", ..Finding::of_error(key, &watch.location) };
+                watch.unknown_keys.iter().for_each(|key| report.add(finding(key)));
+            }
+            report
         }
         Err(error) => {
             let start = Location { file: normalize_path(&project.watches_file).into(), line: 1, column: 0 };

@@ -69,6 +69,9 @@ impl Simulator {
     /// Reads the project.
     pub fn new(project: &Flags) -> anyhow::Result<Self> {
         let watches = project.watches()?;
+        for key in watches.iter().flat_map(|watch| &watch.unknown_keys) {
+            crate::terminal::warn(&format!("a key is ignored: {key}"));
+        }
         let (engine, base) = project.engine(stubs::registry())?;
         Ok(Self { runtime: rolecall_operator::runtime().context("cannot start the runtime")?, engine, base, watches })
     }

@@ -1,5 +1,7 @@
 //! Reads one mapping of the watches file, with errors that name the place.
 
+use std::cell::RefCell;
+
 use rolecall_template::yaml::Node;
 use rolecall_template::{Error, Result, Value, did_you_mean};
 
@@ -17,22 +19,47 @@ pub(super) fn text(node: &Node, what: &str) -> Result<String> {
     }
 }
 
+/// The keys that mean nothing, each as the error that it is to `check`. Upstream ignores them, so `run` only warns.
+pub(super) type UnknownKeys = RefCell<Vec<Error>>;
+
 /// A mapping whose keys are known. As on upstream, a key matches in any letter case, and null counts as absent.
 pub(super) struct Fields<'a> {
-    pub(super) node: &'a Node,
+    node: &'a Node,
     entries: &'a [(Node, Node)],
+    unknown: &'a UnknownKeys,
+    /// The first of its keys that looks like a slip for a known one.
+    slip: Option<Error>,
 }
 
 impl<'a> Fields<'a> {
-    pub(super) fn new(node: &'a Node, what: &str, keys: &[&str]) -> Result<Self> {
+    pub(super) fn new(node: &'a Node, what: &str, keys: &[&str], unknown: &'a UnknownKeys) -> Result<Self> {
         let entries = node.entries().ok_or_else(|| fault(node, format!("{what} must be a mapping")))?;
+        let mut slip = None;
         for (key, _) in entries {
             let name = key.value.to_string();
             if !keys.iter().any(|known| known.eq_ignore_ascii_case(&name)) {
-                return Err(fault(key, format!("{what} has no key '{name}'{}", did_you_mean(&name, keys))));
+                let advice = did_you_mean(&name, keys);
+                let error = fault(key, format!("{what} has no key '{name}'{advice}"));
+                if slip.is_none() && !advice.is_empty() {
+                    slip = Some(error.clone());
+                }
+                unknown.borrow_mut().push(error);
             }
         }
-        Ok(Self { node, entries })
+        Ok(Self { node, entries, unknown, slip })
+    }
+
+    /// A mapping below this one.
+    pub(super) fn below(&self, node: &'a Node, what: &str, keys: &[&str]) -> Result<Self> {
+        Self::new(node, what, keys, self.unknown)
+    }
+
+    /// The error for a key that is missing, which may only be misspelt.
+    pub(super) fn lacks(&self, complaint: &str) -> Error {
+        match self.slip.clone() {
+            Some(slip) => slip.map_message(|message| format!("{complaint}, and {message}")),
+            None => fault(self.node, complaint),
+        }
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&'a Node> {
@@ -47,7 +74,7 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn required_text(&self, key: &str) -> Result<String> {
-        self.text(key)?.map(|(text, _)| text).ok_or_else(|| fault(self.node, format!("{key} must not be empty")))
+        self.text(key)?.map(|(text, _)| text).ok_or_else(|| self.lacks(&format!("{key} must not be empty")))
     }
 
     pub(super) fn flag(&self, key: &str) -> Result<Option<bool>> {

@@ -7,7 +7,7 @@ use rolecall_template::filters::paths::expand_variables;
 use rolecall_template::yaml::{self, Node};
 use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value};
 
-use super::fields::{Fields, fault};
+use super::fields::{Fields, UnknownKeys, fault};
 use super::{
     Finalizer, GroupVersionKind, RolloutPolicy, SearchPaths, Selector, TaskOrder, Watch, display, variable_name,
 };
@@ -45,10 +45,12 @@ const INERT_KEYS: [(&str, &str); 3] = [
     ("ansibleVerbosity", "ANSIBLE_VERBOSITY"),
 ];
 
-/// Reads the watches in `file`.
+/// Reads the watches in `file`, and warns of their unknown keys.
 pub fn load(file: &Path, paths: &SearchPaths) -> Result<Vec<Watch>> {
     let unreadable = |error| Error::new(ErrorKind::File, format!("cannot read {}: {error}", file.display()));
-    parse(&std::fs::read_to_string(file).map_err(unreadable)?, file, paths)
+    let watches = parse(&std::fs::read_to_string(file).map_err(unreadable)?, file, paths)?;
+    watches.iter().flat_map(|watch| &watch.unknown_keys).for_each(|key| tracing::warn!("Ignoring a key: {key}"));
+    Ok(watches)
 }
 
 /// Reads the watches in `text`, which came from `file`, after expanding the environment's variables in it.
@@ -61,7 +63,9 @@ pub fn parse(text: &str, file: &Path, paths: &SearchPaths) -> Result<Vec<Watch>>
     let written = yaml::load_file(text, &file.into()).ok();
     for (index, node) in root.items().ok_or_else(|| fault(&root, "the watches file must be a list"))?.iter().enumerate()
     {
-        let mut watch = watch(node, paths)?;
+        let unknown = UnknownKeys::default();
+        let mut watch = watch(node, paths, &unknown)?;
+        watch.unknown_keys = unknown.into_inner();
         watch.private_vars = expanded_vars(node, written.as_ref().and_then(|root| root.items()?.get(index)));
         if let Some(first) = watches.iter().find(|other| other.gvk == watch.gvk) {
             let message =
@@ -85,9 +89,9 @@ fn expanded_vars(watch: &Node, written: Option<&Node>) -> Vec<Text> {
     names
 }
 
-fn watch(node: &Node, paths: &SearchPaths) -> Result<Watch> {
+fn watch(node: &Node, paths: &SearchPaths, unknown: &UnknownKeys) -> Result<Watch> {
     let keys: Vec<&str> = KEYS.into_iter().chain(INERT_KEYS.map(|(key, _)| key)).collect();
-    let fields = Fields::new(node, "a watch", &keys)?;
+    let fields = Fields::new(node, "a watch", &keys, unknown)?;
     let gvk = group_version_kind(&fields)?;
     for (key, setting) in INERT_KEYS {
         if let Some(node) = fields.get(key) {
@@ -97,12 +101,12 @@ fn watch(node: &Node, paths: &SearchPaths) -> Result<Watch> {
     if let Some(node) = fields.get("maxRunnerArtifacts").filter(|node| node.value.as_i64().is_none()) {
         return Err(fault(node, "maxRunnerArtifacts must be a whole number"));
     }
-    let entry = entry(&fields, paths)?.ok_or_else(|| fault(node, "a watch must name a role or a playbook"))?;
+    let entry = entry(&fields, paths)?.ok_or_else(|| fields.lacks("a watch must name a role or a playbook"))?;
     let period = |(text, node): (String, &Node)| {
         duration::parse(&text).map_err(|error| fault(node, format!("reconcilePeriod: {error}")))
     };
     let blacklisted =
-        |node| group_version_kind(&Fields::new(node, "a blacklist entry", &["group", "version", "kind"])?);
+        |node| group_version_kind(&fields.below(node, "a blacklist entry", &["group", "version", "kind"])?);
     let task_orders = [("dependency", TaskOrder::Dependency), ("file", TaskOrder::File)];
     let rollouts =
         [("stale", RolloutPolicy::Stale), ("always", RolloutPolicy::Always), ("never", RolloutPolicy::Never)];
@@ -111,7 +115,8 @@ fn watch(node: &Node, paths: &SearchPaths) -> Result<Watch> {
         location: node.location.clone(),
         vars: vars(&fields)?,
         private_vars: Vec::new(),
-        finalizer: fields.get("finalizer").map(|node| finalizer(node, &entry, paths)).transpose()?,
+        unknown_keys: Vec::new(),
+        finalizer: fields.get("finalizer").map(|node| finalizer(&fields, node, &entry, paths)).transpose()?,
         entry,
         reconcile_period: fields.text("reconcilePeriod")?.map(period).transpose()?.filter(|period| !period.is_zero()),
         manage_status: fields.flag("manageStatus")?.unwrap_or(true),
@@ -126,7 +131,7 @@ fn watch(node: &Node, paths: &SearchPaths) -> Result<Watch> {
             Some(true) => Origin::Data,
         },
         blacklist: fields.list("blacklist")?.iter().map(blacklisted).collect::<Result<_>>()?,
-        selector: fields.get("selector").map(Selector::read).transpose()?.unwrap_or_default(),
+        selector: fields.get("selector").map(|node| Selector::read(&fields, node)).transpose()?.unwrap_or_default(),
         task_order: fields.choice("taskOrder", &task_orders)?.unwrap_or(TaskOrder::Dependency),
         interrupt_waits: fields.flag("interruptWaits")?.into(),
         rollout_on_config_change: fields.choice("rolloutOnConfigChange", &rollouts)?.unwrap_or(RolloutPolicy::Stale),
@@ -164,13 +169,13 @@ fn vars(fields: &Fields<'_>) -> Result<Map> {
     Ok(entries.map(|(key, node)| (key.value.to_text(), as_upstream_passes(&node.value))).collect())
 }
 
-fn finalizer(node: &Node, main: &Entry, paths: &SearchPaths) -> Result<Finalizer> {
-    let fields = Fields::new(node, "a finalizer", &["name", "role", "playbook", "vars"])?;
-    let (name, _) = fields.text("name")?.ok_or_else(|| fault(node, "a finalizer must have a name"))?;
+fn finalizer(watch: &Fields<'_>, node: &Node, main: &Entry, paths: &SearchPaths) -> Result<Finalizer> {
+    let fields = watch.below(node, "a finalizer", &["name", "role", "playbook", "vars"])?;
+    let (name, _) = fields.text("name")?.ok_or_else(|| fields.lacks("a finalizer must have a name"))?;
     let vars = vars(&fields)?;
     let entry = entry(&fields, paths)?
         .or_else(|| (!vars.is_empty()).then(|| main.clone()))
-        .ok_or_else(|| fault(node, "a finalizer must have a role, a playbook or vars"))?;
+        .ok_or_else(|| fields.lacks("a finalizer must have a role, a playbook or vars"))?;
     Ok(Finalizer { name, entry, vars })
 }
 
@@ -203,7 +208,7 @@ mod tests {
     #[test]
     fn each_fault_is_named_with_its_line() {
         let faults = [
-            ("manageStatos: true", "a watch has no key 'manageStatos'; did you mean 'manageStatus'?"),
+            ("finalizer: {nme: a.io/f}", "must have a name, and a finalizer has no key 'nme'; did you mean 'name'?"),
             ("manageStatus: maybe", "manageStatus must be true or false"),
             ("reconcilePeriod: 5", "invalid duration \"5\""),
             ("playbook: /nowhere.yml", "playbook: /nowhere.yml was not found"),
@@ -221,6 +226,15 @@ mod tests {
             let message = error(keys);
             assert!(message.starts_with("watches.yaml:4: ") && message.contains(cause), "{message}");
         }
+    }
+
+    #[test]
+    fn an_unknown_key_at_any_depth_is_noted_with_the_nearest_name() {
+        let keys = "manageStatos: false, finalizer: {name: a.io/f, role: /, a: 1}, blacklist: [{version: v1, kind: A, b: 1}], \
+                    selector: {c: 1, matchExpressions: [{key: a, operator: Exists, d: 1}]}";
+        let watch = sample("v1", keys);
+        assert!(watch.manage_status && watch.unknown_keys.len() == 5);
+        assert_eq!(watch.unknown_keys[0].message(), "a watch has no key 'manageStatos'; did you mean 'manageStatus'?");
     }
 
     #[test]

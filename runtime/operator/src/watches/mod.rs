@@ -14,7 +14,7 @@ pub use paths::SearchPaths;
 use rolecall_engine::{Entry, InterruptWaits};
 use rolecall_kubernetes::Policy;
 pub use rolecall_kubernetes::RolloutPolicy;
-use rolecall_template::{Location, Map, Origin, Text, Value};
+use rolecall_template::{Error, Location, Map, Origin, Text, Value};
 pub use selector::Selector;
 
 /// The JSON Schema of the watches file.
@@ -91,6 +91,8 @@ pub struct Watch {
     pub interrupt_waits: InterruptWaits,
     /// `rolloutOnConfigChange`.
     pub rollout_on_config_change: RolloutPolicy,
+    /// The keys that mean nothing, at any depth, each with its place and the nearest name.
+    pub unknown_keys: Vec<Error>,
 }
 
 impl Watch {

@@ -15,11 +15,12 @@ use super::fields::{Fields, fault, text};
 pub struct Selector(kube::core::Selector);
 
 impl Selector {
-    pub(super) fn read(node: &Node) -> Result<Self> {
-        let fields = Fields::new(node, "a selector", &["matchLabels", "matchExpressions"])?;
+    pub(super) fn read(watch: &Fields<'_>, node: &Node) -> Result<Self> {
+        let fields = watch.below(node, "a selector", &["matchLabels", "matchExpressions"])?;
         let labels = fields.mapping("matchLabels")?.iter();
         let labels = labels.map(|(key, value)| Ok(Expression::Equal(label_text(key)?, label_text(value)?)));
-        labels.chain(fields.list("matchExpressions")?.iter().map(expression)).collect::<Result<_>>().map(Self)
+        let expressions = fields.list("matchExpressions")?.iter().map(|node| expression(&fields, node));
+        labels.chain(expressions).collect::<Result<_>>().map(Self)
     }
 
     /// Whether it has no requirement.
@@ -50,8 +51,8 @@ fn label_text(node: &Node) -> Result<String> {
     }
 }
 
-fn expression(node: &Node) -> Result<Expression> {
-    let fields = Fields::new(node, "an expression", &["key", "operator", "values"])?;
+fn expression(selector: &Fields<'_>, node: &Node) -> Result<Expression> {
+    let fields = selector.below(node, "an expression", &["key", "operator", "values"])?;
     let key = fields.required_text("key")?;
     fields.get("key").map(label_text).transpose()?;
     let values: BTreeSet<String> = fields.list("values")?.iter().map(label_text).collect::<Result<_>>()?;
