@@ -1,6 +1,7 @@
 //! Tests on a real control plane. They are one binary, so that they share one API server.
 
 mod authoring;
+mod connection;
 mod election;
 mod examples;
 mod faults;

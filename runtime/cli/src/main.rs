@@ -16,7 +16,6 @@ mod run;
 mod simulator;
 mod switch;
 mod terminal;
-mod tls;
 mod traces;
 mod version;
 
@@ -62,7 +61,6 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    tls::install_provider();
     let outcome = if galaxy::is_invoked() { galaxy::run() } else { execute(Cli::parse().command) };
     outcome.unwrap_or_else(|error| {
         terminal::error(&format!("{error:#}"));

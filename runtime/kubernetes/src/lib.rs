@@ -28,6 +28,7 @@ pub use access::{Access, connection_params};
 pub use cache::{Cache, CacheEvent, CacheEvents, EventKind, WriteHistory};
 pub use client::{
     ApiError, ApiResource, Cluster, Error, ErrorKind, Fence, PatchType, Reply, Request, Result, Target, WatchEvent,
+    proxy_from_environment,
 };
 pub use modules::{failure, register};
 pub use object::{ObjectRef, RawObject, ResourceVersion, split_api_version};

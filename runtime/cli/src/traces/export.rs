@@ -9,7 +9,7 @@ use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use opentelemetry_otlp::{RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{Sampler, SdkTracerProvider};
-use ureq::Agent;
+use ureq::{Agent, Proxy};
 
 use super::settings::Settings;
 
@@ -24,7 +24,8 @@ impl Exporter {
     pub fn from_environment() -> anyhow::Result<Option<Self>> {
         let Some(settings) = Settings::read(&|name| std::env::var(name).ok())? else { return Ok(None) };
         let read = |file: String| std::fs::read(&file).with_context(|| format!("cannot read {file}"));
-        let config = Agent::config_builder().timeout_global(Some(settings.timeout)).build();
+        let proxy = settings.endpoint.as_deref().map_or(Ok(None), proxy_for)?;
+        let config = Agent::config_builder().proxy(proxy).timeout_global(Some(settings.timeout)).build();
         let agent =
             rolecall_engine::builtin::http_agent(config, settings.certificate.map(read).transpose()?.as_deref())?;
         let exporter = SpanExporter::builder()
@@ -42,6 +43,14 @@ impl Exporter {
             .with_batch_exporter(exporter);
         Ok(Some(Self(provider.build())))
     }
+}
+
+/// The proxy that Go's exporter would take. The default endpoint is on loopback, and so has none.
+fn proxy_for(endpoint: &str) -> anyhow::Result<Option<Proxy>> {
+    let url = endpoint.parse().context("the OTLP endpoint is no URL")?;
+    let Some(address) = rolecall_kubernetes::proxy_from_environment(&url) else { return Ok(None) };
+    let proxy = Proxy::new(&address).ok().filter(|_| address.starts_with("http"));
+    proxy.map(Some).context("traces can only be sent through an http or https proxy; put the collector in NO_PROXY")
 }
 
 impl Drop for Exporter {

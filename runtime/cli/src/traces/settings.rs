@@ -9,6 +9,7 @@ use percent_encoding::percent_decode_str;
 
 #[derive(Debug)]
 pub(super) struct Settings {
+    pub(super) endpoint: Option<String>,
     pub(super) protocol: Protocol,
     pub(super) certificate: Option<String>,
     pub(super) timeout: Duration,
@@ -72,6 +73,7 @@ impl Settings {
         let usual = [("service.name".to_owned(), name), ("service.version".to_owned(), crate::version::VERSION.into())];
         let named = variable("SERVICE_NAME").map(|name| ("service.name".to_owned(), name));
         Ok(Some(Self {
+            endpoint: otlp("ENDPOINT"),
             protocol: match otlp("PROTOCOL").as_deref() {
                 None | Some("http/protobuf") => Protocol::HttpBinary,
                 Some("http/json") => Protocol::HttpJson,

@@ -8,7 +8,7 @@ mod lookups;
 mod modules;
 mod support;
 
-pub use http::http_agent;
+pub use http::{Pem, TlsOptions, http_agent};
 pub use support::text::split_words;
 
 use crate::Registry;

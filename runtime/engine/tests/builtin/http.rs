@@ -143,6 +143,14 @@ fn tls_checks_the_server_and_presents_the_client() {
     play.fails(&request(""), "CERTIFICATE_VERIFY_FAILED");
     play.fails(&request("ca_path: ca"), "Status code was -1");
     play.fails(&request("ca_path: ca, client_cert: cert, client_key: wrong"), "cannot use client_key");
+    let trusting = |variable: &str| {
+        let environment = format!("{{{variable}: '{}'}}", play.path("bundle").display());
+        format!("{}\n      environment: {environment}", request("client_cert: cert, client_key: key"))
+    };
+    play.write("bundle", client.cert.pem());
+    play.fails(&trusting("SSL_CERT_FILE"), "CERTIFICATE_VERIFY_FAILED");
+    play.write("bundle", format!("-----BEGIN CERTIFICATE-----\n?\n-----END CERTIFICATE-----\n{}", own.cert.pem()));
+    play.succeeds(&trusting("SSL_CERT_FILE"));
     play.fails(&request("ciphers: [x]"), "'ciphers' is not supported");
 }
 

@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, LazyLock};
 
+use http::header::USER_AGENT;
 use parking_lot::Mutex;
 use rolecall_engine::{ArgSpec, Args, Context, Param, ParamType};
 use rolecall_template::{Map, Value};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::client::config::{self, Environment, KubeconfigText, Loaded};
+use crate::client::config::{self, Config, Environment, KubeconfigText, Material, ProxyServer, User};
 use crate::object;
-use crate::object::digest::{self, Exact};
 use crate::{Cluster, Error, Result, Session};
 
 /// Options that lead away from the operator's own connection.
@@ -31,8 +31,8 @@ const LONGEST_NAME: usize = 255;
 const MOST_CLUSTERS: usize = 32;
 
 static SPEC: LazyLock<ArgSpec> = LazyLock::new(|| ArgSpec::new(connection_params()));
-/// The connections that options have asked for, by a digest of those options, the latest last.
-static CLUSTERS: Mutex<Vec<(u64, Cluster)>> = Mutex::new(Vec::new());
+/// The connections that options have asked for, the latest last.
+static CLUSTERS: Mutex<Vec<Cluster>> = Mutex::new(Vec::new());
 /// Drives the connections of a plain playbook, which has no runtime of its own.
 static RUNTIME: LazyLock<std::io::Result<Arc<Runtime>>> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().map(Arc::new));
@@ -92,25 +92,24 @@ pub(super) fn connect(args: &Args, context: &Context<'_>, session: Option<&Sessi
     if session.is_some_and(|session| session.cluster().config().is_none()) {
         return Err(unusable("a task with its own connection options cannot be simulated; supply an answer for it"));
     }
-    let kubeconfig = kubeconfig_texts(&options, context)?;
-    let key = digest::of((Exact(&options.all().clone().into()), &kubeconfig));
-    if let Some((_, cluster)) = CLUSTERS.lock().iter().find(|(known, _)| *known == key) {
+    let config = task_config(&options, context, session.and_then(|own| own.cluster().config()))?;
+    if let Some(cluster) = CLUSTERS.lock().iter().find(|known| known.config() == Some(&config)) {
+        // kubernetes.core runs the plugin for each task, and it may answer for another identity by now.
+        if route == Route::Elsewhere {
+            cluster.drop_undated_credentials();
+        }
         return Ok((bound(cluster), route));
     }
     let runtime = match session.map(Session::cluster) {
         Some(own) => own.runtime().clone(),
         None => RUNTIME.as_ref().map_err(unusable)?.handle().clone(),
     };
-    let cluster = runtime.block_on(async {
-        let mut loaded = base_config(&options, &kubeconfig, session.and_then(|own| own.cluster().config())).await?;
-        override_config(&mut loaded.config, &options)?;
-        loaded.connect()
-    })?;
+    let cluster = runtime.block_on(async { Cluster::from_config(config) })?;
     let mut clusters = CLUSTERS.lock();
     if clusters.len() == MOST_CLUSTERS {
         clusters.remove(0);
     }
-    clusters.push((key, cluster.clone()));
+    clusters.push(cluster.clone());
     Ok((bound(&cluster), route))
 }
 
@@ -130,6 +129,12 @@ fn options(args: &Args, context: &Context<'_>, standalone: bool) -> Result<Args>
             given.insert(param.name.clone(), value);
         }
     }
+    if has_variables && !given.contains("proxy_headers") {
+        let header = |name: &str| Some((name.to_lowercase(), variable(&format!("K8S_AUTH_PROXY_HEADERS_{name}"))?));
+        for (name, value) in ["PROXY_BASIC_AUTH", "BASIC_AUTH", "USER_AGENT"].into_iter().filter_map(header) {
+            given.child_mut("proxy_headers").insert(name, value);
+        }
+    }
     if standalone && !given.contains("kubeconfig") {
         let of_task = context.task_environment().iter().find(|(key, _)| key == "KUBECONFIG");
         given.edit().extend(of_task.map(|(_, path)| ("kubeconfig".into(), path.as_str().into())));
@@ -141,20 +146,27 @@ fn options(args: &Args, context: &Context<'_>, standalone: bool) -> Result<Args>
 fn kubeconfig_texts(options: &Args, context: &Context<'_>) -> Result<Vec<KubeconfigText>> {
     let read = |path| {
         let file = context.find_file("files", path).map_err(unusable)?;
-        Ok(KubeconfigText { text: context.read_text(&file).map_err(unusable)?, file: Some(file) })
+        let text = context.read_text(&file).map_err(unusable)?;
+        Ok(KubeconfigText::of_file(file, text))
     };
     match options.get("kubeconfig") {
         None => Ok(Vec::new()),
         Some(inline @ Value::Map(_)) => {
             note_credentials(inline, context);
-            Ok(vec![KubeconfigText { text: serde_json::to_string_pretty(inline).map_err(unusable)?, file: None }])
+            let text = serde_json::to_string(inline).map_err(unusable)?;
+            Ok(vec![KubeconfigText { text, file: None, folder: context.base_dir().into() }])
         }
         Some(Value::Text(text))
             if text.contains(['\n', '{']) || (text.len() > LONGEST_NAME && !text.starts_with(['/', '.', '~'])) =>
         {
             Err(unusable("kubeconfig must be a path or a mapping; the text of one needs `from_yaml`"))
         }
-        Some(Value::Text(paths)) => paths.split(':').map(read).collect(),
+        Some(Value::Text(paths)) => {
+            let paths: Vec<_> = paths.split(':').filter(|path| !path.is_empty()).collect();
+            // As for kubectl, a list may name files that do not exist, as long as one does.
+            let found: Vec<_> = paths.iter().copied().filter(|path| context.find_file("files", path).is_ok()).collect();
+            if found.is_empty() { paths } else { found }.into_iter().map(read).collect()
+        }
         Some(other) => Err(unusable(format!("kubeconfig must be a path or a mapping, not {}", other.type_name()))),
     }
 }
@@ -166,72 +178,84 @@ fn note_credentials(kubeconfig: &Value, context: &Context<'_>) {
     }
 }
 
-async fn base_config(options: &Args, kubeconfigs: &[KubeconfigText], own: Option<&kube::Config>) -> Result<Loaded> {
-    match (options.str("context"), options.str("host"), own) {
-        (context, ..) if !kubeconfigs.is_empty() => config::from_kubeconfigs(kubeconfigs, context).await,
+/// The configuration with the contents of the task's files, so that equal ones can share a connection. As in the Python
+/// client, the proxy variables play no part in it.
+fn task_config(options: &Args, context: &Context<'_>, own: Option<&Config>) -> Result<Config> {
+    let kubeconfigs = kubeconfig_texts(options, context)?;
+    let (mut config, is_own) = match (options.str("context"), options.str("host"), own) {
+        (name, ..) if !kubeconfigs.is_empty() => (config::from_kubeconfigs(&kubeconfigs, name)?, false),
         // The operator's own credentials never go to a host that a task names.
-        (None, Some(host), _) => Ok(kube::Config::new(host_url(host)?).into()),
-        (None, None, Some(own)) => Ok(own.clone().into()),
-        (context, ..) => Environment::read().for_task(context).await,
-    }
-}
-
-fn host_url(host: &str) -> Result<http::Uri> {
-    host.trim_end_matches('/').parse().map_err(|error| unusable(format!("`host` is no URL: {error}")))
-}
-
-fn override_config(config: &mut kube::Config, options: &Args) -> Result<()> {
-    let text = |name| options.str(name).map(str::to_owned);
+        (None, Some(_), _) => (Config::default(), false),
+        (None, None, Some(own)) => (own.clone(), true),
+        (name, ..) => (Environment::read().for_task(name)?, false),
+    };
+    override_user(&mut config, options, context)?;
     if let Some(host) = options.str("host") {
-        config.cluster_url = host_url(host)?;
+        config.set_server(host).map_err(|_| unusable("`host` is no http or https URL"))?;
     }
-    if ["api_key", "username", "client_cert"].iter().any(|name| options.get(name).is_some()) {
-        config.auth_info = kube::config::AuthInfo {
-            token: text("api_key").map(Into::into),
-            username: text("username"),
-            password: text("password").map(Into::into),
-            client_certificate: text("client_cert"),
-            client_key: text("client_key"),
-            ..Default::default()
-        };
-    }
-    if let Some(path) = options.path("ca_cert") {
-        let certificates =
-            pem::parse_many(std::fs::read(path).map_err(|error| unusable(format!("{}: {error}", path.display())))?);
-        config.root_cert = Some(certificates.map_err(unusable)?.into_iter().map(pem::Pem::into_contents).collect());
-        config.root_cert_file = None;
+    if let Some(authority) = read_file("ca_cert", options, context)? {
+        config.authority = authority;
     }
     if let Some(validate) = options.bool("validate_certs") {
-        config.accept_invalid_certs = !validate;
+        config.is_insecure = !validate;
     }
-    if let Some(user) = text("impersonate_user") {
-        config.auth_info.impersonate = Some(user);
+    override_proxy(&mut config, options)?;
+    // The operator's own files and plugin are renewed as they are for the operator.
+    if !is_own {
+        config.pin_files()?;
+        if let Some(plugin) = &mut config.user.plugin {
+            plugin.environment.splice(..0, context.task_environment().iter().cloned());
+        }
     }
-    if options.get("impersonate_groups").is_some() {
-        config.auth_info.impersonate_groups = Some(options.strings("impersonate_groups").map(str::to_owned).collect());
-    }
-    override_proxy(config, options)
+    Ok(config)
 }
 
-fn override_proxy(config: &mut kube::Config, options: &Args) -> Result<()> {
-    if let Some(proxy) = options.str("proxy") {
-        let headers = options.nested("proxy_headers").unwrap_or_default();
-        let address = match (headers.str("proxy_basic_auth").or(headers.str("basic_auth")), proxy.split_once("://")) {
-            (Some(user), Some((scheme, rest))) => {
-                let user = percent_encoding::utf8_percent_encode(user, percent_encoding::NON_ALPHANUMERIC);
-                format!("{scheme}://{user}@{rest}")
-            }
-            _ => proxy.to_owned(),
+fn read_file(name: &str, options: &Args, context: &Context<'_>) -> Result<Option<Material>> {
+    let Some(path) = options.path(name).map(|path| context.base_dir().join(path)) else { return Ok(None) };
+    let data = context.read_bytes(&path).map_err(|error| unusable(format!("`{name}`: {error}")))?;
+    Ok(Some(Material { data: Some(data), file: Some(path) }))
+}
+
+fn override_user(config: &mut Config, options: &Args, context: &Context<'_>) -> Result<()> {
+    let text = |name| options.str(name).map(str::to_owned);
+    if ["api_key", "username", "client_cert"].iter().any(|name| options.get(name).is_some()) {
+        config.user = User {
+            token: text("api_key").map(Material::of_data).unwrap_or_default(),
+            basic: text("username").map(|name| (name, text("password").unwrap_or_default())),
+            certificate: read_file("client_cert", options, context)?.unwrap_or_default(),
+            ..User::default()
         };
-        config.proxy_url = Some(address.parse().map_err(|error| unusable(format!("`proxy` is no URL: {error}")))?);
     }
-    let host = config.cluster_url.host().unwrap_or_default();
-    let mut exempt = options.str("no_proxy").into_iter().flat_map(|list| list.split(','));
-    if exempt.any(|entry| {
-        let domain = entry.trim().trim_start_matches('.');
-        domain == "*" || host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-    }) {
-        config.proxy_url = None;
+    if let Some(key) = read_file("client_key", options, context)? {
+        config.user.key = key;
+    }
+    if let Some(user) = text("impersonate_user") {
+        config.impersonation.user = Some(user);
+    }
+    if options.get("impersonate_groups").is_some() {
+        config.impersonation.groups = options.strings("impersonate_groups").map(str::to_owned).collect();
+    }
+    Ok(())
+}
+
+fn override_proxy(config: &mut Config, options: &Args) -> Result<()> {
+    if let Some(address) = options.str("proxy") {
+        let mut proxy = ProxyServer::parse("`proxy`", address).map_err(unusable)?;
+        let headers = options.nested("proxy_headers").unwrap_or_default();
+        if let Some(user) = headers.str("proxy_basic_auth").or(headers.str("basic_auth")) {
+            let (name, password) = user.split_once(':').unwrap_or((user, ""));
+            proxy.user = Some((name.into(), password.into()));
+        }
+        if let Some(agent) = headers.str("user_agent") {
+            let agent = agent.parse().map_err(|_| unusable("`proxy_headers.user_agent` is not one line"))?;
+            proxy.headers.insert(USER_AGENT, agent);
+        }
+        config.proxy = Some(proxy);
+    }
+    // To Python, `.example.com` covers that name itself too.
+    let mut entries = options.str("no_proxy").into_iter().flat_map(|list| list.split(','));
+    if entries.any(|entry| config::is_exempt(&config.server, entry.trim().trim_start_matches('.'))) {
+        config.proxy = None;
     }
     Ok(())
 }

@@ -2,14 +2,30 @@
 
 use std::time::Duration;
 
-use http::StatusCode;
-use kube::client::AuthError;
+use http::header::RETRY_AFTER;
+use http::{HeaderMap, StatusCode};
 use kube::core::Status;
 use kube::core::response::StatusDetails;
+use rustls::AlertDescription as Alert;
 use tower::BoxError;
 
 /// Words by which the server's complaints about a strategic merge or an apply are known. They come as a 500.
 const PATCH_FAULTS: [&str; 3] = ["merge key", "patch", "list element"];
+/// What a server says when it will not take the client's certificate, or its TLS.
+const REFUSALS: [Alert; 10] = [
+    Alert::AccessDenied,
+    Alert::BadCertificate,
+    Alert::CertificateExpired,
+    Alert::CertificateRequired,
+    Alert::CertificateRevoked,
+    Alert::CertificateUnknown,
+    Alert::DecryptError,
+    Alert::HandshakeFailure,
+    Alert::ProtocolVersion,
+    Alert::UnknownCA,
+];
+/// hyper's words for a proxy's 407. It keeps the error's type to itself.
+const PROXY_REFUSAL: &str = "proxy authorization required";
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -24,16 +40,18 @@ pub struct ApiError {
     pub status: Status,
     /// The body as it came, which roles are shown.
     pub body: String,
+    /// The headers that came with it.
+    pub headers: HeaderMap,
 }
 
 impl ApiError {
-    pub(crate) fn from_response(code: StatusCode, body: &[u8]) -> Self {
+    pub(crate) fn from_response(code: StatusCode, headers: HeaderMap, body: &[u8]) -> Self {
         let body = String::from_utf8_lossy(body).trim_end().to_owned();
         let mut status: Status = serde_json::from_str(&body).unwrap_or_default();
         if status.message.is_empty() {
             status.message.clone_from(&body);
         }
-        Self { code, status, body }
+        Self { code, status, body, headers }
     }
 
     /// The answer with which a server would send `status`.
@@ -41,7 +59,7 @@ impl ApiError {
         let mut body = serde_json::to_value(&status).unwrap_or_default();
         (body["kind"], body["apiVersion"]) = ("Status".into(), "v1".into());
         let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        Self { code, status, body: body.to_string() }
+        Self { code, status, body: body.to_string(), headers: HeaderMap::new() }
     }
 
     /// The answer of a server that does not have `target`.
@@ -208,6 +226,24 @@ impl Error {
         self.status() == Some(StatusCode::FORBIDDEN)
     }
 
+    /// How long the server has asked to be left alone.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let ApiError { headers, status, .. } = self.api()?;
+        let seconds = headers.get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.trim().parse::<u32>().ok());
+        Some(Duration::from_secs(seconds.or(status.details.as_ref().map(|own| own.retry_after_seconds))?.into()))
+    }
+
+    /// Whether one side refused the other's certificate, or a proxy its password. Trying again would not help.
+    pub(super) fn is_handshake_refused(&self) -> bool {
+        let Self::Transport { source, sent } = self else { return false };
+        chain(&**source).any(|cause| match cause.downcast_ref() {
+            Some(rustls::Error::InvalidCertificate(_) | rustls::Error::PeerIncompatible(_)) => true,
+            Some(rustls::Error::InvalidMessage(_)) => !sent,
+            Some(rustls::Error::AlertReceived(alert)) => REFUSALS.contains(alert),
+            _ => !sent && cause.to_string().ends_with(PROXY_REFUSAL),
+        })
+    }
+
     /// Whether the server could not use the body of a write.
     pub(crate) fn is_about_content(&self) -> bool {
         self.kind() == ErrorKind::BadContent
@@ -232,29 +268,27 @@ impl From<ApiError> for Error {
 
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
-        if let kube::Error::Api(status) = error {
-            return ApiError::from_status(*status).into();
-        }
-        let never_connected =
-            chain(&error).any(|cause| cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect));
-        Self::Transport { source: error.into(), sent: !never_connected }
+        let source = match error {
+            kube::Error::Api(status) => return ApiError::from_status(*status).into(),
+            kube::Error::Service(source) => source,
+            other => other.into(),
+        };
+        source.downcast().map_or_else(|source| Self::Transport { source, sent: true }, |own| *own)
     }
 }
 
 type Cause = dyn std::error::Error + 'static;
 
+/// `error` and its causes. An I/O error would skip the one that it wraps.
 fn chain(error: &Cause) -> impl Iterator<Item = &Cause> {
-    std::iter::successors(Some(error), |at| at.source())
+    std::iter::successors(Some(error), |at| match at.downcast_ref::<std::io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as &Cause),
+        None => at.source(),
+    })
 }
 
 /// `error` and those of its causes that it does not spell out itself.
-pub(super) fn describe(error: &Cause) -> String {
-    // kube's own words would show the plugin's environment and output, and so its token.
-    match chain(error).find_map(|cause| cause.downcast_ref()) {
-        Some(AuthError::AuthExecRun { out, .. }) => return format!("the credential plugin ended with {}", out.status),
-        Some(AuthError::AuthExecParse(_)) => return "the credential plugin gave no ExecCredential".into(),
-        _ => {}
-    }
+fn describe(error: &Cause) -> String {
     let join = |all: String, next: String| if all.contains(&next) { all } else { format!("{all}: {next}") };
     chain(error).map(ToString::to_string).reduce(join).unwrap_or_default()
 }
@@ -284,7 +318,11 @@ mod tests {
             (500, r#"{"message": "map does not contain declared merge key: name"}"#, ErrorKind::BadContent),
             (500, r#"{"reason": "InternalError", "message": "webhook patch.io failed"}"#, ErrorKind::ServerError),
         ] {
-            assert_eq!(ApiError::from_response(code.try_into().unwrap(), body.as_bytes()).kind(), kind, "{body}");
+            assert_eq!(
+                ApiError::from_response(code.try_into().unwrap(), HeaderMap::new(), body.as_bytes()).kind(),
+                kind,
+                "{body}"
+            );
         }
     }
 }

@@ -22,6 +22,10 @@ use rolecall_engine::Control;
 use rolecall_template::Value;
 use tokio::runtime::Handle;
 
+use config::Config;
+use transport::Transport;
+
+pub use config::proxy_from_environment;
 pub(crate) use error::found;
 pub use error::{ApiError, Error, ErrorKind, Result};
 pub use fence::Fence;
@@ -32,7 +36,8 @@ pub use watch::WatchEvent;
 
 struct Connection {
     client: kube::Client,
-    config: Option<kube::Config>,
+    /// What `client` sends through, unless the cluster was made from a client.
+    transport: Option<Arc<Transport>>,
     runtime: Handle,
     discovery: discovery::Discovery,
     refused_watches: watch::RefusedWatches,
@@ -55,14 +60,22 @@ impl Cluster {
     /// Connects as `KUBECONFIG` says, or else as the pod's service account, or else as `~/.kube/config` says. It makes
     /// no request.
     pub async fn connect() -> Result<Self> {
-        config::Environment::read().for_operator().await?.connect()
+        let config = config::Environment::read().for_operator()?;
+        let proxy = config.proxy.as_ref().map(|proxy| tracing::field::display(&proxy.url));
+        tracing::info!(server = %config.server, proxy, "Connecting to the API server");
+        Self::from_config(config)
     }
 
     /// Connects as `config` says. It must be called inside a tokio runtime.
-    pub fn from_config(mut config: kube::Config) -> Result<Self> {
-        config.cluster_url = config::server_url(&config.cluster_url)?;
-        let client = transport::client(&config).map_err(|error| Error::Configuration(error::describe(&error)))?;
-        Ok(Self::assemble(client, Some(config)))
+    pub(crate) fn from_config(config: Config) -> Result<Self> {
+        let namespace = config.namespace.clone().unwrap_or_else(|| "default".into());
+        let transport = Transport::new(config)?;
+        let shared = transport.clone();
+        let service = tower::service_fn(move |request| {
+            let transport = shared.clone();
+            async move { transport.send(request).await }
+        });
+        Ok(Self::assemble(kube::Client::new(service, namespace), Some(transport)))
     }
 
     /// Uses any client, such as one that answers from memory. It must be called inside a tokio runtime.
@@ -70,11 +83,11 @@ impl Cluster {
         Self::assemble(client, None)
     }
 
-    fn assemble(client: kube::Client, config: Option<kube::Config>) -> Self {
+    fn assemble(client: kube::Client, transport: Option<Arc<Transport>>) -> Self {
         let connection = Connection {
             client,
-            expectations: Mutex::new(expectations::Expectations::new(config.is_some())),
-            config,
+            expectations: Mutex::new(expectations::Expectations::new(transport.is_some())),
+            transport,
             runtime: Handle::current(),
             discovery: Default::default(),
             refused_watches: Default::default(),
@@ -108,8 +121,13 @@ impl Cluster {
     }
 
     /// The configuration, unless the cluster was made from a client.
-    pub fn config(&self) -> Option<&kube::Config> {
-        self.connection.config.as_ref()
+    pub(crate) fn config(&self) -> Option<&Config> {
+        self.connection.transport.as_ref().map(|transport| &transport.config)
+    }
+
+    /// Has a credential plugin asked again, unless it has said how long its credentials last.
+    pub(crate) fn drop_undated_credentials(&self) {
+        self.connection.transport.iter().for_each(|transport| transport.drop_undated_credentials());
     }
 
     /// Fails unless this handle may write now.

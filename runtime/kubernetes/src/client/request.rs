@@ -54,12 +54,13 @@ pub struct Request {
     /// The body.
     pub body: Bytes,
     pub(super) repeatable: bool,
+    pub(super) may_retry: bool,
 }
 
 impl Request {
     /// A call with any body. Unless it is a GET, it is never repeated once it may have arrived.
     pub fn new(method: Method, path: impl Into<String>, headers: HeaderMap, body: Bytes) -> Self {
-        Self { repeatable: method.is_safe(), method, path: path.into(), headers, body }
+        Self { repeatable: method.is_safe(), may_retry: true, method, path: path.into(), headers, body }
     }
 
     fn with_json(method: Method, path: String, content_type: &'static str, body: &impl Serialize) -> Result<Self> {
@@ -128,6 +129,16 @@ impl Request {
         Self { repeatable: false, ..self }
     }
 
+    /// Has the first failure be final, for a caller that decides by itself what to repeat.
+    #[must_use]
+    pub fn without_retries(self) -> Self {
+        Self { may_retry: false, ..self }
+    }
+
+    pub(super) fn is_eviction(&self) -> bool {
+        self.method == Method::POST && self.path.split('?').next().is_some_and(|path| path.ends_with("/eviction"))
+    }
+
     pub(crate) fn is_dry_run(&self) -> bool {
         self.path.split_once('?').is_some_and(|(_, query)| query.split('&').any(|pair| pair == "dryRun=All"))
     }
@@ -158,7 +169,7 @@ impl Reply {
     /// Turns an answer with an error status into its error.
     pub(super) fn successful(self) -> Result<Self> {
         if self.status.is_client_error() || self.status.is_server_error() {
-            return Err(ApiError::from_response(self.status, &self.body).into());
+            return Err(ApiError::from_response(self.status, self.headers, &self.body).into());
         }
         Ok(self)
     }

@@ -1,19 +1,23 @@
 //! One call: its attempts, their time limits, and the scope and fence that it is made under.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use futures::future::OptionFuture;
-use http::header::RETRY_AFTER;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use axum::body::Body;
+use futures::future::{OptionFuture, select_ok};
+use http::Response;
+use http_body_util::BodyExt;
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::{Cluster, Error, ErrorKind, Reply, Request, Result};
+use super::{ApiError, Cluster, Connection, Error, ErrorKind, Reply, Request, Result};
 
 /// For all attempts together. The API server itself gives up on a request after a minute.
 const DEADLINE: Duration = Duration::from_secs(60);
-/// A read that has had no answer for this long is tried again on another connection.
-const READ_ATTEMPT_LIMIT: Duration = Duration::from_secs(20);
+/// A read that has had no answer for this long is sent on a second connection too. The first may have died silently,
+/// or the server may need its time, so whichever answers first counts.
+const READ_PATIENCE: Duration = Duration::from_secs(20);
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(2);
 /// A broken webhook answers 500 for ever, so such answers get a second and a half instead of the whole deadline.
@@ -47,7 +51,7 @@ impl Cluster {
     /// Waits for `work`, unless the handle's run is cancelled or its task's time is up first.
     pub(crate) async fn in_scope<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         let Some(control) = &self.control else { return Ok(work.await) };
-        let mut work = std::pin::pin!(work);
+        let mut work = pin!(work);
         loop {
             control.check().map_err(|source| Error::Interrupted { source, sent: false })?;
             tokio::select! {
@@ -74,18 +78,11 @@ impl Cluster {
                 return Err(uncertain.unwrap_or(fenced));
             }
             *sent = true;
-            let (error, asked_delay) =
-                match self.exchange(request, if writes { left } else { left.min(READ_ATTEMPT_LIMIT) }).await {
-                    Ok(reply) => {
-                        let seconds = reply.headers.get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
-                        match reply.successful() {
-                            Ok(reply) => return Ok(reply),
-                            Err(error) => (error, seconds.map(Duration::from_secs)),
-                        }
-                    }
-                    Err(error) => (error, None),
-                };
-            let delay = asked_delay.unwrap_or_default().max(retry_delay(retries));
+            let error = match self.exchange(request, left).await.and_then(Reply::successful) {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            let delay = error.retry_after().unwrap_or_default().max(retry_delay(retries));
             if !may_retry(request, &error, retries) {
                 return Err(error);
             } else if started.elapsed().saturating_add(delay) >= DEADLINE {
@@ -104,22 +101,75 @@ impl Cluster {
     /// Sends a request once, and takes the whole answer within `limit`.
     pub(super) async fn exchange(&self, request: &Request, limit: Duration) -> Result<Reply> {
         let (connection, message) = (self.connection.clone(), request.to_http()?);
+        let spare = (request.method.is_safe() && limit > READ_PATIENCE).then(|| request.clone());
         let exchange = async move {
-            let (head, body) = connection.client.send(message).await?.into_parts();
-            Ok(Reply { status: head.status, headers: head.headers, body: body.collect_bytes().await? })
+            let deadline = Instant::now() + limit;
+            let mut timer = pin!(sleep(if spare.is_some() { READ_PATIENCE } else { limit }));
+            let mut first = pin!(connection.send(message));
+            let early = tokio::select! {
+                biased;
+                answer = &mut first => Some(answer),
+                () = &mut timer => None,
+            };
+            timer.as_mut().reset(deadline);
+            let rest = async {
+                let answer = match (early, spare) {
+                    (Some(answer), _) => answer?,
+                    (None, Some(spare)) => {
+                        select_ok([first, Box::pin(connection.send(spare.to_http()?)).as_mut()]).await?.0
+                    }
+                    (None, None) => return Err(Error::Timeout(DEADLINE)),
+                };
+                collect(answer).await
+            };
+            tokio::select! {
+                biased;
+                reply = rest => reply,
+                () = timer => Err(Error::Timeout(DEADLINE)),
+            }
         };
         // Beside its connection, it wakes a run's thread once instead of for each piece of the answer.
-        let task = self.runtime().spawn(async move { timeout(limit, exchange).await });
-        match AbortOnDropHandle::new(task).await {
-            Ok(outcome) => outcome.map_err(|_| Error::Timeout(DEADLINE))?,
-            Err(error) => Err(Error::Transport { source: error.into(), sent: true }),
+        let outcome = AbortOnDropHandle::new(self.runtime().spawn(exchange)).await;
+        outcome.map_err(|error| Error::Transport { source: error.into(), sent: true })?
+    }
+
+    /// Sends a request once and without a time limit, and leaves the body of a successful answer unread.
+    pub(super) async fn open(&self, request: &Request) -> Result<Response<Body>> {
+        let answer = self.pass(request.to_http()?).await?;
+        if answer.status().is_client_error() || answer.status().is_server_error() {
+            let Reply { status, headers, body, .. } = collect(answer).await?;
+            return Err(ApiError::from_response(status, headers, &body).into());
+        }
+        Ok(answer)
+    }
+
+    /// Sends a request once and without a time limit, and gives whatever the answer is.
+    pub(crate) async fn pass(&self, request: http::Request<kube::client::Body>) -> Result<Response<Body>> {
+        self.connection.send(request).await
+    }
+}
+
+impl Connection {
+    async fn send(&self, request: http::Request<kube::client::Body>) -> Result<Response<Body>> {
+        match &self.transport {
+            // kube's client would hand each request to another task first.
+            Some(transport) => Ok(transport.send(request).await?.map(Body::new)),
+            None => Ok(self.client.send(request).await?.map(Body::new)),
         }
     }
 }
 
+async fn collect(answer: Response<Body>) -> Result<Reply> {
+    let (head, body) = answer.into_parts();
+    let body = body.collect().await.map_err(|error| Error::Transport { source: error.into_inner(), sent: true })?;
+    Ok(Reply { status: head.status, headers: head.headers, body: body.to_bytes() })
+}
+
 fn may_retry(request: &Request, error: &Error, retries: u32) -> bool {
     match error.kind() {
-        ErrorKind::Throttled => true,
+        _ if !request.may_retry || error.is_handshake_refused() => false,
+        // To an eviction, 429 is the answer that a disruption budget forbids it.
+        ErrorKind::Throttled => !request.is_eviction(),
         ErrorKind::ServerError => request.repeatable && retries < SERVER_ERROR_RETRIES,
         ErrorKind::Transport | ErrorKind::Timeout => request.repeatable || !error.is_uncertain(),
         _ => false,
@@ -129,6 +179,7 @@ fn may_retry(request: &Request, error: &Error, retries: u32) -> bool {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
 
     use http::StatusCode;
     use rolecall_engine::Control;
@@ -156,6 +207,38 @@ mod tests {
         assert!(!cluster.send(&request).await.unwrap_err().is_uncertain());
         assert_eq!(fake.take_requests().len(), 1);
         (error.kind(), error.is_uncertain())
+    }
+
+    /// A cluster whose requests take these numbers of seconds, in turn, and get `status`. It counts them.
+    fn slow(seconds: &'static [u64], status: StatusCode) -> (Cluster, Arc<AtomicUsize>) {
+        let count = Arc::new(AtomicUsize::new(0));
+        let counter = count.clone();
+        let service = axum::Router::new().fallback(async move || {
+            sleep(Duration::from_secs(seconds[counter.fetch_add(1, Ordering::Relaxed)])).await;
+            status
+        });
+        (Cluster::from_client(kube::Client::new(service, "default")), count)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_read_has_the_whole_minute_and_a_lost_one_is_sent_again() {
+        let cases: [(&[u64], _, _); 4] =
+            [(&[5], true, 5), (&[55, 55], true, 55), (&[999, 1], true, 21), (&[61, 61], false, 60)];
+        for (seconds, succeeds, after) in cases {
+            let ((cluster, count), start) = (slow(seconds, StatusCode::OK), Instant::now());
+            assert_eq!(cluster.send(&Request::get(PATH)).await.is_ok(), succeeds);
+            assert_eq!((start.elapsed().as_secs(), count.load(Ordering::Relaxed)), (after, seconds.len()));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_eviction_and_a_request_without_retries_take_429_for_an_answer() {
+        let eviction = Request::post("/api/v1/namespaces/shop/pods/one/eviction?dryRun=All", &()).unwrap();
+        for request in [eviction, Request::get(PATH).without_retries()] {
+            let (cluster, count) = slow(&[0, 0], StatusCode::TOO_MANY_REQUESTS);
+            assert_eq!(cluster.send(&request).await.unwrap_err().kind(), ErrorKind::Throttled);
+            assert_eq!(count.load(Ordering::Relaxed), 1);
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -26,13 +26,13 @@ pub(crate) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     }
     let config = cluster.config();
     let connection = map! {
-        "cert_file" => config.and_then(|config| config.auth_info.client_certificate.as_deref()),
-        "host" => config.map(|config| config.cluster_url.to_string().trim_end_matches('/').to_owned()),
+        "cert_file" => config.and_then(|config| config.user.certificate.file.as_deref()),
+        "host" => config.map(|config| config.server.to_string().trim_end_matches('/').to_owned()),
         "password" => Value::None,
         "proxy" => args.get("proxy"),
-        "ssl_ca_cert" => args.path("ca_cert").or_else(|| config?.root_cert_file.as_deref()),
-        "username" => config.and_then(|config| config.auth_info.username.as_deref()),
-        "verify_ssl" => config.is_none_or(|config| !config.accept_invalid_certs),
+        "ssl_ca_cert" => args.path("ca_cert").or_else(|| config?.authority.file.as_deref()),
+        "username" => config.and_then(|config| Some(config.user.basic.as_ref()?.0.as_str())),
+        "verify_ssl" => config.is_none_or(|config| !config.is_insecure),
     };
     let version = map! { "client" => env!("CARGO_PKG_VERSION"), "server" => map! { "kubernetes" => version } };
     Ok(map! { "changed" => false, "apis" => apis, "connection" => connection, "version" => version })

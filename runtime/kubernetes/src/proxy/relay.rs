@@ -1,6 +1,5 @@
 //! Passes a request to the API server and its answer back, as a stream or as an upgraded connection.
 
-use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::header::{
@@ -8,7 +7,7 @@ use http::header::{
     UPGRADE,
 };
 use http::request::Parts;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use serde_json::json;
@@ -18,6 +17,7 @@ use crate::{Cluster, Error};
 /// A failed request, answered with a `Status` object as the API server would.
 pub(super) struct Rejection {
     status: StatusCode,
+    headers: Box<HeaderMap>,
     body: String,
 }
 
@@ -26,18 +26,25 @@ impl Rejection {
         let body = json!({
             "kind": "Status", "apiVersion": "v1", "status": "Failure", "code": status.as_u16(), "message": message.into(),
         });
-        Self { status, body: body.to_string() }
+        Self { status, headers: Box::default(), body: body.to_string() }
     }
 
     pub(super) fn into_response(self) -> Response {
-        (self.status, [(CONTENT_TYPE, "application/json")], self.body).into_response()
+        let mut headers = *self.headers;
+        for name in [CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING] {
+            headers.remove(name);
+        }
+        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+        (self.status, headers, self.body).into_response()
     }
 }
 
 impl From<Error> for Rejection {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::Api(refusal) => return Self { status: refusal.code, body: refusal.body },
+            Error::Api(refusal) => {
+                return Self { status: refusal.code, headers: refusal.headers.into(), body: refusal.body };
+            }
             Error::Fenced => StatusCode::SERVICE_UNAVAILABLE,
             Error::Timeout(_) => StatusCode::GATEWAY_TIMEOUT,
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
@@ -69,7 +76,7 @@ pub(super) async fn pass(cluster: &Cluster, mut head: Parts, body: Bytes) -> Res
     let request = http::Request::builder().method(&head.method).uri(path_of(&head)).body(body.into());
     let mut request = request.map_err(|error| Error::Invalid(error.to_string()))?;
     *request.headers_mut() = head.headers;
-    let mut answer = cluster.client().send(request).await.map_err(Error::from)?;
+    let mut answer = cluster.pass(request).await?;
     // How the server framed the body concerns only its connection, and would clash with a buffered body's length.
     answer.headers_mut().remove(TRANSFER_ENCODING);
     if let (StatusCode::SWITCHING_PROTOCOLS, Some(caller)) = (answer.status(), head.extensions.remove::<OnUpgrade>()) {
@@ -80,7 +87,7 @@ pub(super) async fn pass(cluster: &Cluster, mut head: Parts, body: Bytes) -> Res
             }
         });
     }
-    Ok(answer.map(Body::new))
+    Ok(answer)
 }
 
 async fn join(caller: OnUpgrade, server: OnUpgrade) -> std::io::Result<()> {

@@ -45,6 +45,8 @@ fn verb(head: &Parts) -> Verb {
 fn decode<'a>(addressed: &'a Addressed, head: &Parts, bytes: Bytes, before: Option<&'a Value>) -> Write<'a> {
     let (target, subresource, verb) = (&addressed.target, addressed.subresource.as_deref(), verb(head));
     let mut request = Request::new(head.method.clone(), relay::path_of(head), head.headers.clone(), bytes);
+    // The caller decides what to repeat. To an eviction, say, 429 is the final answer.
+    request = request.without_retries();
     let may_create = matches!(verb, Verb::Create | Verb::Patch(PatchType::Apply));
     let from_yaml = || {
         let text = str::from_utf8(&request.body).ok().filter(|_| mentions(&head.headers, CONTENT_TYPE, "yaml"))?;

@@ -6,7 +6,7 @@ pub(crate) mod probes;
 mod tls;
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +14,9 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 pub(crate) use tls::Tls;
 
@@ -23,23 +24,35 @@ pub(crate) use tls::Tls;
 const PATIENCE: Duration = Duration::from_secs(32);
 /// `accept` fails when file handles run out, which trying again at once would not cure.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// As many connections may wait as tokio lets by itself.
+const BACKLOG: u32 = 1024;
 
-/// Listens on an address in Go's form, where `:8080` means every interface. `0` and nothing mean no server.
+/// Listens on an address in Go's form, where `:8080`, `0.0.0.0:8080` and `[::]:8080` all mean every interface of both
+/// families. `0` and nothing mean no server.
 pub(crate) async fn listen(address: &str) -> io::Result<Option<TcpListener>> {
     if matches!(address, "" | "0") {
         return Ok(None);
     }
-    let listener = match address.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
-        // The first takes IPv4 too. The second is for hosts without IPv6.
-        Some(port) => {
-            TcpListener::bind(
-                &[SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)), (Ipv4Addr::UNSPECIFIED, port).into()][..],
-            )
-            .await
-        }
+    let wildcard = address.rsplit_once(':').filter(|(host, _)| matches!(*host, "" | "0.0.0.0" | "[::]"));
+    let listener = match wildcard.and_then(|(_, port)| port.parse::<u16>().ok()) {
+        Some(port) => match listen_on_both(port) {
+            // The host has no IPv6.
+            Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
+                TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await
+            }
+            outcome => outcome,
+        },
         None => TcpListener::bind(address).await,
     };
     listener.map(Some)
+}
+
+fn listen_on_both(port: u16) -> io::Result<TcpListener> {
+    let socket = TcpSocket::new_v6()?;
+    SockRef::from(&socket).set_only_v6(false)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv6Addr::UNSPECIFIED, port).into())?;
+    socket.listen(BACKLOG)
 }
 
 /// Answers requests until it is dropped.
@@ -73,4 +86,20 @@ async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) -> 
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
     builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await.map_err(io::Error::other)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn every_wildcard_takes_all_families_that_the_host_has() {
+        let has_ipv6 = TcpListener::bind("[::1]:0").await.is_ok();
+        for address in [":0", "0.0.0.0:0", "[::]:0"] {
+            let listener = listen(address).await.unwrap().unwrap();
+            let port = listener.local_addr().unwrap().port();
+            TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.unwrap();
+            assert_eq!(TcpStream::connect((Ipv6Addr::LOCALHOST, port)).await.is_ok(), has_ipv6, "{address}");
+        }
+    }
 }

@@ -9,7 +9,7 @@ use ureq::http::Uri;
 use ureq::{Agent, Proxy, ProxyProtocol};
 
 use super::transport::Route;
-use super::{Request, Response, tls};
+use super::{Pem, Request, Response, TlsOptions, tls};
 use crate::builtin::support::process::variable;
 use crate::{Args, Context};
 
@@ -115,6 +115,7 @@ fn proxy_for(url: &Uri, args: &Args, context: &Context<'_>) -> Option<String> {
 
 /// A client for the runtime's own requests, which trusts the certificates in `pem` or else the system's.
 pub fn http_agent(config: Config, pem: Option<&[u8]>) -> Result<Agent> {
-    let tls = tls::configure(tls::verifier("the certificate file", pem)?, None)?;
+    let authorities = pem.map(|bytes| Pem { name: "the certificate file", bytes });
+    let tls = TlsOptions { authorities, takes_common_name: true, ..TlsOptions::default() }.build()?;
     Ok(Route { socket: None, tls: Some(tls) }.into_agent(config))
 }

@@ -4,6 +4,7 @@
 
 mod address;
 mod auth;
+mod authorities;
 pub(super) mod body;
 mod connection;
 mod response;
@@ -15,6 +16,7 @@ use rolecall_template::{Map, Result, Value};
 pub(super) use address::file_name;
 pub use connection::http_agent;
 pub(super) use response::Response;
+pub use tls::{Pem, TlsOptions};
 
 use super::support::refuse_options;
 use crate::{Args, Context, Param, ParamType};

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use axum::body::BodyDataStream;
+use bytes::BytesMut;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use kube::api::WatchEvent;
+use kube::core::Status;
 use tokio::time::{Instant, sleep_until};
 
 use crate::object::Unread;
-use crate::{Cluster, Error, RawObject, Request, Result, Target};
+use crate::{ApiError, Cluster, Error, RawObject, Request, Result, Target};
 
 /// When the server is asked to end a watch.
 const WATCH_TIME: Duration = Duration::from_secs(60);
@@ -26,7 +29,7 @@ pub(super) enum Delta {
 
 pub(super) type Deltas = BoxStream<'static, Result<Delta>>;
 
-/// The changes to `target` after `version`, asked for at `start`, until the request ends.
+/// The changes to `target` after `version`, or from now on if that is empty. They are asked for at `start`.
 pub(super) fn changes(cluster: &Cluster, target: &Target, version: &str, start: Instant) -> Deltas {
     let request = Request::get(target.collection_path())
         .query("watch", "true")
@@ -34,24 +37,60 @@ pub(super) fn changes(cluster: &Cluster, target: &Target, version: &str, start: 
         .query("timeoutSeconds", &WATCH_TIME.as_secs().to_string())
         .query("allowWatchBookmarks", "true")
         .query("resourceVersion", version);
-    let client = cluster.client().clone();
+    let cluster = cluster.clone();
     let opened = async move {
         if start > Instant::now() {
             sleep_until(start).await;
         }
-        let request = http::Request::get(request.path).body(Vec::new());
-        let events = client.request_events(request.map_err(|error| Error::Invalid(error.to_string()))?).await?;
-        let changes = events.map(|event| translate(event?));
+        let lines = Lines { body: cluster.open(&request).await?.into_body().into_data_stream(), rest: BytesMut::new() };
+        let changes = stream::unfold(lines, |mut lines| async { Some((lines.next_change().await?, lines)) });
         Ok::<_, Error>(stream::iter([Ok(Delta::Opened)]).chain(changes))
     };
     stream::once(opened).try_flatten().take_until(sleep_until(start + WATCH_TIME + GRACE)).boxed()
 }
 
-fn translate(event: WatchEvent<Unread>) -> Result<Delta> {
-    match event {
-        WatchEvent::Added(object) | WatchEvent::Modified(object) => Ok(Delta::Applied(object.0)),
-        WatchEvent::Deleted(object) => Ok(Delta::Deleted(object.0)),
-        WatchEvent::Bookmark(bookmark) => Ok(Delta::Bookmark(bookmark.metadata.resource_version)),
-        WatchEvent::Error(status) => Err(kube::Error::Api(status).into()),
+/// The body of a watch, which has one event a line.
+struct Lines {
+    body: BodyDataStream,
+    rest: BytesMut,
+}
+
+impl Lines {
+    /// As for client-go, a connection that breaks is only the end of the request.
+    async fn next_change(&mut self) -> Option<Result<Delta>> {
+        let mut searched = 0;
+        loop {
+            if let Some(end) = memchr::memchr(b'\n', &self.rest[searched..]) {
+                let line = self.rest.split_to(std::mem::take(&mut searched) + end + 1);
+                if self.rest.is_empty() {
+                    // An idle watch must not hold on to the room that its largest event took.
+                    self.rest = BytesMut::new();
+                }
+                if !line.trim_ascii().is_empty() {
+                    return Some(read(&line));
+                }
+            } else if let Some(Ok(piece)) = self.body.next().await {
+                searched = self.rest.len();
+                self.rest.extend_from_slice(&piece);
+            } else {
+                self.body = axum::body::Body::empty().into_data_stream();
+                let last = read(&std::mem::take(&mut self.rest));
+                return Some(last).filter(|last| !matches!(last, Err(Error::Unreadable(_))));
+            }
+        }
     }
+}
+
+fn read(line: &[u8]) -> Result<Delta> {
+    let status = match serde_json::from_slice::<WatchEvent<Unread>>(line) {
+        Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => return Ok(Delta::Applied(object.0)),
+        Ok(WatchEvent::Deleted(object)) => return Ok(Delta::Deleted(object.0)),
+        Ok(WatchEvent::Bookmark(bookmark)) => return Ok(Delta::Bookmark(bookmark.metadata.resource_version)),
+        Ok(WatchEvent::Error(status)) => *status,
+        Err(error) => {
+            let bare = serde_json::from_slice::<Status>(line).ok().filter(|status| status.code != 0);
+            bare.ok_or(Error::Unreadable(error))?
+        }
+    };
+    Err(ApiError::from_status(status).into())
 }

@@ -2,6 +2,8 @@
 
 mod changes;
 mod list;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -23,6 +25,10 @@ const FORBIDDEN_PAUSE: Duration = Duration::from_secs(60);
 const HEALTHY_AFTER: Duration = Duration::from_secs(30);
 /// The least time from one watch request to the next, for a server that ends them at once.
 const REOPEN_PAUSE: Duration = Duration::from_millis(250);
+/// The same where each request needs a list of its own.
+const RELIST_PAUSE: Duration = Duration::from_secs(5);
+/// A `Retry-After` beyond this is taken for a mistake, since changes go unheard meanwhile.
+const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(300);
 /// An API server that has just started forbids everything until it has loaded its RBAC rules. A watch that has worked
 /// before sits this many refusals out, which takes about twenty seconds.
 const PASSING_REFUSALS: u32 = 15;
@@ -60,6 +66,9 @@ enum Position {
     Version(String),
     /// At the version of this object, which is read only if it is needed.
     After(RawObject),
+    /// Nowhere, since the list had no version, as OpenShift's Projects have none. The request under way began at the
+    /// present and may report in any order, so only a new list can follow it.
+    Unversioned,
 }
 
 struct Watch {
@@ -156,7 +165,14 @@ impl Watch {
                 self.list = Some(List::start(&self.cluster, &self.target));
                 return Ok(Some(WatchEvent::Listing));
             }
-            (None, None) => return self.open().map(|()| None),
+            (None, None) if matches!(self.position, Some(Position::Unversioned)) => {
+                (self.position, self.pause) = (None, self.reopens_at.saturating_duration_since(Instant::now()));
+                return Ok(None);
+            }
+            (None, None) => {
+                self.open();
+                return Ok(None);
+            }
             (None, Some(changes)) => {
                 let change = changes.next().await.transpose()?;
                 return Ok(self.take_change(change));
@@ -168,37 +184,36 @@ impl Watch {
                 change = changes.next() => return Ok(self.take_change(change.and_then(Result::ok))),
             },
         };
-        self.take_step(step)
+        Ok(self.take_step(step))
     }
 
-    fn open(&mut self) -> Result<()> {
+    fn open(&mut self) {
         let version = match self.position.take() {
             Some(Position::Version(version)) => version,
             Some(Position::After(object)) => object.meta().resource_version.into_owned(),
-            None => String::new(),
+            Some(Position::Unversioned) | None => String::new(),
         };
-        if version.is_empty() {
-            return Err(Error::Invalid("the server gave no resourceVersion to watch from".into()));
-        }
         let start = self.reopens_at.max(Instant::now());
         self.changes = Some(changes(&self.cluster, &self.target, &version, start));
-        (self.position, self.reopens_at) = (Some(Position::Version(version)), start + REOPEN_PAUSE);
-        Ok(())
+        (self.position, self.reopens_at) = match version.as_str() {
+            "" | "0" => (Some(Position::Unversioned), start + RELIST_PAUSE),
+            _ => (Some(Position::Version(version)), start + REOPEN_PAUSE),
+        };
     }
 
-    fn take_step(&mut self, step: Listed) -> Result<Option<WatchEvent>> {
+    fn take_step(&mut self, step: Listed) -> Option<WatchEvent> {
         match step {
             Listed::Page { version, is_last } => {
                 self.position.get_or_insert(Position::Version(version));
                 if std::mem::take(&mut self.is_eager) && !is_last {
-                    self.open()?;
+                    self.open();
                 }
-                Ok(None)
+                None
             }
-            Listed::Object(object) => Ok(Some(WatchEvent::Listed(object))),
+            Listed::Object(object) => Some(WatchEvent::Listed(object)),
             Listed::End => {
                 self.list = None;
-                Ok(Some(WatchEvent::Synced))
+                Some(WatchEvent::Synced)
             }
         }
     }
@@ -213,7 +228,7 @@ impl Watch {
                 Some(WatchEvent::Connected)
             }
             Some(Delta::Bookmark(version)) => {
-                self.position = Some(Position::Version(version));
+                self.move_to(Position::Version(version));
                 None
             }
             None => {
@@ -228,8 +243,14 @@ impl Watch {
         if let Some(list) = &mut self.list {
             list.pass_over(&object);
         }
-        self.position = Some(Position::After(object.clone()));
+        self.move_to(Position::After(object.clone()));
         object
+    }
+
+    fn move_to(&mut self, position: Position) {
+        if !matches!(self.position, Some(Position::Unversioned)) {
+            self.position = Some(position);
+        }
     }
 
     fn excuses_refusal(&mut self) -> bool {
@@ -242,7 +263,7 @@ impl Watch {
         if self.last_failure.elapsed() > HEALTHY_AFTER + FORBIDDEN_PAUSE * u32::from(is_forbidden) {
             self.failures = 0;
         }
-        self.pause = retry_delay(self.failures);
+        self.pause = retry_delay(self.failures).max(error.retry_after().unwrap_or_default().min(LONGEST_ASKED_PAUSE));
         if is_forbidden {
             let refused = &self.cluster.connection.refused_watches.0;
             if refused.lock().insert(self.target.collection_path(), Instant::now()).is_none() {
@@ -256,7 +277,7 @@ impl Watch {
             self.cluster.forget_kinds(&self.target.kind.api_version);
         }
         self.failures = self.failures.saturating_add(1);
-        self.last_failure = Instant::now();
+        self.last_failure = Instant::now() + error.retry_after().map_or(Duration::ZERO, |_| self.pause);
         is_forbidden || error.is_not_found()
     }
 }
