@@ -239,6 +239,8 @@ impl<'a, T: Tree> Composer<'a, T> {
             None if resolves && self.dialect == Dialect::Go && matches!(text, "y" | "Y" | "n" | "N") => {
                 return Ok(text.eq_ignore_ascii_case("y").into());
             }
+            // Go knows no numbers in base 60, and leaves a time as it is written.
+            None if self.dialect == Dialect::Go && text.contains(':') => Kind::Text,
             None if resolves => scalar::resolve(text),
             None | Some("!!str") => Kind::Text,
             Some("!!null") => Kind::Null,
