@@ -28,7 +28,7 @@ mod work_dir;
 pub use control::{BeforeWaiting, Change, Control, InterruptWaits, Interruption, OnBlocked, Waited};
 pub use engine::{Engine, Entry};
 pub use files::{expand_path, normalize_path};
-pub use lint::{Finding, Lint, Severity, Unset};
+pub use lint::{BinaryUse, Finding, Lint, Severity, Unset};
 pub use options::{ChildEnvironment, Extensions, RunOptions};
 pub use plugin::*;
 pub use report::{Event, FailedAt, Failure, Observer, Outcome, Recap, Report, TaskInfo, TaskStatus};

@@ -9,6 +9,7 @@ mod modules;
 mod support;
 
 pub use http::{Pem, TlsOptions, http_agent};
+pub use support::process::{Output, ProcessError, run as run_process};
 pub use support::text::split_words;
 
 use crate::Registry;

@@ -80,6 +80,19 @@ pub struct Unset {
     pub is_guarded: bool,
 }
 
+/// A task whose native module runs a program that its `binary_path` may name.
+#[derive(Clone, Debug)]
+pub struct BinaryUse {
+    /// The module, as written.
+    pub module: Text,
+    /// Its `binary_path`.
+    pub path: Option<Text>,
+    /// Whether a run can look nowhere else: no variable makes the path, and the task has no `environment`.
+    pub is_certain: bool,
+    /// Where the task names the module.
+    pub location: Location,
+}
+
 /// What is known of an entry without running it.
 #[derive(Clone, Debug, Default)]
 pub struct Lint {
@@ -87,6 +100,8 @@ pub struct Lint {
     pub findings: Vec<Finding>,
     /// The plugins that are not native, by kind and name, each with its first use.
     pub foreign: BTreeMap<(&'static str, Text), Location>,
+    /// The tasks that need a binary which the role does not bring itself, as far as their arguments can be known.
+    pub binaries: Vec<BinaryUse>,
     /// Every variable that is read, with its first read.
     pub reads: BTreeMap<Text, Location>,
     /// The variables that only the object can give.

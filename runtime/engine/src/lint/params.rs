@@ -1,14 +1,17 @@
 //! Checks that a task's module exists, and as much of its arguments as is written out.
 
-use rolecall_template::{Map, Value, did_you_mean};
+use rolecall_template::{Location, Map, Text, Value, did_you_mean};
 
-use super::Linter;
 use super::source::Place;
+use super::{BinaryUse, Linter};
 use crate::model::Action;
 use crate::run::expand::target;
 use crate::run::include::check_meta_action;
+use crate::run::probe::Probe;
 use crate::run::scope::TaskScope;
 use crate::{ArgSpec, Param};
+
+const BINARY_PATH: &str = "binary_path";
 
 impl Linter<'_> {
     pub(super) fn check_module(&mut self, index: usize) {
@@ -36,6 +39,27 @@ impl Linter<'_> {
         for (word, message) in faults(module.spec(), action, &task.args, is_whole) {
             self.report_error("parameter", message, at(self, word.as_deref().unwrap_or(action)));
         }
+        if module.spec().param(BINARY_PATH).is_some() && task.computed_args.is_none() {
+            self.note_binary(scope, at(self, action));
+        }
+    }
+
+    fn note_binary(&mut self, scope: TaskScope<'_>, location: Location) {
+        let (placed, written) = (scope.at, scope.at.task.args.get(BINARY_PATH));
+        let mut defaults = placed.inherited(|own| &own.module_defaults);
+        let paths: Vec<_> = match written {
+            Some(written) => {
+                let is_missing = |path: &Text| path.contains('/') && !self.may_be_written(path);
+                Probe::values(scope, written).iter().map(Value::to_text).filter(is_missing).map(Some).collect()
+            }
+            None if defaults.any(|given| given.to_string().contains(BINARY_PATH)) => return,
+            None => vec![None],
+        };
+        let has_environment = placed.inherited(|own| &own.environment).next().is_some();
+        let is_certain = !self.is_guess && written.map_or(!has_environment, |written| Probe::is_exact(scope, written));
+        let module = &placed.task.info.action;
+        let used = |path| BinaryUse { module: module.clone(), path, is_certain, location: location.clone() };
+        self.lint.binaries.extend(paths.into_iter().map(used));
     }
 }
 

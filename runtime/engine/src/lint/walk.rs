@@ -190,6 +190,11 @@ impl Linter<'_> {
 
     /// Whether a file that is missing now may be there in a run: it lies outside the project, or a task may write it.
     pub(super) fn may_be_made(&self, name: &str) -> bool {
+        name.starts_with(['/', '~']) || name.contains("://") || self.may_be_written(name)
+    }
+
+    /// Whether a task may write a file of this name.
+    pub(super) fn may_be_written(&self, name: &str) -> bool {
         let file_name = name.rsplit('/').next().unwrap_or(name);
         let writes = |visit: &Visit| {
             let task = &visit.placed.task;
@@ -197,7 +202,7 @@ impl Linter<'_> {
                 ["dest", "path", "cmd", "argv", ArgSpec::FREE_FORM].iter().filter_map(|key| task.args.get(key));
             task.action == Action::Module && places.map(Value::to_text).any(|place| place.contains(file_name))
         };
-        name.starts_with(['/', '~']) || name.contains("://") || self.visits.iter().any(writes)
+        self.visits.iter().any(writes)
     }
 }
 

@@ -32,7 +32,7 @@ const CHUNK_BYTES: usize = 64 << 10;
 
 /// Why a process gave no [`Output`].
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum ProcessError {
+pub enum ProcessError {
     /// It did not start.
     #[error("cannot start the command: {0}")]
     Start(io::Error),
@@ -58,16 +58,18 @@ impl From<ProcessError> for ModuleError {
 
 /// What a process left.
 #[derive(Debug, Default)]
-pub(crate) struct Output {
+pub struct Output {
     /// Its exit code, or the negated signal that ended it.
-    pub(crate) code: i32,
-    pub(crate) stdout: String,
-    pub(crate) stderr: String,
+    pub code: i32,
+    /// Its standard output.
+    pub stdout: String,
+    /// Its standard error.
+    pub stderr: String,
 }
 
 impl Output {
     /// `rc`, `stdout`, `stderr` and their `_lines`.
-    pub(crate) fn to_result(&self) -> Map {
+    pub fn to_result(&self) -> Map {
         map! {
             "rc" => self.code,
             "stdout" => self.stdout.as_str(),
@@ -93,7 +95,7 @@ pub(crate) fn command(words: &[impl AsRef<OsStr>], context: &Context<'_>) -> Res
 }
 
 /// Runs `command` to its end, feeding it `input`.
-pub(crate) fn run(command: &mut Command, input: &[u8], control: &Control) -> Result<Output, ProcessError> {
+pub fn run(command: &mut Command, input: &[u8], control: &Control) -> Result<Output, ProcessError> {
     control.check()?;
     let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
     let (exited, exit_signal) = io::pipe().map_err(ProcessError::Start)?;
