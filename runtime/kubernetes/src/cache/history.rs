@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::{Interest, Subscription};
 use crate::object::ObjectKey;
+use crate::run::Releases;
 use crate::{ObjectRef, ResourceVersion};
 
 /// The event of a write follows within moments. One that comes later than these limits costs a needless run.
@@ -33,6 +34,7 @@ struct Written {
     subscriptions: Vec<Subscription>,
     /// What the last run's client has left for the next.
     memory: Option<Box<dyn Any + Send>>,
+    releases: Option<Box<Releases>>,
     is_of_new_owner: bool,
 }
 
@@ -81,6 +83,19 @@ impl WriteHistory {
     pub fn wrote(&self, object: &ObjectRef, version: ResourceVersion) -> bool {
         let key = object.key();
         self.0.lock().own_versions.iter().rev().any(|own| (own.0, own.1) == (key, version))
+    }
+
+    /// Whether `object` is a hook of one of the owner's Helm releases, or something that Helm has deleted from one.
+    pub fn is_passing(&self, object: &ObjectRef) -> bool {
+        self.if_releases(|releases| releases.passing.contains(object)).unwrap_or(false)
+    }
+
+    pub(crate) fn if_releases<T>(&self, work: impl FnOnce(&mut Releases) -> T) -> Option<T> {
+        self.0.lock().releases.as_deref_mut().map(work)
+    }
+
+    pub(crate) fn edit_releases<T>(&self, work: impl FnOnce(&mut Releases) -> T) -> T {
+        work(self.0.lock().releases.get_or_insert_default())
     }
 
     /// Waits until no write is in flight.

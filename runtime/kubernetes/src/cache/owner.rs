@@ -7,7 +7,7 @@ use crate::{ObjectRef, Target, split_api_version};
 
 const OWNER_ANNOTATION: &str = "operator-sdk/primary-resource";
 const OWNER_TYPE_ANNOTATION: &str = "operator-sdk/primary-resource-type";
-const HELM_POLICY: &str = "helm.sh/resource-policy";
+pub(crate) const HELM_POLICY: &str = "helm.sh/resource-policy";
 /// The kinds that hold data.
 const DATA_KINDS: [(&str, &str); 5] = [
     ("", "Secret"),

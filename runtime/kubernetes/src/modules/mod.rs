@@ -2,6 +2,7 @@
 
 mod definitions;
 mod effects;
+mod helm;
 mod k8s;
 mod k8s_cluster_info;
 mod k8s_event;
@@ -16,10 +17,12 @@ mod results;
 
 use rolecall_engine::{Effects, Lookup, Module, Registry, module};
 
+pub use helm::{SimulateHelm, find_helm, helm_simulation};
 pub use results::failure;
 
 /// Adds the Kubernetes modules and the `k8s` lookup.
 pub fn register(registry: &mut Registry) {
+    helm::register(registry);
     registry.add_module("kubernetes.core.k8s", module(k8s::spec(), k8s::run).with_effects(effects::k8s));
     registry.add_module(
         "kubernetes.core.k8s_cluster_info",

@@ -154,7 +154,7 @@ fn identity<'a>(item: &'a Value, field: &str) -> (Option<&'a Value>, &'a str) {
     (item.get(field), item.str_at(&["protocol"]).unwrap_or("TCP"))
 }
 
-fn three_way(last: &Map, live: &Map, wanted: &Map, position: &str) -> Map {
+pub(crate) fn three_way(last: &Map, live: &Map, wanted: &Map, position: &str) -> Map {
     overlay(&edits(last, wanted), &corrections(last, live, wanted, position))
 }
 

@@ -6,13 +6,14 @@
 mod policy;
 mod read;
 mod record;
+mod releases;
 pub(crate) mod rollout;
 #[cfg(test)]
 mod tests;
 mod write;
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
 use parking_lot::Mutex;
@@ -21,6 +22,8 @@ use rolecall_template::{Error, Value};
 
 pub use policy::{Policy, RolloutPolicy};
 pub use record::{AccessKind, ObjectAccess, RunRecord};
+pub use releases::RECORD_PREFIX;
+pub(crate) use releases::{HELM_FIELD_MANAGER, HELM_HOOK, Releases};
 pub use write::ROLE_FIELD_MANAGER;
 pub(crate) use write::{Caller, Verb, Write};
 
@@ -44,6 +47,7 @@ pub struct Session {
     outcomes: Mutex<HashSet<u64>>,
     /// The task that has last started a process.
     process: Mutex<Caller>,
+    started: SystemTime,
 }
 
 impl Session {
@@ -52,7 +56,20 @@ impl Session {
         let rollouts = Mutex::new(Rollouts::new(policy.rollout, &owner, &history));
         let (id, reads) = (ObjectRef::of(&owner), Mutex::new(read::Reads::new(owner)));
         let (run, record, outcomes, process) = Default::default();
-        Self { cache, cluster, history, id, policy, run, rollouts, reads, record, outcomes, process }
+        Self {
+            cache,
+            cluster,
+            history,
+            id,
+            policy,
+            run,
+            rollouts,
+            reads,
+            record,
+            outcomes,
+            process,
+            started: SystemTime::now(),
+        }
     }
 
     /// Makes this the client of the run that `options` are for, whose control and secrets must be set by now.

@@ -71,9 +71,12 @@ impl Session {
 
     /// With `watchReadResources`, has every later change to `target` run the owner. It comes before the read.
     pub(crate) fn watch_read(&self, target: &Target) {
-        if !self.policy.watch_reads || !self.policy.allows_watching(&target.kind) || self.is_owner(target) {
-            return;
+        if self.policy.watch_reads && self.policy.allows_watching(&target.kind) && !self.is_owner(target) {
+            self.follow_read(target);
         }
+    }
+
+    pub(super) fn follow_read(&self, target: &Target) {
         let identity = target.identity();
         if !self.reads.lock().interests.contains_key(&identity) {
             let following = self.cluster.in_scope(self.cache.subscribe(target).follow_read(&self.id, target));
@@ -113,7 +116,11 @@ impl Session {
     /// Takes in an object that the server gave in answer to a read made at `asked_at`.
     pub(crate) fn note_read(&self, target: &Target, object: &Value, asked_at: Instant) {
         self.note_owner(target, object);
-        if self.policy.watch_reads || owner::may_be_owned_by(object, &self.id) {
+        let is_followed = || {
+            let interests = &self.reads.lock().interests;
+            !interests.is_empty() && interests.contains_key(&target.identity())
+        };
+        if self.policy.watch_reads || owner::may_be_owned_by(object, &self.id) || is_followed() {
             self.note_answer(target, &RawObject::new(object), asked_at);
         }
     }

@@ -116,6 +116,10 @@ impl RunRecord {
         }
     }
 
+    pub(super) fn ask_for_second_pass(&mut self, object: ObjectRef) {
+        self.second_pass.get_or_insert(object);
+    }
+
     /// Notes an update that would have started another run under upstream.
     pub(super) fn updated_dependent(&mut self, object: &ObjectRef) {
         if self.second_pass.is_none() && self.has_read(object) {

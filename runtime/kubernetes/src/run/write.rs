@@ -5,7 +5,7 @@ use std::time::Instant;
 use rolecall_engine::{Change, Context, TaskInfo};
 use rolecall_template::{Map, Value, map};
 
-use super::{AccessKind, Session, rollout};
+use super::{AccessKind, RECORD_PREFIX, Session, rollout};
 use crate::cache::owner;
 use crate::object::{self, diff, merge, protobuf};
 use crate::{Cluster, Error, PatchType, Reply, Request, Result, Target};
@@ -100,7 +100,7 @@ impl<'a> Write<'a> {
         self.subresource.is_none() && (self.verb == Verb::Create || applies_anew)
     }
 
-    fn deletes(&self) -> bool {
+    pub(super) fn deletes(&self) -> bool {
         self.verb == Verb::Delete || self.subresource == Some("eviction")
     }
 
@@ -150,7 +150,10 @@ impl Session {
     /// Sends a write through any connection to the run's cluster. It adds the owner, keeps the cache and the record,
     /// and sees to rollouts.
     pub(crate) fn write(&self, cluster: &Cluster, mut write: Write<'_>) -> Result<Written> {
-        if self.policy.inject_owner {
+        let is_helm = self.is_helm(&write.caller);
+        if self.policy.inject_owner && is_helm {
+            self.add_owner_for_helm(&mut write)?;
+        } else if self.policy.inject_owner {
             write.add_owner(&self.owner())?;
         }
         let is_question = !write.target.kind.is_stored() && write.target.kind.kind.ends_with("Review");
@@ -193,6 +196,8 @@ impl Session {
             _ => Ok(()),
         };
         let is_news = kind == AccessKind::Updated && field.is_some() && write.subresource != Some("status");
+        // Each upgrade updates its records, so with `force` the runs would never end.
+        let is_news = is_news && !(is_helm && name.is_some_and(|name| name.starts_with(RECORD_PREFIX)));
         self.record_write(target, kind, &write.caller, field.flatten());
         if is_news && self.follows_dependents(target) && after.as_ref().is_some_and(|after| self.owns(after)) {
             self.record.lock().updated_dependent(&target.object_ref());
@@ -211,7 +216,9 @@ impl Session {
     }
 
     fn record_write(&self, target: &Target, kind: AccessKind, caller: &Caller, field: Option<String>) {
-        let (object, mut record) = (target.object_ref(), self.record.lock());
+        let object = target.object_ref();
+        self.note_for_releases(&object, kind, caller);
+        let mut record = self.record.lock();
         if caller.registers {
             record.read(object.clone());
         }
@@ -222,7 +229,7 @@ impl Session {
         self.run.get().inspect(|(control, _)| control.note(change));
     }
 
-    pub(super) fn owns(&self, dependent: &Value) -> bool {
+    pub(crate) fn owns(&self, dependent: &Value) -> bool {
         owner::is_owned_by(dependent, &self.id)
     }
 

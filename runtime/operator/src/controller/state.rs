@@ -68,7 +68,7 @@ impl Reason {
         let is_own = |object| self.version.is_some_and(|version| history.wrote(object, version));
         // The record says whether an update of a dependent needs another run. The object itself the role has always read.
         self.trigger = match &self.trigger {
-            Trigger::Dependent(event) => return !is_own(&event.object),
+            Trigger::Dependent(event) => return !is_own(&event.object) && !history.is_passing(&event.object),
             Trigger::SpecChanged if is_own(key) => Trigger::OwnEdit,
             Trigger::Changed | Trigger::AnnotationsChanged if is_own(key) => Trigger::OwnChange,
             _ => return true,

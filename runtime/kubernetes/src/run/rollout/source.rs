@@ -7,12 +7,10 @@ use base64::engine::general_purpose::STANDARD;
 use rolecall_template::{Map, Text, Value};
 
 use crate::run::write::{Verb, Write};
-use crate::{PatchType, Target, object};
+use crate::{PatchType, RECORD_PREFIX, Target, object};
 
 const STORED_FIELDS: [&str; 2] = ["data", "binaryData"];
 const PLAIN_FIELD: &str = "stringData";
-/// Helm keeps its history in Secrets, which no pod uses.
-const HELM_RELEASES: &str = "sh.helm.release.";
 
 /// A namespace, and a source in it such as `ConfigMap/settings`.
 pub(super) type SourceId = (String, String);
@@ -22,7 +20,8 @@ pub(super) type Inputs = [u8; 16];
 pub(super) fn source_id(target: &Target) -> Option<SourceId> {
     let is_source = target.kind.is("", "ConfigMap") || target.kind.is("", "Secret");
     let (namespace, name) = target.namespace.as_ref().zip(target.name.as_ref()).filter(|_| is_source)?;
-    (!name.starts_with(HELM_RELEASES)).then(|| (namespace.clone(), format!("{}/{name}", target.kind.kind)))
+    // No pod uses the Secrets in which Helm keeps its history.
+    (!name.starts_with(RECORD_PREFIX)).then(|| (namespace.clone(), format!("{}/{name}", target.kind.kind)))
 }
 
 /// The keys of a stored source, with their values.

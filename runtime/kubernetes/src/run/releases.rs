@@ -1,0 +1,182 @@
+//! What the write path does for the `helm` module, and what an owner's runs remember of its releases' objects.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use foldhash::{HashMap, HashSet};
+use rolecall_template::{Map, Value};
+
+use super::{AccessKind, Caller, Session, Verb, Write};
+use crate::cache::owner::{self, HELM_POLICY};
+use crate::object::{self, REVISION_ANNOTATION, protobuf};
+use crate::{Cluster, ObjectRef, Result, Target};
+
+pub(crate) const HELM_FIELD_MANAGER: &str = "helm";
+pub(crate) const HELM_HOOK: &str = "helm.sh/hook";
+/// How the names of the Secrets start in which Helm keeps its history.
+pub const RECORD_PREFIX: &str = "sh.helm.release.";
+/// An object that needs this many repairs in this time is one that a controller wants otherwise.
+const MOST_REPAIRS: usize = 5;
+const REPAIR_PERIOD: Duration = Duration::from_secs(60);
+/// Each pruned revision has another name. Forgetting those that are gone costs a needless run at most.
+const MOST_PASSING: usize = 256;
+
+/// What one owner's runs know of its releases.
+#[derive(Default)]
+pub(crate) struct Releases {
+    /// Those that a task is at work on. An `async` one may outlast its run.
+    at_work: Vec<String>,
+    objects: HashMap<ObjectRef, Followed>,
+    /// The hooks that helm has made and the objects that it has deleted. What becomes of them starts no run.
+    pub(crate) passing: HashSet<ObjectRef>,
+}
+
+#[derive(Default)]
+struct Followed {
+    /// What another task of the role has last done to it.
+    by_role: Option<AccessKind>,
+    repairs: Vec<Instant>,
+}
+
+/// What bears on the repair of one object.
+pub(crate) struct Standing {
+    /// Whether this process sees it for the first time, and so does not know yet what the role does to it.
+    pub(crate) is_new: bool,
+    pub(crate) is_written_by_role: bool,
+    pub(crate) is_deleted_by_role: bool,
+    pub(crate) is_contested: bool,
+}
+
+/// While it lives, the writes of the run's processes are those of a `helm` task.
+pub(crate) struct ReleaseWork<'a> {
+    session: &'a Session,
+    id: String,
+    /// Whether no other task of this owner is at work on the release.
+    pub(crate) is_alone: bool,
+}
+
+impl Drop for ReleaseWork<'_> {
+    fn drop(&mut self) {
+        self.session.history.edit_releases(|releases| {
+            let position = releases.at_work.iter().position(|id| *id == self.id);
+            position.map(|position| releases.at_work.remove(position))
+        });
+    }
+}
+
+impl Session {
+    pub(crate) fn begin_release(&self, id: String) -> ReleaseWork<'_> {
+        let is_alone = self.history.edit_releases(|releases| {
+            if releases.passing.len() > MOST_PASSING {
+                releases.passing.clear();
+            }
+            let is_alone = !releases.at_work.contains(&id);
+            releases.at_work.push(id.clone());
+            is_alone
+        });
+        ReleaseWork { session: self, id, is_alone }
+    }
+
+    /// When the run began.
+    pub(crate) fn started(&self) -> SystemTime {
+        self.started
+    }
+
+    pub(super) fn is_helm(&self, caller: &Caller) -> bool {
+        caller.is_process && self.history.if_releases(|releases| !releases.at_work.is_empty()).unwrap_or(false)
+    }
+
+    /// Sends a write that the `helm` module makes in helm's place.
+    pub(crate) fn write_as_helm(&self, cluster: &Cluster, mut write: Write<'_>) -> Result<Value> {
+        if write.verb != Verb::Delete {
+            write.request = write.request.query("fieldManager", HELM_FIELD_MANAGER);
+        }
+        self.write(cluster, Write { caller: self.process(), ..write })?.value()
+    }
+
+    /// [`Write::add_owner`] for helm, which replaces its records whole, and promises that some objects outlive a release.
+    pub(super) fn add_owner_for_helm(&self, write: &mut Write<'_>) -> Result<()> {
+        let annotation = |key| write.body.as_ref().and_then(|body| object::annotation(body, key));
+        let is_kept = annotation(HELM_POLICY) == Some("keep");
+        if write.deletes() || annotation(HELM_HOOK).is_some() {
+            let object = written_object(write);
+            self.history.edit_releases(|releases| {
+                releases.objects.remove(&object);
+                releases.passing.insert(object);
+            });
+        }
+        let Some(before) = write.before.filter(|_| write.verb == Verb::Replace && write.subresource.is_none()) else {
+            return if is_kept { Ok(()) } else { write.add_owner(&self.owner()) };
+        };
+        if let Some(body) = write.body.as_mut().and_then(Value::as_map_mut) {
+            owner::keep_owners(before, body);
+            // Removing it would only start the next run.
+            if let Some(revision) = object::annotation(before, REVISION_ANNOTATION) {
+                body.child_mut("metadata").child_mut("annotations").insert(REVISION_ANNOTATION, revision);
+            }
+        } else {
+            let mut kept = Map::new();
+            owner::keep_owners(before, &mut kept);
+            if let Some(body) = protobuf::add_metadata(&write.request.body, kept.child_mut("metadata")) {
+                write.request.body = body.into();
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes a write of the role, made or skipped, in case its object is one of a release.
+    pub(super) fn note_for_releases(&self, object: &ObjectRef, kind: AccessKind, caller: &Caller) {
+        self.history.if_releases(|releases| {
+            let is_helm = caller.is_process && !releases.at_work.is_empty();
+            if let Some(followed) = releases.objects.get_mut(object).filter(|_| !is_helm) {
+                followed.by_role = Some(kind);
+            }
+        });
+    }
+
+    /// Takes `target` for an object of a release. After helm has written it anew, the past no longer counts.
+    pub(crate) fn follow_release_object(&self, target: &Target, exists: bool, is_fresh: bool) -> Standing {
+        self.history.edit_releases(|releases| {
+            let id = target.object_ref();
+            releases.passing.remove(&id);
+            let is_new = !releases.objects.contains_key(&id);
+            let followed = releases.objects.entry(id).or_default();
+            if is_fresh || (exists && followed.by_role == Some(AccessKind::Deleted)) {
+                *followed = Followed::default();
+            }
+            Standing {
+                is_new,
+                is_written_by_role: followed.by_role.is_some(),
+                is_deleted_by_role: followed.by_role == Some(AccessKind::Deleted),
+                is_contested: followed.repairs.len() >= MOST_REPAIRS,
+            }
+        })
+    }
+
+    pub(crate) fn note_repair(&self, target: &Target) {
+        self.history.edit_releases(|releases| {
+            let repairs = &mut releases.objects.entry(target.object_ref()).or_default().repairs;
+            repairs.retain(|time| time.elapsed() < REPAIR_PERIOD);
+            repairs.push(Instant::now());
+        });
+    }
+
+    /// Has changes to an object that has no owner reported as a dependent's are, and says whether they will be.
+    pub(crate) fn watch_unowned(&self, target: &Target) -> bool {
+        let is_wanted = self.follows_dependents(target);
+        if is_wanted {
+            self.follow_read(target);
+        }
+        is_wanted
+    }
+
+    /// Asks for another run right after this one, for the sake of `target`.
+    pub(crate) fn ask_for_second_pass(&self, target: &Target) {
+        self.record.lock().ask_for_second_pass(target.object_ref());
+    }
+}
+
+/// The object of a write, whose name a create has only in its body.
+fn written_object(write: &Write<'_>) -> ObjectRef {
+    let name = write.target.name.as_deref().or_else(|| object::name(write.body.as_ref()?));
+    Target::new(&write.target.kind, write.target.namespace.as_deref(), name).object_ref()
+}
