@@ -14,6 +14,7 @@ const PLACES: [&str; 3] = ["Dockerfile", "Containerfile", "build/Dockerfile"];
 /// The Dockerfile of the working folder. It is empty if there is none.
 #[derive(Default)]
 pub struct Dockerfile {
+    source: String,
     /// The text that may hold a setting: that of each `ENV` and `RUN`, and of files written in place.
     texts: Vec<String>,
     /// Each path of the project that is copied, with its destination.
@@ -28,7 +29,7 @@ impl Dockerfile {
 
     /// A line that is no instruction counts as text: the parser knows `RUN <<END`, but not `RUN cat <<END`.
     fn parse(mut text: &str) -> Self {
-        let mut own = Self::default();
+        let mut own = Self { source: text.to_owned(), ..Self::default() };
         // It reads no instruction outside a stage.
         while let Err(error) = own.read(&format!("FROM scratch\n{text}")) {
             let number = error.line().max(2) - 1;
@@ -70,6 +71,22 @@ impl Dockerfile {
             }
         }
         Ok(())
+    }
+
+    /// Whether the project has one.
+    pub fn exists(&self) -> bool {
+        !self.source.is_empty()
+    }
+
+    /// Whether it has `name` as a word, or the usual name of a script that installs it.
+    pub fn names_program(&self, name: &str) -> bool {
+        let lines = self.source.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let mut words =
+            lines.flat_map(|line| line.split(|letter: char| !letter.is_alphanumeric() && !"-_".contains(letter)));
+        words.any(|word| {
+            let bare = word.trim_start_matches("get").trim_start_matches("install");
+            bare.trim_matches(|letter: char| !letter.is_alphabetic()) == name
+        })
     }
 
     /// Turns on the Jinja extensions, native types and merging that it sets, with `ENV` or in an `ansible.cfg`.

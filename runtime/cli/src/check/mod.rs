@@ -1,5 +1,6 @@
 //! `ansible-operator check`: reads the watches file and all that it reaches, with no cluster.
 
+mod helm;
 mod output;
 mod spec_keys;
 
@@ -8,10 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use rolecall_engine::{Engine, Finding, Lint, RunOptions, Severity, normalize_path};
+use rolecall_engine::{BinaryUse, Engine, Finding, Lint, RunOptions, Severity, normalize_path};
 use rolecall_operator::watches::Watch;
 use rolecall_template::{Location, Map, Text, Value, map};
 
+use crate::dockerfile::Dockerfile;
 use crate::project::{self, Flags};
 use crate::terminal;
 
@@ -48,6 +50,7 @@ pub struct Report {
     pub roles: BTreeSet<PathBuf>,
     /// The plugins that need Python, by kind and name, each with its first use.
     foreign: BTreeMap<(&'static str, Text), Location>,
+    binaries: Vec<BinaryUse>,
     watches: usize,
     tasks: BTreeSet<(PathBuf, u32)>,
     templates: BTreeSet<PathBuf>,
@@ -77,6 +80,7 @@ impl Report {
             findings.extend(spec.iter().flat_map(|spec| spec.findings(&lints)));
             findings.into_iter().for_each(|finding| report.add(finding));
             for lint in lints {
+                report.binaries.extend(lint.binaries);
                 report.files.extend(lint.files);
                 report.roles.extend(lint.roles);
                 report.tasks.extend(lint.tasks);
@@ -100,6 +104,17 @@ impl Report {
 
     fn count(&self, severity: Severity) -> usize {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    fn look_for_binaries(&mut self) {
+        let dockerfile = Dockerfile::find();
+        for finding in std::mem::take(&mut self.binaries).iter().filter_map(|used| helm::finding(used, &dockerfile)) {
+            // One task is enough to say that a binary is missing.
+            if !self.findings.iter().any(|known| known.message == finding.message && known.severity >= finding.severity)
+            {
+                self.add(finding);
+            }
+        }
     }
 
     /// A role that `ansible-galaxy` would install while the image is built is not missing from the image.
@@ -141,6 +156,7 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
         }
     };
     report.excuse_required_roles();
+    report.look_for_binaries();
     // Errors come last, where a terminal leaves them in sight.
     report.findings.sort_by_key(|finding| finding.severity);
     terminal::show(&match arguments.format {

@@ -4,6 +4,7 @@
 //! on anything else has one of the [`stubs`], which takes the author's [`answers`].
 
 mod answers;
+mod charts;
 mod scratch;
 mod stubs;
 
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use rolecall_engine::{Engine, Outcome, RunOptions, Secrets, WorkDir};
 use rolecall_kubernetes::fake::{FakeCluster, Revision, as_authored};
-use rolecall_kubernetes::{Cache, ObjectRef, Target, WriteHistory};
+use rolecall_kubernetes::{Cache, ObjectRef, RECORD_PREFIX, Target, WriteHistory};
 use rolecall_operator::watches::Watch;
 use rolecall_operator::{Mode, RunOutput, Runner, annotation, version};
 use rolecall_template::{Map, Value};
@@ -161,7 +162,8 @@ impl Simulation<'_> {
         // An Event tells of a change and is none itself. Its name and times differ in each run.
         revisions.retain(|revision| {
             let [before, after] = [&revision.before, &revision.after].map(|object| object.as_ref().map(as_authored));
-            revision.target.kind.kind != "Event" && (before != after || revision.rolls())
+            let is_helm_record = revision.target.name.as_ref().is_some_and(|name| name.starts_with(RECORD_PREFIX));
+            revision.target.kind.kind != "Event" && !is_helm_record && (before != after || revision.rolls())
         });
         let (unanswered, waits, mut warnings) = stubs.finish(&secrets);
         warnings.extend(

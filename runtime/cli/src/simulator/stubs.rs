@@ -8,16 +8,18 @@ use rolecall_engine::{
     ArgSpec, Args, Context, Effects, Event, ForeignPlugins, Lookup, Module, ModuleResult, Observer, PluginSearch,
     Registry, Secrets, TaskInfo, expand_path,
 };
+use rolecall_kubernetes::{SimulateHelm, helm_simulation};
 use rolecall_python::Bridge;
 use rolecall_template::{Map, Plugin, PluginKind, Result, Text, Value, map, split_lines};
 
 use super::answers::{Answers, Question, short_name};
+use super::charts::outside_image;
 use super::scratch::Scratch;
 
 /// What would reach beyond the simulated cluster and the scratch files.
 const OUTSIDE: Effects = Effects::ACTS.union(Effects::READS_NETWORK);
 /// The arguments that say best what a call would have done.
-const TELLING: [&str; 7] = [ArgSpec::FREE_FORM, "cmd", "command", "argv", "url", "dest", "path"];
+const TELLING: [&str; 8] = [ArgSpec::FREE_FORM, "cmd", "command", "argv", "url", "dest", "path", "chart_ref"];
 /// How much of them is shown.
 const SHOWN_CHARACTERS: usize = 100;
 
@@ -91,11 +93,13 @@ fn stubs<'a>(context: &Context<'a>) -> Result<&'a Stubs> {
 struct Stub<T: ?Sized> {
     name: String,
     real: Arc<T>,
+    /// For a helm module, what it does in place of calling helm on a cluster.
+    simulation: Option<SimulateHelm>,
 }
 
 impl<T: ?Sized> Stub<T> {
     fn new(name: &str, real: Arc<T>) -> Self {
-        Self { name: short_name(name).to_owned(), real }
+        Self { name: short_name(name).to_owned(), real, simulation: None }
     }
 
     fn question<'a>(&'a self, context: &Context<'a>, is_lookup: bool, arguments: &'a Value) -> Question<'a> {
@@ -111,6 +115,7 @@ impl Stub<dyn Module> {
                 let code = given.get("rc").or(given.get("return_code")).cloned().unwrap_or(0.into());
                 map! { "changed" => true, "rc" => &code, "return_code" => code, "stdout" => "", "stderr" => "" }
             }
+            name if name.starts_with("helm") => map! { "rc" => 0, "stdout" => "", "stderr" => "" },
             "k8s_log" => map! { "log" => "" },
             "k8s_info" | "k8s_facts" => map! { "api_found" => true, "resources" => Vec::<Value>::new() },
             "uri" => map! { "status" => 200, "content" => "" },
@@ -152,6 +157,15 @@ impl Module for Stub<dyn Module> {
             stubs.answers.answer(&self.question(context, false, &args.all().clone().into()))
         {
             return Ok(self.result(&given));
+        }
+        let may_write = |folder: &Path| stubs.scratch.lock().claim(&context.base_dir().join(folder));
+        if let Some(simulate) = self.simulation.filter(|_| args.path("output_dir").is_none_or(may_write))
+            && let Some(result) = simulate(&outside_image(args), context)
+        {
+            if args.flag("wait") {
+                stubs.pass_over_wait(context.task());
+            }
+            return result;
         }
         let effects = self.real.effects(args);
         if effects.contains(Effects::WAITS) && !effects.intersects(Effects::ACTS) {
@@ -260,7 +274,7 @@ impl ForeignPlugins for ForeignStubs {
 pub(super) fn registry() -> Registry {
     let (real, mut registry) = (crate::plugins::registry(), Registry::default());
     for (name, module) in real.module_names().iter().filter_map(|name| Some((name, real.module(name)?))) {
-        registry.add_module(name, Stub::new(name, module.clone()));
+        registry.add_module(name, Stub { simulation: helm_simulation(name), ..Stub::new(name, module.clone()) });
     }
     for (name, lookup) in real.lookup_names().iter().filter_map(|name| Some((name, real.lookup(name)?))) {
         registry.add_lookup(name, Stub::new(name, lookup.clone()));
