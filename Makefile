@@ -13,6 +13,7 @@ build: ## Build target/release/ansible-operator
 	$(CARGO) build --locked --release --package rolecall
 
 test: servers ## Run all tests, or with ONLY=text those whose name has it
+	@for program in helm helm3; do scripts/kube-tool.sh $$program >/dev/null || echo "The tests of Helm will fail." >&2; done
 	$(CARGO) build --locked --workspace --all-targets
 	python=$$(scripts/python-env.sh test) && PATH="$$python:$$PATH" $(CARGO) test --locked --workspace --no-fail-fast $(ONLY)
 

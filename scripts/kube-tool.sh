@@ -1,6 +1,7 @@
 #!/bin/sh
 # Prints the path of etcd, kube-apiserver or kubectl. Looks in KUBEBUILDER_ASSETS, then on PATH, then in .tools/,
-# where it installs all three if need be. It finds kube-controller-manager and helm too, which only conda installs.
+# where it installs all three if need be. It finds kube-controller-manager and helm too, which only conda installs,
+# and helm3, which is the older major version of helm.
 #
 #   TOOLS_DIR         the folder to use in place of .tools/
 #   ENVTEST_BASE_URL  a mirror of the releases of kubernetes-sigs/controller-tools
@@ -8,6 +9,7 @@ set -eu
 
 KUBERNETES_VERSION=1.34.3
 HELM_VERSION=4.2.0
+HELM3_VERSION=3.19.0
 ENVTEST_VERSION=v1.34.1
 PROGRAMS="etcd kube-apiserver kubectl"
 
@@ -19,7 +21,7 @@ fail() {
     exit 1
 }
 
-# Both installers leave the programs in $work/bin.
+# The installers leave the programs in $work/bin.
 install_with_conda() {
     "$1" create --yes --quiet --prefix "$work/conda" --override-channels --channel conda-forge \
         "kubernetes-server=$KUBERNETES_VERSION" "kubernetes-client=$KUBERNETES_VERSION" etcd \
@@ -27,6 +29,12 @@ install_with_conda() {
     for program in $PROGRAMS kube-controller-manager helm; do
         cp "$work/conda/bin/$program" "$work/bin/"
     done
+}
+
+install_helm3() {
+    "$1" create --yes --quiet --prefix "$work/conda" --override-channels --channel conda-forge \
+        "kubernetes-helm=$HELM3_VERSION"
+    cp "$work/conda/bin/helm" "$work/bin/helm3"
 }
 
 install_envtest() {
@@ -57,14 +65,14 @@ sha512() {
 }
 
 install() {
-    echo "Installing $PROGRAMS into $installed"
+    echo "Installing $name and what comes with it into $installed"
     mkdir -p "$installed"
     work=$(mktemp -d "$tools/download.XXXXXX")
     trap 'rm -rf "$work"' EXIT
     trap 'exit 1' HUP INT TERM
     mkdir "$work/bin"
     if conda=$(command -v micromamba || command -v conda); then
-        install_with_conda "$conda"
+        if [ "$name" = helm3 ]; then install_helm3 "$conda"; else install_with_conda "$conda"; fi
     else
         install_envtest
     fi
@@ -73,8 +81,8 @@ install() {
 }
 
 case ${1:-} in
-    etcd | kube-apiserver | kubectl | kube-controller-manager | helm) name=$1 ;;
-    *) fail "usage: kube-tool.sh etcd|kube-apiserver|kubectl|kube-controller-manager|helm" ;;
+    etcd | kube-apiserver | kubectl | kube-controller-manager | helm | helm3) name=$1 ;;
+    *) fail "usage: kube-tool.sh etcd|kube-apiserver|kubectl|kube-controller-manager|helm|helm3" ;;
 esac
 
 if [ -n "${KUBEBUILDER_ASSETS:-}" ] && [ -x "$KUBEBUILDER_ASSETS/$name" ]; then

@@ -8,6 +8,7 @@ mod faults;
 mod finalizers;
 mod giving_way;
 mod harness;
+mod helm;
 mod k8s_modules;
 mod lifecycle;
 mod metrics;

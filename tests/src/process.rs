@@ -33,7 +33,7 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this crate is a folder of the repository")
 }
 
-/// The path of `etcd`, `kube-apiserver` or `kubectl`, which is installed first if need be.
+/// The path of `etcd`, `kube-apiserver`, `kubectl`, `helm` or `helm3`, which is installed first if need be.
 pub fn tool(name: &str) -> PathBuf {
     static INSTALLING: Mutex<()> = Mutex::new(());
     let _one_at_a_time = INSTALLING.lock();

@@ -1,6 +1,7 @@
 //! The authors' commands: `check`, `render`, `test`, `diff` and `run --reload`.
 
 mod cases;
+mod charts;
 mod check;
 mod diff;
 mod reload;
