@@ -4,6 +4,7 @@ mod writer;
 
 use std::fmt::{self, Write as _};
 use std::io::IsTerminal;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -109,7 +110,7 @@ impl LogFlags {
         };
         let has_colour = terminal::has_colour(&std::io::stderr());
         let format = Format { encoder: self.encoder(), time: self.zap_time_encoding, has_colour };
-        let writer = Writer::start(std::io::stderr(), move |lines| {
+        let writer = Writer::start(std::io::stderr().as_fd().try_clone_to_owned()?, move |lines| {
             let message = "Log lines were dropped, as the log was not read";
             let fields = Fields(vec![("message", message.into()), ("lines", lines.into())]);
             format.line(Level::WARN, module_path!(), fields, Timestamp::now()) + "\n"

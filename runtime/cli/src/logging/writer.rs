@@ -1,11 +1,15 @@
-//! Writes the log from a thread of its own, so that a reader that stops holds up nothing else.
+//! Writes the log so that a reader that stops holds up nothing else: what could block is left to a thread of its own.
 //!
 //! `tracing-appender` must either drop lines in any burst or block for good, and counts lines, whatever their size.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{IsTerminal, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nix::libc::PIPE_BUF;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use parking_lot::{Condvar, Mutex};
 
 /// How much may wait to be written. As much again may be in the writing.
@@ -28,8 +32,10 @@ struct Backlog {
 }
 
 /// The lines on their way out.
-#[derive(Default)]
 pub(super) struct Writer {
+    output: File,
+    /// A terminal may say that it has room and then block.
+    is_terminal: bool,
     backlog: Mutex<Backlog>,
     has_lines: Condvar,
     has_room: Condvar,
@@ -39,12 +45,14 @@ pub(super) struct Writer {
 impl Writer {
     /// Starts the thread. `notice` makes the line that stands for a number of dropped ones.
     pub(super) fn start(
-        output: impl Write + Send + 'static,
+        output: OwnedFd,
         notice: impl Fn(u64) -> String + Send + 'static,
     ) -> std::io::Result<Arc<Self>> {
-        let writer = Arc::new(Self::default());
+        let (is_terminal, output) = (output.is_terminal(), output.into());
+        let (backlog, has_lines, has_room, has_written) = Default::default();
+        let writer = Arc::new(Self { output, is_terminal, backlog, has_lines, has_room, has_written });
         let own = writer.clone();
-        std::thread::Builder::new().name("log".into()).spawn(move || own.serve(output, notice))?;
+        std::thread::Builder::new().name("log".into()).spawn(move || own.serve(notice))?;
         Ok(writer)
     }
 
@@ -52,6 +60,10 @@ impl Writer {
     pub(super) fn push(&self, line: &str) {
         let is_full = |backlog: &mut Backlog| backlog.waiting.len() >= CAPACITY;
         let mut backlog = self.backlog.lock();
+        // Waking the thread costs several times as much as the write.
+        if backlog.waiting.is_empty() && !backlog.is_writing && self.takes_at_once(line) {
+            return self.write(line.as_bytes());
+        }
         if is_full(&mut backlog) && backlog.dropped == 0 {
             self.has_room.wait_while_for(&mut backlog, is_full, ROOM_WAIT);
         }
@@ -61,6 +73,16 @@ impl Writer {
             backlog.waiting.extend_from_slice(line.as_bytes());
             self.has_lines.notify_one();
         }
+    }
+
+    fn takes_at_once(&self, line: &str) -> bool {
+        let mut output = [PollFd::new(self.output.as_fd(), PollFlags::POLLOUT)];
+        line.len() <= PIPE_BUF && !self.is_terminal && poll(&mut output, PollTimeout::ZERO) == Ok(1)
+    }
+
+    fn write(&self, bytes: &[u8]) {
+        // With stderr gone there is nowhere to say so, and the runs matter more than their log.
+        let _ = (&self.output).write_all(bytes);
     }
 
     /// Waits until all is written, unless the reader has stopped or is too slow.
@@ -73,7 +95,7 @@ impl Writer {
         }
     }
 
-    fn serve(&self, mut output: impl Write, notice: impl Fn(u64) -> String) {
+    fn serve(&self, notice: impl Fn(u64) -> String) {
         loop {
             let Backlog { mut waiting, dropped, .. } = {
                 let mut backlog = self.backlog.lock();
@@ -87,8 +109,7 @@ impl Writer {
                 waiting.extend_from_slice(notice(dropped).as_bytes());
             }
             for chunk in waiting.chunks(CHUNK) {
-                // With stderr gone there is nowhere to say so, and the runs matter more than their log.
-                let _ = output.write_all(chunk);
+                self.write(chunk);
                 self.has_written.notify_all();
             }
         }
@@ -106,7 +127,7 @@ mod tests {
 
     fn start() -> (Arc<Writer>, impl Iterator<Item = String>) {
         let (reader, output) = std::io::pipe().unwrap();
-        let writer = Writer::start(output, |lines| format!("dropped {lines}\n")).unwrap();
+        let writer = Writer::start(output.into(), |lines| format!("dropped {lines}\n")).unwrap();
         (writer, BufReader::new(reader).lines().map(|line| line.unwrap().trim_end().to_owned()))
     }
 
@@ -117,11 +138,19 @@ mod tests {
 
     #[test]
     fn a_reader_that_keeps_up_gets_every_line_of_a_burst() {
-        let writer = Writer::start(std::io::sink(), |lines| panic!("{lines} lines were dropped")).unwrap();
+        let sink = File::create("/dev/null").unwrap();
+        let writer = Writer::start(sink.into(), |lines| panic!("{lines} lines were dropped")).unwrap();
         burst(&writer);
         writer.flush();
         let backlog = writer.backlog.lock();
         assert!(backlog.waiting.is_empty() && !backlog.is_writing && backlog.dropped == 0);
+    }
+
+    #[test]
+    fn short_lines_keep_their_order_and_do_not_hang_when_the_pipe_fills() {
+        let (writer, lines) = start();
+        (0..20_000).for_each(|number| writer.push(&format!("{number:<99}\n")));
+        assert!(lines.take(20_000).eq((0..20_000).map(|number| number.to_string())));
     }
 
     #[test]
