@@ -53,12 +53,16 @@ pub enum Error {
     TaskDied(#[source] Option<tokio::task::JoinError>),
 }
 
-/// A runtime whose blocking threads can hold runs. An [`Operator`] needs one like it.
-pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
+/// A runtime whose blocking threads can hold runs, and which lasts as long as the process. An [`Operator`] needs one
+/// like it.
+pub fn runtime() -> io::Result<tokio::runtime::Handle> {
     // No role runs here. One thread keeps up with an API server, and more would spend their time waking each other.
-    builder.worker_threads(1);
-    builder.enable_all().thread_stack_size(Engine::STACK_SIZE).max_blocking_threads(MOST_THREADS).build()
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime =
+        builder.enable_all().thread_stack_size(Engine::STACK_SIZE).max_blocking_threads(MOST_THREADS).build()?;
+    let (handle, thread) = (runtime.handle().clone(), std::thread::Builder::new().stack_size(Engine::STACK_SIZE));
+    thread.name("async".into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(handle)
 }
 
 /// An operator that has yet to run.

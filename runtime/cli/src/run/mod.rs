@@ -56,16 +56,13 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
     };
     let reloader = arguments.reload.then(|| Engine::with_stack(pin)).transpose()?;
     let runtime = rolecall_operator::runtime().context("cannot start the runtime")?;
-    let outcome = runtime.block_on(async {
+    runtime.block_on(async {
         let stop = stop_signal().context("cannot listen for signals")?;
         let cluster = Cluster::connect().await?;
         let operator = Operator::new(config, engine, &cluster);
         reloader.map(|reloader| reloader.start(operator.handle())).transpose().context("cannot follow the roles")?;
         Ok(operator.run(stop).await?)
-    });
-    // A run that ignores its cancellation must not keep the process alive.
-    runtime.shutdown_background();
-    outcome
+    })
 }
 
 /// Each watch holds a connection, so many namespaces need more than the usual soft limit of 1,024.

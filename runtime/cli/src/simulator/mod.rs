@@ -18,7 +18,7 @@ use rolecall_kubernetes::{Cache, ObjectRef, RECORD_PREFIX, Target, WriteHistory}
 use rolecall_operator::watches::Watch;
 use rolecall_operator::{Mode, RunOutput, Runner, annotation, version};
 use rolecall_template::{Map, Value};
-use tokio::runtime::Runtime;
+use tokio::runtime::Handle;
 
 pub use answers::Answers;
 use stubs::Stubs;
@@ -29,7 +29,7 @@ use crate::terminal;
 /// An operator that is ready to simulate.
 pub struct Simulator {
     /// What connections to clusters live on.
-    pub runtime: Runtime,
+    pub runtime: Handle,
     engine: Engine,
     base: RunOptions,
     watches: Vec<Watch>,
