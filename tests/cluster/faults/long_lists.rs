@@ -5,7 +5,7 @@ use rolecall_tests::{Fault, Project, Relay, eventually, json};
 use crate::snippets::{CONFIG_MAP, LOG_RUN};
 
 const PAGE: usize = 200;
-const LATER_PAGE: &str = "/apps?limit=200&continue=";
+const LATER_PAGE: &str = "/apps?continue=";
 
 /// A project whose first page is full of objects that log no run.
 fn with_a_full_page(project: Project, tasks: &str) -> Project {
@@ -60,6 +60,17 @@ fn a_list_that_fails_half_way_is_made_again_and_runs_nothing_twice() {
 }
 
 #[test]
+fn a_throttled_page_is_asked_for_again_without_the_pages_before_it() {
+    let project = with_a_full_page(Project::new(), "");
+    let last = project.create("z", json!({}));
+    let relay = Relay::new(&project);
+    relay.spoil("GET", LATER_PAGE, Fault::Throttle(1));
+    project.operator().identity(&relay.identity).start();
+    project.reconciled(&last);
+    assert_eq!([relay.arrivals("GET", "/apps?limit").len(), relay.arrivals("GET", LATER_PAGE).len()], [1, 2]);
+}
+
+#[test]
 fn a_list_that_is_stuck_does_not_keep_another_from_its_turn() {
     let project = with_a_full_page(Project::new(), CONFIG_MAP);
     project.create("z", json!({}));
@@ -68,6 +79,6 @@ fn a_list_that_is_stuck_does_not_keep_another_from_its_turn() {
     relay.spoil("GET", LATER_PAGE, Fault::HoldRequest);
     project.operator().identity(&relay.identity).start();
     eventually("the watch after the other list", || !relay.arrivals("GET", "/configmaps?watch").is_empty());
-    let lists = relay.arrivals("GET", "/apps?limit").len();
+    let lists = relay.arrivals("GET", "/apps?limit").len() + relay.arrivals("GET", LATER_PAGE).len();
     assert_eq!(lists, 2, "the stuck list was given up first");
 }

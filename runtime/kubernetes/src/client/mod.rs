@@ -42,7 +42,7 @@ struct Connection {
     discovery: discovery::Discovery,
     refused_watches: watch::RefusedWatches,
     /// Held while a later page of a watch's list is fetched.
-    list_turn: tokio::sync::Mutex<()>,
+    list_turn: Arc<tokio::sync::Mutex<()>>,
     schemas: openapi::Documents,
     wake_guards: wake::WakeGuards,
     expectations: Mutex<expectations::Expectations>,

@@ -1,25 +1,36 @@
-//! The list with which a watch begins.
+//! The list with which a watch begins. Its objects are handed on as they arrive.
 
 use std::time::Duration;
 
+use axum::body::Body;
+use bytes::{Buf, BytesMut};
 use foldhash::HashSet;
-use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use http_body_util::BodyExt;
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::client::list::Page;
+use crate::client::list::parser::{ListMeta, Parser, Part, cut_short};
 use crate::object::digest;
-use crate::{Cluster, RawObject, Reply, Request, Result, Target};
+use crate::{Cluster, Error, RawObject, Request, Result, Target};
 
-/// A page is held twice while it is read, and other people's Secrets can be large.
-const PAGE_SIZE: &str = "200";
+/// The first page is short, as changes are heard of only after it, and the objects may be large.
+const FIRST_PAGE_SIZE: usize = 200;
+/// Later pages are about this long, for the API server's sake: each costs it a pass over the whole collection, and may
+/// be held there whole.
+const PAGE_BYTES: usize = 8 << 20;
+const LARGEST_PAGE_SIZE: usize = 5000;
 /// The API server's own limit is a minute.
 const PAGE_DEADLINE: Duration = Duration::from_secs(65);
+/// As many as client-go makes.
+const PAGE_RETRIES: u32 = 10;
 /// How long a page waits for that of another list, which may be stuck.
 const TURN_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What a list has next.
 pub(super) enum Listed {
-    /// A page has come, which shows the collection as of this version.
+    /// A page has ended, which has shown the collection as of this version.
     Page {
         version: String,
         is_last: bool,
@@ -29,39 +40,27 @@ pub(super) enum Listed {
 }
 
 pub(super) struct List {
-    cluster: Cluster,
-    first: Request,
-    objects: std::vec::IntoIter<RawObject>,
-    next_page: Option<BoxFuture<'static, Result<Reply>>>,
+    steps: BoxStream<'static, Result<Listed>>,
     /// The objects that have been shown already in a later state.
     shown: HashSet<u64>,
 }
 
 impl List {
     pub(super) fn start(cluster: &Cluster, target: &Target) -> Self {
-        let first = Request::list(target).query("limit", PAGE_SIZE);
-        Self {
-            cluster: cluster.clone(),
-            next_page: Some(fetch(cluster.clone(), first.clone()).boxed()),
-            first,
-            objects: Vec::new().into_iter(),
-            shown: HashSet::default(),
-        }
+        let (cluster, whole) = (cluster.clone(), Request::list(target));
+        let pages = Pages { cluster, whole, page: None, next: Some((String::new(), FIRST_PAGE_SIZE)) };
+        let steps = stream::try_unfold(Box::new(pages), |mut pages| async { Ok(Some((pages.next().await?, pages))) });
+        Self { steps: steps.boxed(), shown: HashSet::default() }
     }
 
     /// Dropping this future loses nothing.
     pub(super) async fn next(&mut self) -> Result<Listed> {
-        let is_new = |object: &RawObject| self.shown.is_empty() || !self.shown.contains(&identity(object));
-        if let Some(object) = self.objects.find(is_new) {
-            return Ok(Listed::Object(object));
+        loop {
+            match self.steps.try_next().await? {
+                Some(Listed::Object(object)) if !self.shown.is_empty() && self.shown.contains(&identity(&object)) => {}
+                step => return step.ok_or_else(|| Error::Unreadable(cut_short())),
+            }
         }
-        let Some(reply) = &mut self.next_page else { return Ok(Listed::End) };
-        let reply = reply.await;
-        self.next_page = None;
-        let Page { version, objects, next } = Page::read(&self.first, &reply?)?;
-        self.next_page = next.map(|request| fetch_in_turn(self.cluster.clone(), request).boxed());
-        self.objects = objects.into_iter();
-        Ok(Listed::Page { version, is_last: self.next_page.is_none() })
     }
 
     /// Leaves `object` out of the rest of the list.
@@ -70,14 +69,117 @@ impl List {
     }
 }
 
-async fn fetch(cluster: Cluster, request: Request) -> Result<Reply> {
-    cluster.exchange(&request, PAGE_DEADLINE).await?.successful()
+struct Pages {
+    cluster: Cluster,
+    whole: Request,
+    page: Option<Page>,
+    /// The token and the size of the next page.
+    next: Option<(String, usize)>,
 }
 
-/// Long lists take turns. Several at once keep an API server so busy that each request of a run has to wait.
-async fn fetch_in_turn(cluster: Cluster, request: Request) -> Result<Reply> {
-    let _turn = tokio::time::timeout(TURN_PATIENCE, cluster.connection.list_turn.lock()).await;
-    fetch(cluster.clone(), request).await
+impl Pages {
+    async fn next(&mut self) -> Result<Listed> {
+        if let Some((token, size)) = self.next.take() {
+            let request = self.whole.clone().query("continue", &token).query("limit", &size.to_string());
+            let page = if token.is_empty() {
+                Page::open(&self.cluster, &request).await
+            } else {
+                self.open_later(&request).await
+            };
+            self.page = Some(page?);
+        }
+        let Some(page) = &mut self.page else { return Ok(Listed::End) };
+        let metadata: ListMeta = match page.next().await? {
+            Part::Object(object) => return Ok(Listed::Object(object)),
+            Part::End(metadata) => metadata,
+        };
+        let size = (PAGE_BYTES / page.bytes.div_ceil(page.objects.max(1))).clamp(FIRST_PAGE_SIZE, LARGEST_PAGE_SIZE);
+        (self.page, self.next) = (None, metadata.token().map(|token| (token.to_owned(), size)));
+        Ok(Listed::Page { version: metadata.resource_version.unwrap_or_default(), is_last: self.next.is_none() })
+    }
+
+    /// A throttled page is asked for again, since a busy server is the last to want the whole list anew.
+    async fn open_later(&mut self, request: &Request) -> Result<Page> {
+        let mut retries = 0;
+        loop {
+            // Long lists take turns. Several at once keep an API server so busy that each request of a run has to wait.
+            let turn = timeout(TURN_PATIENCE, self.cluster.connection.list_turn.clone().lock_owned()).await.ok();
+            let error = match Page::open(&self.cluster, request).await {
+                Ok(page) => return Ok(Page { _turn: turn, ..page }),
+                Err(error) => error,
+            };
+            drop(turn);
+            sleep(error.retry_after().filter(|_| retries < PAGE_RETRIES).ok_or(error)?).await;
+            retries += 1;
+        }
+    }
+}
+
+/// One answer that is being read.
+struct Page {
+    body: Body,
+    parser: Parser,
+    unread: BytesMut,
+    deadline: Instant,
+    bytes: usize,
+    objects: usize,
+    _turn: Option<OwnedMutexGuard<()>>,
+}
+
+impl Page {
+    async fn open(cluster: &Cluster, request: &Request) -> Result<Self> {
+        let deadline = Instant::now() + PAGE_DEADLINE;
+        let body = by(deadline, cluster.open(request)).await??.into_body();
+        Ok(Self {
+            body,
+            parser: Parser::default(),
+            unread: BytesMut::new(),
+            deadline,
+            bytes: 0,
+            objects: 0,
+            _turn: None,
+        })
+    }
+
+    async fn next(&mut self) -> Result<Part> {
+        loop {
+            let mut input = &*self.unread;
+            let part = self.parser.next(&mut input).map_err(Error::Unreadable)?;
+            self.unread.advance(self.unread.len() - input.len());
+            match part {
+                Some(part @ Part::Object(_)) => {
+                    self.objects += 1;
+                    return Ok(part);
+                }
+                Some(end) => {
+                    // Only a connection whose answer has been read to its end is used again.
+                    while self.receive().await? {}
+                    return Ok(end);
+                }
+                None => {}
+            }
+            // Each try reads the object from its start, so a large one gets twice the text each time.
+            let before = self.unread.len();
+            while self.unread.len() <= 2 * before && self.receive().await? {}
+            if self.unread.len() == before {
+                return Err(Error::Unreadable(cut_short()));
+            }
+        }
+    }
+
+    /// Takes in more of the answer, unless that has ended.
+    async fn receive(&mut self) -> Result<bool> {
+        let Some(frame) = by(self.deadline, self.body.frame()).await? else { return Ok(false) };
+        let frame = frame.map_err(|error| Error::Transport { source: error.into_inner(), sent: true })?;
+        let data = frame.into_data().unwrap_or_default();
+        self.bytes += data.len();
+        self.unread.extend_from_slice(&data);
+        Ok(true)
+    }
+}
+
+async fn by<T>(deadline: Instant, work: impl Future<Output = T>) -> Result<T> {
+    timeout_at(deadline, work).await.map_err(|_| Error::Timeout(PAGE_DEADLINE))
 }
 
 fn identity(object: &RawObject) -> u64 {
