@@ -134,7 +134,7 @@ impl Known {
                 (!found.is_empty()).then(|| text.with_secret_parts(&found).into())
             }
             // This is `managedFields`, which holds only names and is costly to read.
-            Value::Map(map) if map.contains("fieldsV1") => None,
+            Value::Map(map) if map.is_deferred() => None,
             Value::Map(map) => self.marked_items(value, map.values(), counts),
             _ => self.marked_items(value, value.as_list()?.iter(), counts),
         }

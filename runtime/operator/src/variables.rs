@@ -64,7 +64,10 @@ impl Watch {
         let others = object.as_map().into_iter().flatten().filter(|(key, _)| key.as_str() != Some("spec"));
         let is_secret = self.gvk.group.is_empty() && self.gvk.kind == "Secret";
         let others = others.map(|(key, part)| {
-            let part = rebuild(part, &rest, &rest);
+            let part = match part.as_map().filter(|_| key.as_str() == Some("metadata")) {
+                Some(metadata) => rebuild_metadata(metadata, &rest),
+                None => rebuild(part, &rest, &rest),
+            };
             (rest(&key.to_text()), if is_secret && key.as_str() == Some("data") { part.secret() } else { part })
         });
         let whole = sorted(others.chain([(rest("spec"), as_written.clone())]).collect());
@@ -107,6 +110,15 @@ fn rebuild(value: &Value, key: &dyn Fn(&str) -> Text, text: &dyn Fn(&str) -> Tex
         Value::Object(object) => object.to_json().map_or_else(|| value.clone(), |json| rebuild(&json, key, text)),
         other => other.clone(),
     }
+}
+
+/// `managedFields` is left unread: it is half of most objects, and roles have no use for it.
+fn rebuild_metadata(metadata: &Map, text: &dyn Fn(&str) -> Text) -> Value {
+    let field = |(name, item): (&Value, &Value)| match &*name.to_text() {
+        name @ "managedFields" => (text(name), item.clone()),
+        name => (text(name), rebuild(item, text, text)),
+    };
+    sorted(metadata.iter().map(field).collect())
 }
 
 /// A value from the watches file as it reaches a role on upstream.

@@ -2,11 +2,9 @@
 
 use rolecall_template::{Map, Value, map};
 
-use crate::object::{self, PartialMeta};
+use crate::object::{self, OWNER_ANNOTATION, OWNER_TYPE_ANNOTATION, PartialMeta};
 use crate::{ObjectRef, Target, split_api_version};
 
-const OWNER_ANNOTATION: &str = "operator-sdk/primary-resource";
-const OWNER_TYPE_ANNOTATION: &str = "operator-sdk/primary-resource-type";
 pub(crate) const HELM_POLICY: &str = "helm.sh/resource-policy";
 /// The kinds that hold data.
 const DATA_KINDS: [(&str, &str); 5] = [

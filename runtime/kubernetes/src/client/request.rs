@@ -1,5 +1,7 @@
 //! One call to the API server, and its answer.
 
+use std::sync::OnceLock;
+
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -163,9 +165,15 @@ pub struct Reply {
     pub headers: HeaderMap,
     /// The body.
     pub body: Bytes,
+    /// The body once it has been read.
+    value: OnceLock<Value>,
 }
 
 impl Reply {
+    pub(super) fn new(status: StatusCode, headers: HeaderMap, body: Bytes) -> Self {
+        Self { status, headers, body, value: OnceLock::new() }
+    }
+
     /// Turns an answer with an error status into its error.
     pub(super) fn successful(self) -> Result<Self> {
         if self.status.is_client_error() || self.status.is_server_error() {
@@ -176,7 +184,11 @@ impl Reply {
 
     /// The body as a value, with all its text marked as data.
     pub fn value(&self) -> Result<Value> {
-        object::parse(&self.body).map_err(Error::Unreadable)
+        if let Some(value) = self.value.get() {
+            return Ok(value.clone());
+        }
+        let value = object::parse(&self.body).map_err(Error::Unreadable)?;
+        Ok(self.value.get_or_init(|| value).clone())
     }
 
     /// The body, which must be one object, unread.

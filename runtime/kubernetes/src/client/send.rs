@@ -162,7 +162,7 @@ impl Connection {
 async fn collect(answer: Response<Body>) -> Result<Reply> {
     let (head, body) = answer.into_parts();
     let body = body.collect().await.map_err(|error| Error::Transport { source: error.into_inner(), sent: true })?;
-    Ok(Reply { status: head.status, headers: head.headers, body: body.to_bytes() })
+    Ok(Reply::new(head.status, head.headers, body.to_bytes()))
 }
 
 fn may_retry(request: &Request, error: &Error, retries: u32) -> bool {

@@ -21,14 +21,16 @@ pub use reference::{ObjectRef, ResourceVersion, split_api_version};
 
 /// The Deployment controller keeps this up to date, and puts it back at once when it is removed.
 pub(crate) const REVISION_ANNOTATION: &str = "deployment.kubernetes.io/revision";
+pub(crate) const OWNER_ANNOTATION: &str = "operator-sdk/primary-resource";
+pub(crate) const OWNER_TYPE_ANNOTATION: &str = "operator-sdk/primary-resource-type";
 /// Metadata that follows from other changes.
 pub(crate) const DERIVED_METADATA: [&str; 3] = ["resourceVersion", "generation", "managedFields"];
 
 /// Reads an object as deep as the API server takes it, on a thread with the engine's stack.
 ///
-/// The fields of `managedFields` are half of most objects, and are seldom looked at.
+/// `managedFields` is half of most objects, and is seldom looked at.
 pub(crate) fn parse(json: &[u8]) -> serde_json::Result<Value> {
-    Value::from_json_deferring(json, "fieldsV1")
+    Value::from_json_deferring(json, "managedFields")
 }
 
 /// `metadata.name`.

@@ -8,6 +8,7 @@ use rolecall_template::Value;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::{OWNER_ANNOTATION, OWNER_TYPE_ANNOTATION};
 use crate::{ApiResource, ResourceVersion};
 
 /// An object as JSON text. Clones share it.
@@ -40,7 +41,28 @@ pub(crate) struct PartialMeta<'a> {
     pub(crate) annotations: OwnerAnnotations<'a>,
 }
 
-impl PartialMeta<'_> {
+impl<'a> PartialMeta<'a> {
+    /// That of an object which has been read already.
+    pub(crate) fn of(object: &'a Value) -> Self {
+        let text = |value: &'a Value, path: &[&str]| Cow::Borrowed(value.str_at(path).unwrap_or_default());
+        let reference = |value| Reference {
+            api_version: text(value, &["apiVersion"]),
+            kind: text(value, &["kind"]),
+            name: text(value, &["name"]),
+        };
+        let metadata = object.get("metadata").unwrap_or(&Value::None);
+        Self {
+            name: text(metadata, &["name"]),
+            namespace: text(metadata, &["namespace"]),
+            resource_version: text(metadata, &["resourceVersion"]),
+            owner_references: super::items(metadata, &["ownerReferences"]).iter().map(reference).collect(),
+            annotations: OwnerAnnotations {
+                owner: text(metadata, &["annotations", OWNER_ANNOTATION]),
+                owner_type: text(metadata, &["annotations", OWNER_TYPE_ANNOTATION]),
+            },
+        }
+    }
+
     pub(crate) fn version(&self) -> Option<ResourceVersion> {
         ResourceVersion::parse(&self.resource_version)
     }

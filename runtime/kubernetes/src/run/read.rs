@@ -7,7 +7,7 @@ use rolecall_template::Value;
 
 use super::Session;
 use crate::cache::{Interest, owner};
-use crate::object::{self, ObjectKey};
+use crate::object::{self, ObjectKey, PartialMeta};
 use crate::{RawObject, Target};
 
 /// What a run knows from its reads.
@@ -121,12 +121,12 @@ impl Session {
             !interests.is_empty() && interests.contains_key(&target.identity())
         };
         if self.policy.watch_reads || owner::may_be_owned_by(object, &self.id) || is_followed() {
-            self.note_answer(target, &RawObject::new(object), asked_at);
+            self.note_answer(target, object, &RawObject::new(object), asked_at);
         }
     }
 
-    pub(super) fn note_answer(&self, target: &Target, raw: &RawObject, asked_at: Instant) {
-        let meta = raw.meta();
+    pub(super) fn note_answer(&self, target: &Target, object: &Value, raw: &RawObject, asked_at: Instant) {
+        let meta = PartialMeta::of(object);
         // This is how the watches come back after a restart, when nothing is created.
         if self.id.owner_kind().owners_of(&meta).next().is_some() {
             self.watch_dependents(target);

@@ -252,7 +252,7 @@ impl Session {
                 }
                 if object.str_at(&["kind"]) == Some(&target.kind.kind) {
                     self.note_owner(target, object);
-                    self.note_answer(target, &reply.raw(), asked_at);
+                    self.note_answer(target, object, &reply.raw(), asked_at);
                 } else {
                     self.invalidate(target);
                 }

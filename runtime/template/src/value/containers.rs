@@ -169,7 +169,7 @@ pub struct Map(Arc<Shared<Contents>>);
 #[derive(Clone)]
 enum Contents {
     Read(Entries),
-    Deferred(Box<Deferred>),
+    Deferred(Deferred),
 }
 
 impl Default for Contents {
@@ -200,10 +200,11 @@ impl Map {
     }
 
     pub(super) fn deferred(deferred: Deferred) -> Self {
-        Self(Shared::new(Contents::Deferred(Box::new(deferred))))
+        Self(Shared::new(Contents::Deferred(deferred)))
     }
 
-    pub(super) fn is_deferred(&self) -> bool {
+    /// Whether it has been put aside by [`Value::from_json_deferring`].
+    pub fn is_deferred(&self) -> bool {
         matches!(self.0.contents, Contents::Deferred(_))
     }
 

@@ -8,7 +8,7 @@ use super::{Summary, Value};
 #[derive(Clone)]
 pub(super) struct Deferred {
     json: Box<str>,
-    entries: OnceLock<Entries>,
+    entries: OnceLock<Box<Entries>>,
 }
 
 impl Deferred {
@@ -26,11 +26,11 @@ impl Deferred {
     }
 
     pub(super) fn entries(&self) -> &Entries {
-        self.entries.get_or_init(|| self.read())
+        self.entries.get_or_init(|| self.read().into())
     }
 
     pub(super) fn take_entries(&mut self) -> Entries {
-        self.entries.take().unwrap_or_else(|| self.read())
+        self.entries.take().map_or_else(|| self.read(), |entries| *entries)
     }
 
     /// Well-formed text fails only by nesting deeper than Kubernetes allows, and there is nobody left to tell.
@@ -46,8 +46,7 @@ impl Deferred {
 mod tests {
     use crate::{Origin, Text, Value};
 
-    const JSON: &str =
-        r#"{"a": [{"later": {"first": "{{ not a template }}", "second": {"later": [1.5]}}}, {"later": 1}]}"#;
+    const JSON: &str = r#"{"later": [{"first": "{{ not a template }}", "second": {"later": [1.5]}}, {"later": 1}, 2]}"#;
 
     fn both() -> (Value, Value) {
         (Value::from_json_deferring(JSON.as_bytes(), "later").unwrap(), serde_json::from_str(JSON).unwrap())
@@ -63,7 +62,8 @@ mod tests {
     #[test]
     fn an_edit_keeps_its_entries_and_leaves_other_holders_alone() {
         let (deferred, plain) = both();
-        let inner = deferred.get("a").unwrap().as_list().unwrap()[0].get("later").unwrap().as_map().unwrap();
+        let inner = deferred.get("later").unwrap().as_list().unwrap()[0].as_map().unwrap();
+        assert!(inner.is_deferred());
         let edited = Value::Map(inner.clone().with("third", Text::role("{{ x }}")));
         assert_eq!((edited.as_map().unwrap().len(), edited.needs_templating()), (3, true));
         assert_eq!(deferred, plain);
@@ -72,7 +72,7 @@ mod tests {
     #[test]
     fn deep_nesting_is_read_whole_inside_it_and_outside() {
         let deep = [r#"{"a":["#.repeat(110), "]}".repeat(110)].join("1");
-        let json = format!(r#"{{"now":{deep},"later":{deep}}}"#);
+        let json = format!(r#"{{"now":{deep},"later":[{deep}]}}"#);
         let value = Value::from_json_deferring(json.as_bytes(), "later").unwrap();
         assert_eq!(serde_json::to_string(&value).unwrap(), json);
     }

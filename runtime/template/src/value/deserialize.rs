@@ -15,12 +15,12 @@ const LEVELS_A_PARSER: usize = 100;
 const MOST_LEVELS: usize = 10_100;
 
 impl Value {
-    /// Reads JSON as data, as deep as Kubernetes allows. A mapping under the key `seldom_read` is only checked now, and
-    /// is built when it is needed.
+    /// Reads JSON as data, as deep as Kubernetes allows. The mappings in a container under the key `seldom_read` are only
+    /// checked now, and are built when they are needed.
     pub fn from_json_deferring(json: &[u8], seldom_read: &str) -> serde_json::Result<Self> {
         // One check of the whole text is quicker than one for each string.
         let json = std::str::from_utf8(json).map_err(serde_json::Error::custom)?;
-        Reader { origin: Origin::Data, seldom_read: Some(seldom_read), depth: 0, entries: Vec::new() }.json(json)
+        Reader::new(Origin::Data, Some(seldom_read)).json(json)
     }
 }
 
@@ -35,7 +35,7 @@ impl<'de> DeserializeSeed<'de> for Origin {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        Reader { origin: self, seldom_read: None, depth: 0, entries: Vec::new() }.deserialize(deserializer)
+        Reader::new(self, None).deserialize(deserializer)
     }
 }
 
@@ -43,12 +43,22 @@ struct Reader<'a> {
     origin: Origin,
     /// Set if, and only if, the input is JSON text.
     seldom_read: Option<&'a str>,
+    /// The depth of the container whose mappings are deferred, while that is open.
+    deferring_at: Option<usize>,
     depth: usize,
     /// The entries of the mappings that are open, so that each can be made at its final size.
     entries: Vec<(Value, Value)>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn new(origin: Origin, seldom_read: Option<&'a str>) -> Self {
+        Self { origin, seldom_read, deferring_at: None, depth: 0, entries: Vec::new() }
+    }
+
+    fn deferring(&mut self, json: &RawValue) -> serde_json::Result<Value> {
+        Deferred::new(json.get()).map_or_else(|| self.json(json.get()), |later| Ok(Map::deferred(later).into()))
+    }
+
     fn json(&mut self, json: &str) -> serde_json::Result<Value> {
         let mut deserializer = serde_json::Deserializer::from_str(json);
         let value = deserializer.deserialize_any(self)?;
@@ -61,7 +71,9 @@ impl<'de> DeserializeSeed<'de> for &mut Reader<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         self.depth += 1;
-        let value = if !self.depth.is_multiple_of(LEVELS_A_PARSER) || self.seldom_read.is_none() {
+        let value = if self.deferring_at == Some(self.depth - 1) {
+            self.deferring(<&RawValue>::deserialize(deserializer)?).map_err(D::Error::custom)
+        } else if !self.depth.is_multiple_of(LEVELS_A_PARSER) || self.seldom_read.is_none() {
             deserializer.deserialize_any(&mut *self)
         } else if self.depth < MOST_LEVELS {
             self.json(<&RawValue>::deserialize(deserializer)?.get()).map_err(D::Error::custom)
@@ -111,17 +123,14 @@ impl<'de> Visitor<'de> for &mut Reader<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let first = self.entries.len();
         while let Some(key) = access.next_key_seed(&mut *self)? {
-            let value = if self.seldom_read.is_some() && key.as_str() == self.seldom_read {
-                deferring(access.next_value()?).map_err(A::Error::custom)?
-            } else {
-                access.next_value_seed(&mut *self)?
-            };
+            let outer = self.deferring_at;
+            if self.seldom_read.is_some() && key.as_str() == self.seldom_read {
+                self.deferring_at = Some(self.depth + 1);
+            }
+            let value = access.next_value_seed(&mut *self)?;
+            self.deferring_at = outer;
             self.entries.push((key, value));
         }
         Ok(Value::Map(self.entries.drain(first..).collect()))
     }
-}
-
-fn deferring(json: &RawValue) -> serde_json::Result<Value> {
-    Deferred::new(json.get()).map_or_else(|| serde_json::from_str(json.get()), |later| Ok(Map::deferred(later).into()))
 }

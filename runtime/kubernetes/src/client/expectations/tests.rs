@@ -121,11 +121,7 @@ async fn a_read_after_a_pods_deletion_waits_until_its_workload_misses_it() {
     let pod = read(&format!(
         "{{metadata: {{namespace: shop, labels: {{pod-template-hash: 5f7}}, ownerReferences: [{owner}]}}}}"
     ));
-    let reply = Reply {
-        status: Default::default(),
-        headers: Default::default(),
-        body: serde_json::to_vec(&pod).unwrap().into(),
-    };
+    let reply = Reply::new(Default::default(), Default::default(), serde_json::to_vec(&pod).unwrap().into());
     fixture.cluster.expect_answer(&Request::delete("/api/v1/namespaces/shop/pods/db-5f7-x", &map! {}).unwrap(), &reply);
     fixture.answer_in(SECOND, format!("{DB}/status"), "{status: {readyReplicas: null}}");
     assert!((SECOND..PATIENCE).contains(&fixture.delay("Deployment", "db", "").await));
