@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
-use rolecall_template::{Map, Value};
+use rolecall_template::{Error, Map, Value};
 
 /// The section whose options all others inherit.
 pub(crate) const DEFAULTS: &str = "DEFAULT";
+/// `configparser` follows references no deeper.
+const MAX_INTERPOLATION_DEPTH: usize = 10;
 
 /// How a file is read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -72,4 +74,34 @@ pub(crate) fn parse(text: &str, dialect: Dialect) -> Result<Ini, (u32, String)> 
         }
     }
     Ok(Ini { sections, lines })
+}
+
+/// Fills in `%(name)s` and `%%`.
+pub(crate) fn interpolate<'a>(
+    text: &str,
+    find: &impl Fn(&str) -> Option<&'a str>,
+) -> rolecall_template::Result<String> {
+    fill(text, find, 0)
+}
+
+fn fill<'a>(text: &str, find: &impl Fn(&str) -> Option<&'a str>, depth: usize) -> rolecall_template::Result<String> {
+    let (mut filled, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once('%') {
+        filled.push_str(before);
+        if let Some(tail) = after.strip_prefix('%') {
+            filled.push('%');
+            rest = tail;
+            continue;
+        }
+        let reference = after.strip_prefix('(').and_then(|inner| inner.split_once(")s"));
+        let (name, tail) = reference.ok_or_else(|| Error::lookup("'%' must be followed by '%' or '(name)s'"))?;
+        let value = find(name).filter(|_| depth < MAX_INTERPOLATION_DEPTH);
+        filled +=
+            &fill(value.ok_or_else(|| Error::lookup(format!("Bad value substitution: '{name}'")))?, find, depth + 1)?;
+        if filled.len() as u64 > crate::files::MAX_FILE_BYTES {
+            return Err(Error::limit("an INI value grows past the file size limit"));
+        }
+        rest = tail;
+    }
+    Ok(filled + rest)
 }

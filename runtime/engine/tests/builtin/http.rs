@@ -215,3 +215,18 @@ fn only_a_request_that_may_change_something_keeps_the_run_from_giving_way() {
         assert_eq!(matches!(play.run_with(tasks, |_| {}), Outcome::Interrupted(Interruption::GaveWay)), gives_way);
     }
 }
+
+#[test]
+fn a_role_sets_the_url_lookups_options_by_variables_and_a_spec_does_not() {
+    let tasks = |agent: &str| {
+        format!(
+            r#"
+    - assert: {{that: "(lookup('url', base ~ '/echo') | from_json).headers['user-agent'] == '{agent}'"}}
+      vars: {{ansible_lookup_url_agent: of-the-role}}
+"#
+        )
+    };
+    play().succeeds(&tasks("of-the-role"));
+    let of_spec = rolecall_template::Text::new("of-the-spec", rolecall_template::Origin::Spec);
+    play().with("ansible_lookup_url_agent", of_spec).succeeds(&tasks("ansible-httpget"));
+}

@@ -41,15 +41,21 @@ fn settings(context: &Context<'_>) -> Map {
 }
 
 pub(super) fn config(terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
-    let options =
-        read_options([Param::str("on_missing").choices(&["error", "warn", "skip"]).default("error")], options)?;
-    refuse_options(&options, &["plugin_type", "plugin_name", "show_origin"])?;
+    let options = read_options(
+        [Param::str("on_missing").choices(&["error", "warn", "skip"]).default("error"), Param::bool("show_origin")],
+        options,
+    )?;
+    refuse_options(&options, &["plugin_type", "plugin_name"])?;
     let (settings, mut found) = (settings(context), Vec::new());
     for term in terms {
         let name = text_of(term)?;
         let complaint =
             || format!("Unable to find setting {name}{}", did_you_mean(name, settings.keys().map(Value::to_text)));
         match (settings.get(name), options.str("on_missing")) {
+            // Ansible knows the origin only of a plugin's options.
+            (Some(value), _) if options.flag("show_origin") => {
+                found.push(Value::Tuple(vec![value.clone(), Value::None].into()))
+            }
             (Some(value), _) => found.push(value.clone()),
             (None, Some("skip")) => {}
             (None, Some("warn")) => context.warn(&complaint()),

@@ -114,7 +114,9 @@ fn list_candidates(term: &Value, options: &mut Map, names: &mut Vec<Value>) -> R
             )));
         }
     };
-    let (files, folders) = (split_names(files, &[',', ';']), split_names(options.get("paths"), &[',', ':', ';']));
+    let files = if term.as_map().is_some() { as_list(files) } else { files.cloned() };
+    let folders = split_names(as_list(options.get("paths")).as_ref(), &[',', ':', ';']);
+    let files = split_names(files.as_ref(), &[',', ';']);
     let joined = |folder: &Value, file: &Value| {
         Value::from(Path::new(&folder.to_string()).join(file.to_string()).as_path())
             .marked(folder.origin().max(file.origin()))
@@ -125,6 +127,16 @@ fn list_candidates(term: &Value, options: &mut Map, names: &mut Vec<Value>) -> R
         names.extend(folders.iter().flat_map(|folder| files.iter().map(|file| joined(folder, file))));
     }
     Ok(read_options([Param::bool("skip")], options)?.flag("skip"))
+}
+
+/// An option that is given as one text is a list with commas, whose spaces do not count.
+fn as_list(given: Option<&Value>) -> Option<Value> {
+    match given? {
+        Value::Text(text) if !text.is_template() => {
+            Some(text.split(',').map(|part| Value::from(part.trim()).marked(text.origin())).collect())
+        }
+        other => Some(other.clone()),
+    }
 }
 
 fn split_names(given: Option<&Value>, separators: &[char]) -> Vec<Value> {

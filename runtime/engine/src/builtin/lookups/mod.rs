@@ -48,24 +48,42 @@ fn reading(_: &[Value]) -> Effects {
     Effects::NONE
 }
 
-/// Checks a lookup's keyword arguments. As in Ansible, unknown ones are passed over.
+/// Checks a lookup's keyword arguments. As in Ansible, unknown ones are passed over, and a null is as good as none.
 fn read_options(params: impl IntoIterator<Item = Param>, given: &Map) -> Result<Args> {
-    ArgSpec::new(params).open().check("lookup", given).map_err(|error| Error::lookup(error.message()))
+    let without_nulls = || given.iter().filter(|(_, value)| !value.is_none()).collect();
+    let cleaned: Option<Map> = given.values().any(Value::is_none).then(without_nulls);
+    ArgSpec::new(params)
+        .open()
+        .check("lookup", cleaned.as_ref().unwrap_or(given))
+        .map_err(|error| Error::lookup(error.message()))
 }
 
-/// Splits a term such as `name length=8` into its bare words and its options, which beat the keyword arguments.
-fn read_term(lookup: &str, term: &str, params: &[Param], keywords: &Map) -> Result<(Option<String>, Args)> {
+/// Splits a term such as `name length=8` into its bare words and its options.
+fn split_term(lookup: &str, term: &str, params: &[Param]) -> Result<(Option<String>, Map)> {
     let mut inline =
         crate::model::parse_key_values(&term.into(), false).map_err(|error| Error::lookup(error.message()))?;
     let words = inline.remove(ArgSpec::FREE_FORM).map(|words| words.to_string());
+    refuse_unknown(lookup, &inline, params)?;
+    Ok((words, inline))
+}
+
+fn refuse_unknown(lookup: &str, inline: &Map, params: &[Param]) -> Result<()> {
     let spec = ArgSpec::new(params.to_vec());
-    if let Some(unknown) = inline.keys().map(Value::to_text).find(|key| spec.param(key).is_none()) {
-        let hint = did_you_mean(&unknown, spec.names());
-        return Err(Error::lookup(format!("Unrecognized parameter(s) given to {lookup} lookup: {unknown}{hint}")));
+    match inline.keys().map(Value::to_text).find(|key| spec.param(key).is_none()) {
+        Some(unknown) => Err(Error::lookup(format!(
+            "'{unknown}' is not a valid option of the {lookup} lookup{}",
+            did_you_mean(&unknown, spec.names())
+        ))),
+        None => Ok(()),
     }
+}
+
+/// The bare words of a term, and its options on top of the keyword arguments.
+fn read_term(lookup: &str, term: &str, params: &[Param], keywords: &Map) -> Result<(Option<String>, Args)> {
+    let (words, inline) = split_term(lookup, term, params)?;
     let mut all = keywords.clone();
     all.update(&inline);
-    Ok((words, read_options(spec.params, &all)?))
+    Ok((words, read_options(params.to_vec(), &all)?))
 }
 
 /// A term that must be text.

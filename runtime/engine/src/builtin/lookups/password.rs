@@ -47,6 +47,13 @@ pub(super) fn password(terms: &[Value], keywords: &Map, context: &Context<'_>) -
             context.warn("the password lookup ignores its keyword arguments, as its term has options too");
         }
         let (words, options) = read_term("password", rest, &params, if is_inline { &none } else { keywords })?;
+        // An empty value, as an unset variable gives it, stands for none.
+        let empty =
+            ["encrypt", "ident", "seed"].map(|name| (name, options.get(name).is_some_and(|given| !given.is_truthy())));
+        let options = empty
+            .into_iter()
+            .filter(|(_, is_empty)| *is_empty)
+            .fold(options, |options, (name, _)| options.with(name, Value::None));
         let name = words.map_or_else(|| first.to_owned(), |words| format!("{first} {words}"));
         if !term.starts_with(&name) {
             return Err(Error::lookup("Unrecognized value after key=value parameters given to password lookup"));

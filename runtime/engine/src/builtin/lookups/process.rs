@@ -1,7 +1,5 @@
 //! `pipe` and `lines`.
 
-use std::process::Command;
-
 use rolecall_template::{Error, Map, Result, Value};
 
 use crate::Context;
@@ -9,11 +7,7 @@ use crate::builtin::support::process::{self, SHELL};
 
 fn output_of(term: &Value, context: &Context<'_>) -> Result<String> {
     let line = term.defined()?.to_text();
-    // A task's `environment` is for its module; Ansible keeps it from lookups.
-    let environment = context.options().child_environment.as_ref().map(|source| source.variables()).transpose()?;
-    let mut command = Command::new(SHELL);
-    command.args(["-c", &line]).current_dir(context.start_dir()).envs(environment.unwrap_or_default());
-    let output = process::run(&mut command, &[], context.control())?;
+    let output = process::run(&mut process::bare_shell(SHELL, &line, context)?, &[], context.control())?;
     if output.code != 0 {
         let message = format!("lookup_plugin.pipe({line}) returned {}\n{}", output.code, output.stderr);
         return Err(Error::lookup(message.trim_end()));

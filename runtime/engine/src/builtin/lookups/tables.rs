@@ -5,11 +5,8 @@ use rolecall_template::regex::{Flags, Regex};
 use rolecall_template::{Error, Map, Result, Value};
 
 use super::files::locate;
-use super::{read_options, read_term, text_of};
+use super::{read_options, refuse_unknown, split_term, text_of};
 use crate::{Args, Context, Param, ini};
-
-/// `configparser` follows references no deeper.
-const MAX_INTERPOLATION_DEPTH: usize = 10;
 
 fn read_table(options: &Args, context: &Context<'_>) -> Result<String> {
     let path = locate("files", options.str("file").unwrap_or_default(), context)?;
@@ -28,20 +25,46 @@ pub(super) fn ini(terms: &[Value], keywords: &Map, context: &Context<'_>) -> Res
         Param::bool("allow_no_value").aliases(&["allow_none"]),
         Param::bool("interpolation").default(true),
     ];
-    let mut found = Vec::new();
+    let (mut found, mut given) = (Vec::new(), keywords.clone());
     for term in terms {
-        let term = text_of(term)?;
-        let (key, options) = if term.contains('=') {
-            read_term("ini", term, &params, keywords)?
-        } else {
-            (Some(term.to_owned()), read_options(params.clone(), keywords)?)
-        };
-        let key = key.ok_or_else(|| {
-            Error::lookup(format!("No key to lookup was provided as first term with in string inline options: {term}"))
-        })?;
-        found.extend(find_option(&key, &options, context)?);
+        let (key, mut inline) = split_ini_term(text_of(term)?, &params)?;
+        // Ansible sets up its parser before it reads the terms, and a term's options hold for the later ones too.
+        for name in ["case_sensitive", "allow_no_value", "interpolation"] {
+            inline.remove(name);
+        }
+        given.update(&inline);
+        found.extend(find_option(&key, &read_options(params.clone(), &given)?, context)?);
     }
     Ok(found)
+}
+
+/// The key and the options in a term of `ini`. There are no quotes: a value runs up to the next option's name.
+fn split_ini_term(term: &str, params: &[Param]) -> Result<(String, Map)> {
+    if !term.contains('=') && !term.trim().contains(' ') {
+        return Ok((term.into(), Map::new()));
+    }
+    let mut phrases: Vec<String> = Vec::new();
+    for word in term.split_whitespace() {
+        let starts_option = params.iter().any(|param| word.contains(&format!("{}=", param.name)));
+        match phrases.last_mut().filter(|_| !starts_option) {
+            Some(phrase) => *phrase += &format!(" {word}"),
+            None => phrases.push(word.into()),
+        }
+    }
+    let (mut key, mut options) = (None, Map::new());
+    for phrase in &phrases {
+        match phrase.split_once('=') {
+            Some((_, value)) if value.contains('=') => {
+                return Err(Error::lookup(format!("Could not use '{phrase}' from '{term}': it has more than one '='")));
+            }
+            Some((name, value)) => drop(options.insert(name, value)),
+            None => key = Some(phrase.clone()),
+        }
+    }
+    refuse_unknown("ini", &options, params)?;
+    let missing =
+        || Error::lookup(format!("No key to lookup was provided as first term with in string inline options: {term}"));
+    Ok((key.ok_or_else(missing)?, options))
 }
 
 fn find_option(key: &str, options: &Args, context: &Context<'_>) -> Result<Vec<Value>> {
@@ -67,7 +90,7 @@ fn find_option(key: &str, options: &Args, context: &Context<'_>) -> Result<Vec<V
     let fold = |name: &str| if dialect.case_sensitive { name.to_owned() } else { name.to_lowercase() };
     let finish = |value: &Value| match value.as_str() {
         Some(text) if options.flag("interpolation") => {
-            interpolate(text, &|name| section.get_str(&fold(name)), 0).map(Value::from)
+            ini::interpolate(text, &|name| section.get_str(&fold(name))).map(Value::from)
         }
         _ => Ok(value.clone()),
     };
@@ -86,35 +109,10 @@ fn find_option(key: &str, options: &Args, context: &Context<'_>) -> Result<Vec<V
     Ok(values)
 }
 
-/// Fills in `%(name)s` and `%%`.
-fn interpolate<'a>(text: &str, find: &impl Fn(&str) -> Option<&'a str>, depth: usize) -> Result<String> {
-    let (mut filled, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once('%') {
-        filled.push_str(before);
-        if let Some(tail) = after.strip_prefix('%') {
-            filled.push('%');
-            rest = tail;
-            continue;
-        }
-        let reference = after.strip_prefix('(').and_then(|inner| inner.split_once(")s"));
-        let (name, tail) = reference.ok_or_else(|| Error::lookup("'%' must be followed by '%' or '(name)s'"))?;
-        let value = find(name).filter(|_| depth < MAX_INTERPOLATION_DEPTH);
-        filled += &interpolate(
-            value.ok_or_else(|| Error::lookup(format!("Bad value substitution: '{name}'")))?,
-            find,
-            depth + 1,
-        )?;
-        if filled.len() as u64 > crate::files::MAX_FILE_BYTES {
-            return Err(Error::limit("an INI value grows past the file size limit"));
-        }
-        rest = tail;
-    }
-    Ok(filled + rest)
-}
-
 pub(super) fn csvfile(terms: &[Value], keywords: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
     let params = [
-        Param::int("col").default(1),
+        // It is read as a number only once a row is found.
+        Param::raw("col").default(1),
         Param::int("keycol").default(0),
         Param::raw("default"),
         Param::str("delimiter").default("TAB"),
@@ -125,9 +123,12 @@ pub(super) fn csvfile(terms: &[Value], keywords: &Map, context: &Context<'_>) ->
     if terms.is_empty() {
         return Err(no_key());
     }
-    let mut found = Vec::new();
+    let (mut found, mut given) = (Vec::new(), keywords.clone());
     for term in terms {
-        let (key, options) = read_term("csvfile", &term.defined()?.to_text(), &params, keywords)?;
+        let (key, inline) = split_term("csvfile", &term.defined()?.to_text(), &params)?;
+        // A term's options hold for the later ones too.
+        given.update(&inline);
+        let options = read_options(params.clone(), &given)?;
         match find_cell(&key.ok_or_else(no_key)?, &options, context)?.or_else(|| options.get("default").cloned()) {
             Some(Value::List(items)) => found.extend_from_slice(&items),
             other => found.extend(other),
@@ -137,18 +138,26 @@ pub(super) fn csvfile(terms: &[Value], keywords: &Map, context: &Context<'_>) ->
 }
 
 fn find_cell(key: &str, options: &Args, context: &Context<'_>) -> Result<Option<Value>> {
-    let delimiter = match options.str("delimiter").unwrap_or_default().as_bytes() {
+    let mut text = read_table(options, context)?;
+    let given = options.str("delimiter").unwrap_or_default();
+    let delimiter = match given.as_bytes() {
         b"TAB" => b'\t',
         [single] => *single,
+        // The reader takes one byte, so a byte that text never holds stands in for a wider character.
+        _ if given.chars().count() == 1 => {
+            text = text.replace(given, "\0");
+            0
+        }
         _ => return Err(Error::lookup("csvfile: \"delimiter\" must be a 1-character string")),
     };
-    let text = read_table(options, context)?;
     let mut reader =
         csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
     for row in reader.records() {
         let row = row.map_err(|cause| Error::lookup(format!("csvfile: {cause}")))?;
         let cell = |name| {
-            let index = options.int(name).unwrap_or(0);
+            let given = options.get(name).unwrap_or(&Value::None);
+            let index = given.as_f64().map(|number| number as i64).or_else(|| given.as_str()?.trim().parse().ok());
+            let index = index.ok_or_else(|| Error::lookup(format!("csvfile: '{name}' is no integer: {given}")))?;
             let index = usize::try_from(if index < 0 { index + row.len() as i64 } else { index });
             index
                 .ok()
@@ -156,7 +165,9 @@ fn find_cell(key: &str, options: &Args, context: &Context<'_>) -> Result<Option<
                 .ok_or_else(|| Error::lookup(format!("csvfile: '{name}' is out of range")))
         };
         if cell("keycol")? == key {
-            return Ok(Some(cell("col")?.into()));
+            return Ok(Some(
+                if delimiter == 0 { cell("col")?.replace('\0', given) } else { cell("col")?.into() }.into(),
+            ));
         }
     }
     Ok(None)

@@ -94,6 +94,14 @@ pub(crate) fn command(words: &[impl AsRef<OsStr>], context: &Context<'_>) -> Res
     Ok(command)
 }
 
+/// A shell that runs `line` without the task's `environment`, which Ansible keeps from lookups and from `raw`.
+pub(crate) fn bare_shell(shell: &str, line: &str, context: &Context<'_>) -> Result<Command> {
+    let environment = context.options().child_environment.as_ref().map(|source| source.variables()).transpose()?;
+    let mut command = Command::new(shell);
+    command.args(["-c", line]).current_dir(context.start_dir()).envs(environment.unwrap_or_default());
+    Ok(command)
+}
+
 /// Runs `command` to its end, feeding it `input`.
 pub fn run(command: &mut Command, input: &[u8], control: &Control) -> Result<Output, ProcessError> {
     control.check()?;
