@@ -73,8 +73,8 @@ fn options_that_cannot_be_honoured_are_refused() {
     let play = Play::new();
     play.write("archive", tar(&[("a", None)]));
     play.fails(
-        "    - unarchive: {src: archive, dest: ., extra_opts: [--transform, s/a/b/]}",
-        "'--transform' in extra_opts",
+        "    - unarchive: {src: archive, dest: ., extra_opts: [--to-command, cat]}",
+        "'--to-command' in extra_opts",
     );
     play.fails("    - unarchive: {src: archive, dest: ., attributes: +i}", "'attributes' is not supported");
     assert!(!play.path("a").exists());

@@ -80,6 +80,11 @@ impl Bytes {
         Ok(Self(bytes))
     }
 
+    /// Whether `character` stands for a byte that could not be decoded.
+    pub fn is_escape(character: char) -> bool {
+        escaped_byte(character).is_some()
+    }
+
     /// The UTF-8 of `text`, with the bytes that [`Self::to_text`] escaped put back.
     pub fn from_text(text: &str) -> Self {
         let mut bytes = Vec::with_capacity(text.len());

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufReader, Read};
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use super::{Content, mode};
 use crate::builtin::support::{OrFail, Step, fail};
@@ -25,6 +26,7 @@ pub(crate) enum Format {
 pub(crate) enum Kind {
     File,
     Folder,
+    Pipe,
     SymbolicLink(PathBuf),
     /// Another name for the member of this name.
     HardLink(PathBuf),
@@ -37,6 +39,14 @@ pub(crate) struct Member {
     pub(crate) mode: Option<u32>,
     /// Seconds since 1970.
     pub(crate) modified: i64,
+    pub(crate) size: u64,
+}
+
+impl Member {
+    pub(crate) fn time(&self) -> SystemTime {
+        let age = Duration::from_secs(self.modified.max(0).unsigned_abs());
+        SystemTime::UNIX_EPOCH.checked_add(age).unwrap_or(SystemTime::UNIX_EPOCH)
+    }
 }
 
 type Visit<'a> = &'a mut dyn FnMut(&Member, &mut dyn Read) -> Step<()>;
@@ -57,11 +67,9 @@ impl Format {
     pub(crate) fn handler(self) -> &'static str {
         match self {
             Self::Zip => "ZipArchive",
-            Self::Tar => "TarArchive",
             Self::Gzip => "TgzArchive",
-            Self::Bzip2 => "TarBzipArchive",
-            Self::Xz => "TarXzArchive",
-            Self::Zstd => "TarZstdArchive",
+            // Ansible tries plain `tar` before the other handlers, and that knows their formats by itself.
+            Self::Tar | Self::Bzip2 | Self::Xz | Self::Zstd => "TarArchive",
         }
     }
 
@@ -90,13 +98,20 @@ fn read_tar(stream: Box<dyn Read + '_>, visit: Visit<'_>) -> Step<()> {
             tar::EntryType::Directory => Kind::Folder,
             tar::EntryType::Symlink => Kind::SymbolicLink(link),
             tar::EntryType::Link => Kind::HardLink(link),
+            tar::EntryType::Fifo => Kind::Pipe,
             tar::EntryType::XGlobalHeader => continue,
             tar::EntryType::Regular | tar::EntryType::Continuous | tar::EntryType::GNUSparse => Kind::File,
-            _ => return fail(format!("the archive's member {name} is a device or a pipe, which is not supported")),
+            _ => return fail(format!("the archive's member {name} is a device, which is not supported")),
         };
         let modified = i64::try_from(entry.header().mtime().unwrap_or(0)).unwrap_or(0);
         visit(
-            &Member { name, kind, mode: entry.header().mode().ok().map(|bits| bits & mode::PERMISSIONS), modified },
+            &Member {
+                name,
+                kind,
+                mode: entry.header().mode().ok().map(|bits| bits & mode::PERMISSIONS),
+                modified,
+                size: entry.size(),
+            },
             &mut entry,
         )?;
     }
@@ -114,11 +129,17 @@ fn read_zip(stream: impl Read + io::Seek, visit: Visit<'_>) -> Step<()> {
         } else {
             Kind::File
         };
+        // The time of the entry itself is local, and counts in steps of two seconds.
+        let exact_time = entry.extra_data_fields().find_map(|field| match field {
+            zip::ExtraField::ExtendedTimestamp(times) => times.mod_time().map(i64::from),
+            _ => None,
+        });
         let member = Member {
             name: entry.name().or_fail(UNREADABLE)?.into_owned(),
             kind,
+            size: entry.size(),
             mode: entry.unix_mode().map(|bits| bits & 0o777),
-            modified: entry.last_modified().and_then(local_time).unwrap_or(0),
+            modified: exact_time.or_else(|| local_time(entry.last_modified()?)).unwrap_or(0),
         };
         visit(&member, &mut entry)?;
     }

@@ -30,6 +30,23 @@ pub(crate) fn group_name(gid: u32) -> Option<String> {
     Group::from_gid(gid.into()).ok()?.map(|group| group.name)
 }
 
+/// Gives the number of a user or group.
+type Finder = fn(&str) -> Option<u32>;
+
+fn find_user(name: &str) -> Option<u32> {
+    User::from_name(name).ok()?.map(|user| user.uid.as_raw())
+}
+
+fn find_group(name: &str) -> Option<u32> {
+    Group::from_name(name).ok()?.map(|group| group.gid.as_raw())
+}
+
+/// The number of the user or group `name`.
+fn id(name: Option<&str>, find: Finder, target: &DiskPath, complaint: &str) -> Step<Option<u32>> {
+    let number = |name: &str| name.parse().ok().or_else(|| find(name));
+    name.map(|name| number(name).ok_or_else(|| target.failure(format!("{complaint} {name}")))).transpose()
+}
+
 /// The attributes that a task asks for.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Attributes<'a> {
@@ -50,10 +67,24 @@ impl<'a> Attributes<'a> {
         Self { mode, ..self.clone() }
     }
 
-    /// Whether the mode is another than a new file gets anyway.
-    pub(crate) fn differ_from_a_new_file(&self) -> bool {
-        let usual = mode::of_new_file();
-        self.mode.as_ref().is_some_and(|wanted| mode::resolve(wanted, usual, false) != Some(usual))
+    /// A warning for the owner and for the group, if it does not exist.
+    pub(crate) fn unknown_names(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let mut look_up = |noun: &str, id: &str, name: &str, by_id: fn(u32) -> Option<String>, by_name: Finder| {
+            let unknown = match name.parse() {
+                Ok(number) if by_id(number).is_none() => format!("with {id} {name}"),
+                Err(_) if by_name(name).is_none() => name.to_owned(),
+                _ => return,
+            };
+            warnings.push(format!("failed to look up {noun} {unknown}. Create {noun} up to this point in real play"));
+        };
+        if let Some(name) = self.owner {
+            look_up("user", "uid", name, user_name, find_user);
+        }
+        if let Some(name) = self.group {
+            look_up("group", "gid", name, group_name, find_group);
+        }
+        warnings
     }
 
     /// Gives them to `target`, and says whether it differed. In check mode it only says.
@@ -76,10 +107,8 @@ impl<'a> Attributes<'a> {
             diff.child_mut("after").insert(key, after);
             changed = true;
         };
-        let find_user = |name: &str| User::from_name(name).ok()?.map(|user| user.uid.as_raw());
-        let find_group = |name: &str| Group::from_name(name).ok()?.map(|group| group.gid.as_raw());
-        let uid = self.id(self.owner, find_user, target, "chown failed: failed to look up user")?;
-        let gid = self.id(self.group, find_group, target, "chgrp failed: failed to look up group")?;
+        let uid = id(self.owner, find_user, target, "chown failed: failed to look up user")?;
+        let gid = id(self.group, find_group, target, "chgrp failed: failed to look up group")?;
         let (uid, gid) = (uid.filter(|uid| *uid != metadata.uid()), gid.filter(|gid| *gid != metadata.gid()));
         uid.inspect(|uid| note("owner", metadata.uid().into(), (*uid).into()));
         gid.inspect(|gid| note("group", metadata.gid().into(), (*gid).into()));
@@ -90,8 +119,10 @@ impl<'a> Attributes<'a> {
         // A symbolic link has no mode of its own on Linux.
         if let Some(wanted) = self.mode.as_ref().filter(|_| !metadata.is_symlink()) {
             let current = metadata.mode() & mode::PERMISSIONS;
-            let bits = mode::resolve(wanted, current, metadata.is_dir())
-                .ok_or_else(|| target.failure("mode must be in octal or symbolic form"))?;
+            let bits = mode::resolve(wanted, current, metadata.is_dir()).ok_or_else(|| {
+                let details = format!("bad symbolic permission for mode: {wanted}");
+                target.failure("mode must be in octal or symbolic form").with("details", details)
+            })?;
             if bits != current {
                 note("mode", mode::show(current).into(), mode::show(bits).into());
             }
@@ -102,22 +133,6 @@ impl<'a> Attributes<'a> {
             }
         }
         Ok(changed)
-    }
-
-    /// The number of a user or group. In check mode an earlier task may be about to add an unknown one.
-    fn id(
-        &self,
-        name: Option<&str>,
-        find: impl Fn(&str) -> Option<u32>,
-        target: &DiskPath,
-        complaint: &str,
-    ) -> Step<Option<u32>> {
-        let Some(name) = name else { return Ok(None) };
-        match name.parse().ok().or_else(|| find(name)) {
-            None if self.check_mode => Ok(Some(u32::MAX)),
-            None => Err(target.failure(format!("{complaint} {name}"))),
-            id => Ok(id),
-        }
     }
 
     /// Makes `folder` and the missing ones above it, each with these attributes. Says whether any was missing.

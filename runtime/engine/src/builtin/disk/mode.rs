@@ -25,7 +25,8 @@ pub(crate) fn show(mode: u32) -> String {
     format!("0{:03o}", mode & PERMISSIONS)
 }
 
-/// The bits that a `mode` argument asks for, given the current ones; `None` if it is no mode.
+/// The bits that a `mode` argument asks for, given the current ones; `None` if it is no mode. As in `chmod(2)`, the
+/// bits of a file's type, as in git's `100644`, are left out.
 pub(crate) fn resolve(mode: &Value, current: u32, is_directory: bool) -> Option<u32> {
     let bits = match mode {
         Value::Int(number) => u32::try_from(*number).ok()?,
@@ -36,7 +37,7 @@ pub(crate) fn resolve(mode: &Value, current: u32, is_directory: bool) -> Option<
             })?
         }
     };
-    (bits <= PERMISSIONS).then_some(bits)
+    Some(bits & PERMISSIONS)
 }
 
 /// Applies one clause such as `ug+rw-x`.
@@ -48,7 +49,7 @@ fn apply(clause: &str, mut bits: u32, is_directory: bool) -> Option<u32> {
         'u' => Some(mask | 0o4700),
         'g' => Some(mask | 0o2070),
         'o' => Some(mask | 0o1007),
-        'a' => Some(PERMISSIONS),
+        'a' if users.len() <= 1 => Some(PERMISSIONS),
         _ => None,
     })?;
     let allowed = if users.is_empty() { !*UMASK } else { PERMISSIONS };

@@ -4,7 +4,7 @@ use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rolecall_template::{Map, Value, map};
+use rolecall_template::{Map, Value, digest, map};
 
 use super::{group_name, mode, user_name};
 use crate::{Args, Context, ModuleError};
@@ -87,6 +87,12 @@ impl DiskPath {
             Ok(metadata) if metadata.nlink() > 1 => FileState::Hard,
             Ok(_) => FileState::File,
         }
+    }
+
+    /// Whether it is a file, and no link to one, with this SHA-1 `checksum`.
+    pub(crate) fn holds(&self, checksum: &str) -> bool {
+        self.path.symlink_metadata().is_ok_and(|found| found.is_file())
+            && digest::of_file("sha1", &self.path).is_ok_and(|found| found == checksum)
     }
 
     /// `result` with this path under `key`, and the owner, mode, state and size of what is there.

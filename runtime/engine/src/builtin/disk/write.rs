@@ -1,12 +1,12 @@
 //! Replaces a file in one step, after its `validate` command and its backup.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, FileTimes, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rolecall_template::filters::shell_quote;
-use rolecall_template::{Map, digest, map, vault};
+use rolecall_template::{Map, Value, digest, vault};
 use tempfile::TempPath;
 
 use super::{Attributes, DiskPath, mode};
@@ -14,8 +14,8 @@ use crate::builtin::support::text::split_words;
 use crate::builtin::support::{OrFail, Step, fail, process};
 use crate::{Args, Context, ModuleError};
 
-/// Ansible's `max_diff_size`.
-const MAX_DIFF_BYTES: u64 = 104_448;
+/// The extended attribute that holds a file's access control list.
+const ACL: &str = "system.posix_acl_access";
 
 /// An open [`Content`].
 pub(crate) trait Source: Read + io::Seek {}
@@ -58,20 +58,22 @@ impl Content {
     }
 }
 
-/// What `--diff` shows of replacing `target` by `content`.
-pub(crate) fn content_diff(target: &DiskPath, content: &Content) -> Map {
-    let mut diff = map! { "before_header" => target, "after_header" => target };
-    for (side, prefix, content) in [("before", "dst", &Content::File(target.path.clone())), ("after", "src", content)] {
-        let bytes = content.head(MAX_DIFF_BYTES + 1).unwrap_or_default();
-        if bytes.len() as u64 > MAX_DIFF_BYTES {
-            diff.insert(format!("{prefix}_larger"), MAX_DIFF_BYTES);
-        } else if bytes.contains(&0) {
-            diff.insert(format!("{prefix}_binary"), 1);
-        } else {
-            diff.insert(side, &*String::from_utf8_lossy(&bytes));
+/// What came of a write.
+#[derive(Default)]
+pub(crate) struct Written {
+    pub(crate) backup: Option<String>,
+    /// What the `validate` command left.
+    pub(crate) validation: Option<process::Output>,
+    /// The attributes that differ from those which the file had or would have got, under `before` and `after`.
+    pub(crate) attributes: Map,
+}
+
+impl Written {
+    pub(crate) fn note_backup(&self, result: &mut Map) {
+        if let Some(backup) = &self.backup {
+            result.insert("backup_file", backup.as_str());
         }
     }
-    diff
 }
 
 /// Writes files as a task's `backup`, `validate`, `unsafe_writes` and attributes say.
@@ -82,11 +84,19 @@ pub(crate) struct Writer<'a> {
     pub(crate) context: Context<'a>,
     /// Whether a failed validation gives its output as fields, as in `copy`, or in its message.
     pub(crate) details_as_fields: bool,
+    /// The mode before the task's own is applied, if not that of the file in place or of a new one.
+    pub(crate) base_mode: Option<u32>,
 }
 
 impl<'a> Writer<'a> {
     pub(crate) fn new(args: &'a Args, context: &Context<'a>) -> Step<Self> {
-        Ok(Self { attributes: Attributes::new(args, context)?, args, context: *context, details_as_fields: false })
+        Ok(Self {
+            attributes: Attributes::new(args, context)?,
+            args,
+            context: *context,
+            details_as_fields: false,
+            base_mode: None,
+        })
     }
 
     /// Makes `target` hold `content` and have the attributes, and adds `changed` and `backup_file` to `result`.
@@ -94,43 +104,55 @@ impl<'a> Writer<'a> {
         if digest::of_file("sha1", &target.path).ok() == Some(content.checksum("sha1")?) {
             return Ok(result.with("changed", self.attributes.apply(target)?));
         }
-        if let Some(backup) = self.write(target, content)? {
-            result.insert("backup_file", backup);
-        }
+        self.write(target, content)?.note_backup(&mut result);
         Ok(result.with("changed", true))
     }
 
-    /// Puts `content` at `target`, and gives the path of the backup if one was made.
-    pub(crate) fn write(&self, target: &DiskPath, content: &Content) -> Step<Option<String>> {
-        let staged = match stage(&target.parent().path, target, content) {
-            Err(_) if self.args.flag("unsafe_writes") && self.args.str("validate").is_none() => {
-                let backup = self.back_up(target)?;
-                return self.overwrite(target, content).map(|()| backup);
+    /// Puts `content` at `target`.
+    pub(crate) fn write(&self, target: &DiskPath, content: &Content) -> Step<Written> {
+        self.write_through(target, target, content)
+    }
+
+    /// Puts `content` at `target`, which `link` leads to. The backup goes beside `link`.
+    pub(crate) fn write_through(&self, link: &DiskPath, target: &DiskPath, content: &Content) -> Step<Written> {
+        let mut written = Written::default();
+        let stage_in = |folder: &Path| stage(folder, target, content, self.base_mode);
+        let staged = match stage_in(&target.parent().path) {
+            Err(_) if self.may_overwrite() && self.args.str("validate").is_none() => {
+                written.backup = self.back_up(link)?;
+                return self.overwrite(target, content, written);
             }
-            Err(_) if self.args.flag("unsafe_writes") => stage(&std::env::temp_dir(), target, content),
+            Err(_) if self.may_overwrite() => stage_in(&std::env::temp_dir()),
             staged => staged,
         };
         let staged = staged.or_fail(format_args!("Destination {} not writable", target.parent()))?;
-        self.attributes.apply(&DiskPath { shown: target.shown.clone(), path: staged.to_path_buf() })?;
-        self.validate(&staged)?;
-        let backup = self.back_up(target)?;
+        let shown = DiskPath { shown: target.shown.clone(), path: staged.to_path_buf() };
+        self.attributes.apply_noting(&shown, &mut written.attributes)?;
+        written.validation = self.validate(&staged)?;
+        written.backup = self.back_up(link)?;
         match staged.persist(&target.path) {
-            Err(_) if self.args.flag("unsafe_writes") => self.overwrite(target, content)?,
-            moved => moved.or_fail(format_args!("Could not replace file {target}"))?,
+            Err(_) if self.may_overwrite() => self.overwrite(target, content, written),
+            moved => moved.map(|()| written).or_fail(format_args!("Could not replace file {target}")),
         }
-        Ok(backup)
     }
 
-    fn overwrite(&self, target: &DiskPath, content: &Content) -> Step<()> {
+    /// Whether a file that cannot be replaced in one step may be written in place.
+    fn may_overwrite(&self) -> bool {
+        let fallback = || process::variable("ANSIBLE_UNSAFE_WRITES", self.context.task_environment());
+        self.args.bool("unsafe_writes").or_else(|| Value::from(fallback()?).as_option_bool()).unwrap_or(false)
+    }
+
+    fn overwrite(&self, target: &DiskPath, content: &Content, mut written: Written) -> Step<Written> {
         content
             .open()
             .and_then(|mut reader| io::copy(&mut reader, &mut File::create(&target.path)?))
             .or_fail(format_args!("Could not write data to file ({target})"))?;
-        self.attributes.apply(target).map(drop)
+        self.attributes.apply_noting(target, &mut written.attributes)?;
+        Ok(written)
     }
 
-    fn validate(&self, staged: &Path) -> Step<()> {
-        let Some(line) = self.args.str("validate").filter(|line| !line.is_empty()) else { return Ok(()) };
+    fn validate(&self, staged: &Path) -> Step<Option<process::Output>> {
+        let Some(line) = self.args.str("validate").filter(|line| !line.is_empty()) else { return Ok(None) };
         if !line.contains("%s") {
             return fail(format!("validate must contain %s: {line}"));
         }
@@ -139,7 +161,7 @@ impl<'a> Writer<'a> {
         let mut command = process::command(&split_words(&line)?, &self.context)?;
         let output = process::run(&mut command, &[], self.context.control())?;
         if output.code == 0 {
-            return Ok(());
+            return Ok(Some(output));
         }
 
         if self.details_as_fields {
@@ -161,7 +183,7 @@ impl<'a> Writer<'a> {
             let suffix = format!(".{number}.{time}");
             let path = PathBuf::from(format!("{}{suffix}", target.path.display()));
             if !path.exists() {
-                fs::copy(&target.path, &path).or_fail(format_args!("Could not make backup of {target}"))?;
+                copy_whole(&target.path, &path).or_fail(format_args!("Could not make backup of {target}"))?;
                 let marks = &self.context.engine().files.marks;
                 marks.set(&path, marks.get(&target.path));
                 return Ok(Some(format!("{target}{suffix}")));
@@ -171,18 +193,34 @@ impl<'a> Writer<'a> {
     }
 }
 
+/// Copies a file with its owner, mode and times.
+fn copy_whole(source: &Path, dest: &Path) -> io::Result<()> {
+    let (found, mut copy) = (source.metadata()?, File::create_new(dest)?);
+    inherit(&copy, source, &found)?;
+    io::copy(&mut File::open(source)?, &mut copy)?;
+    copy.set_times(FileTimes::new().set_accessed(found.accessed()?).set_modified(found.modified()?))
+}
+
+/// Gives `file` the owner, access control list and mode of the file at `path`.
+fn inherit(file: &File, path: &Path, metadata: &fs::Metadata) -> io::Result<()> {
+    // Only root may give a file away; for others it becomes their own, as in Ansible.
+    let _ = fchown(file, Some(metadata.uid()), Some(metadata.gid()));
+    if let Ok(Some(list)) = xattr::get_deref(path, ACL) {
+        // Without its list, the mode alone would give the group what the list's mask allowed to others.
+        xattr::FileExt::set_xattr(file, ACL, &list)?;
+    }
+    file.set_permissions(Permissions::from_mode(metadata.mode() & mode::PERMISSIONS))
+}
+
 /// A hidden file in `folder` with `content`, and the mode and owner of `target` or else those of a new file.
-fn stage(folder: &Path, target: &DiskPath, content: &Content) -> io::Result<TempPath> {
-    let mut staged = tempfile::Builder::new().prefix(".ansible_tmp").tempfile_in(folder)?;
+fn stage(folder: &Path, target: &DiskPath, content: &Content, base_mode: Option<u32>) -> io::Result<TempPath> {
+    // A `validate` command may tell the format by the ending.
+    let ending = target.path.extension().map(|ending| format!(".{}", ending.display())).unwrap_or_default();
+    let mut staged = tempfile::Builder::new().prefix(".ansible_tmp").suffix(&ending).tempfile_in(folder)?;
     io::copy(&mut content.open()?, staged.as_file_mut())?;
-    let bits = match target.path.symlink_metadata() {
-        Ok(existing) if existing.is_file() => {
-            // Only root may give a file away; for others it becomes their own, as in Ansible.
-            let _ = fchown(staged.as_file(), Some(existing.uid()), Some(existing.gid()));
-            existing.mode() & mode::PERMISSIONS
-        }
-        _ => mode::of_new_file(),
-    };
-    staged.as_file().set_permissions(Permissions::from_mode(bits))?;
+    match (base_mode, target.path.symlink_metadata()) {
+        (None, Ok(existing)) if existing.is_file() => inherit(staged.as_file(), &target.path, &existing)?,
+        _ => staged.as_file().set_permissions(Permissions::from_mode(base_mode.unwrap_or_else(mode::of_new_file)))?,
+    }
     Ok(staged.into_temp_path())
 }

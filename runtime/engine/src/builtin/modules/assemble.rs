@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use rolecall_template::regex::{Flags, Regex};
 use rolecall_template::{Error, map};
 
+use super::copy::Copier;
 use crate::builtin::disk::{Content, DiskPath, Writer, with_file_params};
 use crate::builtin::support::{OrFail, Step, fail};
 use crate::files::MAX_FILE_BYTES;
@@ -21,6 +22,7 @@ pub(super) fn assemble() -> impl Module {
         Param::bool("ignore_hidden"),
         Param::bool("remote_src").default(true),
         Param::bool("decrypt").default(true),
+        Param::bool("follow"),
     ]);
     module(spec, run)
 }
@@ -29,6 +31,8 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     let (mut source, dest) = (DiskPath::of(args, "src", context), DiskPath::of(args, "dest", context));
     if !args.flag("remote_src") {
         source.path = context.find_file("files", &source.shown)?;
+    } else if args.get("follow").is_some() {
+        return fail("Unsupported parameters for (assemble) module with remote_src: follow");
     }
     if !source.path.is_dir() {
         return fail(format!(
@@ -37,8 +41,38 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         ));
     }
     let content = Content::Bytes(join_fragments(&source, args, context)?);
-    let result = map! { "src" => &source, "msg" => "OK", "checksum" => content.checksum("sha1")?, "md5sum" => content.checksum("md5")? };
-    Ok(dest.described("dest", Writer::new(args, context)?.update(&dest, &content, result)?))
+    if !args.flag("remote_src") {
+        // Ansible hands what it has joined to `copy`, and gives its one diff without the list.
+        let mut result = Copier::new(args, context)?.file(&dest, Some(&source), &content)?;
+        if let Some(diff) = result.remove("diff").and_then(|diffs| diffs.as_list()?.first().cloned()) {
+            result.insert("diff", diff);
+        }
+        result.remove("path");
+        result.update(&map! { "src" => &source, "md5sum" => content.checksum("md5")? });
+        return Ok(result);
+    }
+    let validate = args.str("validate").filter(|line| !line.is_empty());
+    if let Some(line) = validate.filter(|line| !line.contains("%s")) {
+        return fail(format!("validate must contain %s: {line}"));
+    }
+    let checksum = content.checksum("sha1")?;
+    let mut result =
+        map! { "src" => &source, "msg" => "OK", "checksum" => checksum.as_str(), "md5sum" => content.checksum("md5")? };
+    let writer = Writer::new(args, context)?;
+    let changed = if dest.followed().holds(&checksum) {
+        writer.attributes.apply(&dest)?
+    } else {
+        let written = writer.write(&dest, &content)?;
+        written.note_backup(&mut result);
+        if let Some(output) = written.validation {
+            result.insert(
+                "validation",
+                map! { "rc" => output.code, "stdout" => output.stdout, "stderr" => output.stderr },
+            );
+        }
+        true
+    };
+    Ok(dest.described("dest", result.with("changed", changed)))
 }
 
 fn join_fragments(folder: &DiskPath, args: &Args, context: &Context<'_>) -> Step<Vec<u8>> {
@@ -60,7 +94,11 @@ fn join_fragments(folder: &DiskPath, args: &Args, context: &Context<'_>) -> Step
             joined.push(b'\n');
         }
         if let (Some(_), Some(delimiter)) = (ended, &delimiter) {
-            joined.extend(delimiter.bytes().chain((!delimiter.ends_with('\n')).then_some(b'\n')));
+            joined.extend(delimiter.bytes());
+            // For a role's own fragments, Ansible ends the delimiter's line even if it is ended already.
+            if !delimiter.ends_with('\n') || !args.flag("remote_src") {
+                joined.push(b'\n');
+            }
         }
         let content = if args.flag("remote_src") {
             Content::File(path.clone())

@@ -15,7 +15,7 @@ use rolecall_template::{Map, Value, map, wildcard};
 use crate::builtin::disk::Content;
 use crate::builtin::support::process::{self, Output, ProcessError, SHELL};
 use crate::builtin::support::text::split_words;
-use crate::builtin::support::{OrFail, Step, fail};
+use crate::builtin::support::{OrFail, Step, fail, warned};
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, expand_path, module};
 
 /// The code that Ansible gives for arguments that make no command.
@@ -34,22 +34,27 @@ fn spec(more: impl IntoIterator<Item = Param>) -> ArgSpec {
     ArgSpec::new(common.into_iter().chain(more)).check_mode()
 }
 
-fn command_spec() -> ArgSpec {
-    spec([
+fn command_spec(more: impl IntoIterator<Item = Param>) -> ArgSpec {
+    let common = [
         Param::list("argv").elements(ParamType::Str),
-        Param::bool("expand_argument_vars").default(true),
         Param::str("stdin"),
         Param::bool("stdin_add_newline").default(true),
         Param::bool("strip_empty_ends").default(true),
-    ])
+    ];
+    spec(common.into_iter().chain(more))
 }
 
 pub(super) fn command() -> impl Module {
-    module(command_spec(), |args, context| run(args, context, false))
+    module(command_spec([Param::bool("expand_argument_vars").default(true)]), |args, context| {
+        let warning = args.str("executable").filter(|name| !name.is_empty()).map(|name| {
+            format!("As of Ansible 2.4, the parameter 'executable' is no longer supported with the 'command' module. Not using '{name}'.")
+        });
+        warned(run(args, context, false), warning)
+    })
 }
 
 pub(super) fn shell() -> impl Module {
-    module(command_spec(), |args, context| run(args, context, true))
+    module(command_spec([]), |args, context| run(args, context, true))
 }
 
 pub(super) fn raw() -> impl Module {
@@ -59,7 +64,7 @@ pub(super) fn raw() -> impl Module {
             return Ok(map! { "skipped" => true });
         }
         let line = args.str(ArgSpec::FREE_FORM).unwrap_or_default();
-        run_plainly(&mut process::command(&[shell_of(args), "-c", line], context)?, context)
+        run_plainly(&mut process::bare_shell(shell_of(args), line, context)?, context)
     })
 }
 
@@ -113,9 +118,6 @@ fn run(args: &Args, context: &Context<'_>, uses_shell: bool) -> ModuleResult {
     let mut command = if uses_shell {
         process::command(&[shell_of(args), "-c", &line.map_or_else(quoted, Into::into)], context)?
     } else {
-        if args.str("executable").is_some() {
-            context.warn("the 'command' module ignores 'executable'; use 'shell'");
-        }
         let environment = context.child_environment()?;
         let expand = |word: &String| {
             if args.flag("expand_argument_vars") { expand_word(word, &environment) } else { word.clone() }
@@ -189,9 +191,9 @@ fn run_script(args: &Args, context: &Context<'_>) -> ModuleResult {
         let option = if finding == "exists" { "creates" } else { "removes" };
         return Ok(map! { "skipped" => true, "msg" => format!("{path} {finding}, matching {option} option") });
     }
-    let folder = args.path("chdir").unwrap_or(context.start_dir());
-    if folder.is_relative() && args.get("chdir").is_some() {
-        return fail(format!("chdir {} must be an absolute path for a Unix-aware remote node", folder.display()));
+    let folder = args.str("chdir").filter(|folder| !folder.is_empty());
+    if let Some(folder) = folder.filter(|folder| !folder.starts_with('/')) {
+        return fail(format!("chdir {folder} must be an absolute path for a Unix-aware remote node"));
     }
     let source = context.find_file("files", &expand_path(name).to_string_lossy())?;
     if context.check_mode() && is_guarded(args) {
@@ -202,7 +204,10 @@ fn run_script(args: &Args, context: &Context<'_>) -> ModuleResult {
 
     // A script runs where it lies, through its interpreter. Only an opened vault and a compiled program need a copy.
     let content = Content::of_source(&source, args, context)?;
-    let interpreter = args.str("executable").map_or_else(|| interpreter_of(&content), |given| Ok(given.to_owned()))?;
+    let interpreter = args
+        .str("executable")
+        .filter(|given| !given.is_empty())
+        .map_or_else(|| interpreter_of(&content), |given| Ok(given.to_owned()))?;
     let runs_in_place = matches!(content, Content::File(_))
         && (!interpreter.is_empty() || nix::unistd::access(&source, nix::unistd::AccessFlags::X_OK).is_ok());
     let copy = (!runs_in_place).then(|| executable_copy(&content)).transpose().or_fail("cannot copy the script")?;
@@ -211,8 +216,9 @@ fn run_script(args: &Args, context: &Context<'_>) -> ModuleResult {
     let after_name =
         |(at, _): (usize, &str)| split_words(&line[..at]).is_ok_and(|first| first == words[..1]).then(|| &line[at..]);
     let arguments = line.match_indices(char::is_whitespace).find_map(after_name).unwrap_or_default();
-    let line = format!("{interpreter} {}{arguments}", shell_quote(&path.to_string_lossy()));
-    run_plainly(process::command(&[SHELL, "-c", &line], context)?.current_dir(folder), context)
+    let enter = folder.map(|folder| format!("cd {} && ", shell_quote(folder))).unwrap_or_default();
+    let line = format!("{enter}{interpreter} {}{arguments}", shell_quote(&path.to_string_lossy()));
+    run_plainly(&mut process::command(&[SHELL, "-c", &line], context)?, context)
 }
 
 fn executable_copy(script: &Content) -> std::io::Result<tempfile::TempPath> {

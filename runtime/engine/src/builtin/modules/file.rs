@@ -1,8 +1,8 @@
-//! `file` and `tempfile`.
+//! `file`.
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::fcntl::AT_FDCWD;
@@ -10,11 +10,14 @@ use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
 use rolecall_template::{Map, Value, map};
 
-use crate::builtin::disk::{Attributes, DiskPath, FileState, with_file_params};
-use crate::builtin::support::{OrFail, Step, fail, process};
-use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, module};
+use crate::builtin::disk::{
+    Attributes, DiskPath, FileState, ensure_symlink, path_diff, replace_by_link, with_file_params,
+};
+use crate::builtin::support::{OrFail, Step, fail, warned};
+use crate::{Args, Context, Effects, Module, ModuleError, ModuleResult, Param, module};
 
 const TIME_FORMAT: &str = "%Y%m%d%H%M.%S";
+const TIMES_NOT_SET: &str = "Error while updating modification or access time";
 
 pub(super) fn file() -> impl Module {
     let spec = with_file_params([
@@ -34,45 +37,6 @@ pub(super) fn file() -> impl Module {
 
 pub(super) fn effects(args: &Args) -> Effects {
     Effects::WRITES_FILES.with_if(args.may_be("state", "absent"), Effects::DELETES_OR_SCALES)
-}
-
-pub(super) fn tempfile() -> impl Module {
-    let spec = ArgSpec::new([
-        Param::str("state").choices(&["file", "directory"]).default("file"),
-        Param::path("path"),
-        Param::str("prefix").default("ansible."),
-        Param::str("suffix").default(""),
-    ]);
-    module(spec, |args, context| {
-        /// As in Python's `tempfile`.
-        const RANDOM_CHARACTERS: usize = 8;
-        let folder =
-            args.str("path").map(Into::into).or_else(|| process::variable("TMPDIR", context.task_environment()));
-        let folder =
-            folder.map_or_else(std::env::temp_dir, |path| crate::normalize_path(&context.base_dir().join(path)));
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(args.str("prefix").unwrap_or_default()).suffix(args.str("suffix").unwrap_or_default());
-        builder.rand_bytes(RANDOM_CHARACTERS).disable_cleanup(true);
-        let made = if args.str("state") == Some("file") {
-            builder.tempfile_in(&folder).map(|file| file.path().to_owned())
-        } else {
-            builder
-                .permissions(fs::Permissions::from_mode(0o700))
-                .tempdir_in(&folder)
-                .map(|made| made.path().to_owned())
-        };
-        let path = made.or_fail(format_args!("cannot make a temporary file in {}", folder.display()))?;
-        Ok(DiskPath::absolute(path).described("path", map! { "changed" => true }))
-    })
-}
-
-/// Puts the link that `make` makes in the place of `target`, in one step.
-pub(super) fn replace_by_link(target: &DiskPath, make: impl FnMut(&Path) -> io::Result<()>) -> Step<()> {
-    let link = tempfile::Builder::new().make_in(target.parent().path, make).or_fail("Error while linking")?;
-    if target.state() == FileState::Directory {
-        fs::remove_dir(&target.path).or_fail("Error while replacing")?;
-    }
-    link.into_temp_path().persist(&target.path).or_fail("Error while replacing")
 }
 
 fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
@@ -99,22 +63,31 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         target = target.followed();
     }
 
-    let mut diff = map! { "before" => map! { "path" => &target }, "after" => map! { "path" => &target } };
+    let mut diff = path_diff(&target);
     if target.state().name() != state {
         diff.child_mut("before").insert("state", target.state().name());
         diff.child_mut("after").insert("state", state);
     }
     let times = [time(args, "access_time", state)?, time(args, "modification_time", state)?];
-    let mut work = Work { args, context, attributes: Attributes::new(args, context)?, times, diff, changed: false };
-    let (key, result) = match state {
-        "absent" => ("path", work.remove(&target)?),
-        "directory" => ("path", work.directory(&target)?),
-        "touch" => ("dest", work.touch(&target)?),
-        "link" => ("dest", work.symbolic_link(&target, source)?),
-        "hard" => ("dest", work.hard_link(&target, source)?),
-        _ => ("path", work.existing_file(&target)?),
+    let attributes = Attributes::new(args, context)?;
+    let warnings = if context.check_mode() && state != "absent" { attributes.unknown_names() } else { Vec::new() };
+    let mut work = Work { args, context, attributes, times, diff, warnings, changed: false };
+    let was_absent = target.state() == FileState::Absent;
+    let (key, outcome) = match state {
+        "absent" => ("path", work.remove(&target)),
+        "directory" => ("path", work.directory(&target)),
+        "touch" => ("dest", work.touch(&target)),
+        "link" => ("dest", work.symbolic_link(&target, source)),
+        "hard" => ("dest", work.hard_link(&target, source)),
+        _ => ("path", work.existing_file(&target)),
     };
-    Ok(target.described(key, result.with("changed", work.changed).with("diff", work.diff)))
+    let outcome = outcome.map(|mut result| {
+        if !(was_absent && (state == "absent" || (state == "touch" && context.check_mode()))) {
+            result.insert("diff", work.diff);
+        }
+        target.described(key, result.with("changed", work.changed))
+    });
+    warned(outcome, work.warnings)
 }
 
 fn time(args: &Args, name: &str, state: &str) -> Step<TimeSpec> {
@@ -129,6 +102,14 @@ fn time(args: &Args, name: &str, state: &str) -> Step<TimeSpec> {
     }
 }
 
+/// The `directories` and `files` below `folder`.
+fn content_of(folder: &DiskPath) -> Map {
+    let entries = walkdir::WalkDir::new(&folder.path).min_depth(1).into_iter().flatten();
+    let entries = entries.map(|entry| folder.join(entry.path().strip_prefix(&folder.path).unwrap_or(entry.path())));
+    let (folders, files): (Vec<_>, Vec<_>) = entries.partition(|entry| entry.path.is_dir());
+    map! { "directories" => Value::from_iter(&folders), "files" => Value::from_iter(&files) }
+}
+
 struct Work<'a> {
     args: &'a Args,
     context: &'a Context<'a>,
@@ -136,6 +117,7 @@ struct Work<'a> {
     /// Of access and of modification.
     times: [TimeSpec; 2],
     diff: Map,
+    warnings: Vec<String>,
     changed: bool,
 }
 
@@ -150,19 +132,33 @@ impl Work<'_> {
     fn settle(&mut self, target: &DiskPath) -> Step<Map> {
         self.changed |= self.attributes.apply_noting(target, &mut self.diff)?;
         let [access, modification] = self.times;
-        if let Ok(found) = target.path.metadata()
-            && [(access, found.atime(), found.atime_nsec()), (modification, found.mtime(), found.mtime_nsec())]
-                .iter()
-                .any(|(wanted, seconds, nanos)| {
-                    ![TimeSpec::UTIME_OMIT, TimeSpec::new(*seconds, *nanos)].contains(wanted)
-                })
-        {
+        if self.times == [TimeSpec::UTIME_OMIT; 2] || (self.context.check_mode() && !target.path.exists()) {
+            return Ok(Map::new());
+        }
+        let found = target.path.metadata().or_fail(TIMES_NOT_SET)?;
+        let current =
+            [TimeSpec::new(found.atime(), found.atime_nsec()), TimeSpec::new(found.mtime(), found.mtime_nsec())];
+        let seconds = |time: TimeSpec| time.tv_sec() as f64 + time.tv_nsec() as f64 * 1e-9;
+        let mut differs = false;
+        for ((name, wanted), current) in ["atime", "mtime"].into_iter().zip(self.times).zip(current) {
+            if wanted != TimeSpec::UTIME_OMIT && wanted != current {
+                let now = || jiff::Timestamp::now().as_duration().as_secs_f64();
+                self.note(name, seconds(current), if wanted == TimeSpec::UTIME_NOW { now() } else { seconds(wanted) });
+                differs = true;
+            }
+        }
+        if differs {
             self.change(|| {
                 utimensat(AT_FDCWD, &target.path, &access, &modification, UtimensatFlags::FollowSymlink)
-                    .or_fail("Error while updating modification or access time")
+                    .or_fail(TIMES_NOT_SET)
             })?;
         }
         Ok(Map::new())
+    }
+
+    fn note(&mut self, key: &str, before: impl Into<Value>, after: impl Into<Value>) {
+        self.diff.child_mut("before").insert(key, before);
+        self.diff.child_mut("after").insert(key, after);
     }
 
     fn remove(&mut self, target: &DiskPath) -> ModuleResult {
@@ -172,7 +168,13 @@ impl Work<'_> {
         };
         match target.state() {
             FileState::Absent => {}
-            FileState::Directory => self.change(|| gone(fs::remove_dir_all(&target.path)))?,
+            FileState::Directory => {
+                // The list can be long, so it is made only where somebody may read it.
+                if self.context.registers_result() || self.context.diff_mode() {
+                    self.diff.child_mut("before").insert("path_content", content_of(target));
+                }
+                self.change(|| gone(fs::remove_dir_all(&target.path)))?;
+            }
             _ => self.change(|| gone(fs::remove_file(&target.path)))?,
         }
         Ok(map! { "state" => "absent" })
@@ -189,13 +191,17 @@ impl Work<'_> {
     }
 
     fn touch(&mut self, target: &DiskPath) -> ModuleResult {
-        if target.state() == FileState::Absent {
-            self.change(|| {
-                let made = fs::OpenOptions::new().create(true).append(true).open(&target.path);
-                made.map(drop).map_err(|cause| target.failure(format!("Error, could not touch target: {cause}")))
-            })?;
+        if target.state() != FileState::Absent {
+            return self.settle(&self.followed(target));
         }
-        self.settle(&self.followed(target))
+        self.change(|| {
+            let made = fs::OpenOptions::new().create(true).append(true).open(&target.path);
+            made.map(drop).map_err(|cause| target.failure(format!("Error, could not touch target: {cause}")))
+        })?;
+        self.settle(target).inspect_err(|_| {
+            // A file with the wrong owner or mode must not stay. The first failure is the one to report.
+            let _ = fs::remove_file(&target.path);
+        })
     }
 
     fn followed(&self, target: &DiskPath) -> DiskPath {
@@ -204,7 +210,11 @@ impl Work<'_> {
 
     fn directory(&mut self, target: &DiskPath) -> ModuleResult {
         match target.state() {
-            FileState::Absent => self.changed |= self.attributes.create_folders(&target.path)?,
+            FileState::Absent => {
+                // `settle` gives the last folder its attributes, and so notes them.
+                self.attributes.create_folders(&target.parent().path)?;
+                self.change(|| Attributes::default().create_folders(&target.path).map(drop))?;
+            }
             FileState::Directory => {}
             other => return Err(target.failure(format!("{target} already exists as a {}", other.name()))),
         }
@@ -249,13 +259,22 @@ impl Work<'_> {
             let failure = target.failure(message);
             return Err(if resolved.path.exists() { failure } else { failure.with("src", source) });
         }
-        if current.as_deref().map(Path::as_os_str) != Some(source.as_os_str()) {
-            self.change(|| replace_by_link(target, |path| symlink(source, path)))?;
+        if ensure_symlink(target, source, self.context.check_mode())? {
+            self.changed = true;
+            if let Some(current) = &current {
+                self.note("src", current.as_path(), source);
+            }
         }
         if target.path.exists() || !self.args.flag("follow") {
             self.settle(&self.followed(target))?;
+        } else if !self.context.check_mode() {
+            self.warnings.push(
+                "Cannot set fs attributes on a non-existent symlink target. follow should be set to False to avoid this."
+                    .into(),
+            );
         }
-        Ok(map! { "src" => source })
+        let is_named = self.args.get("src").is_some() || (self.args.flag("follow") && target.path.exists());
+        Ok(map! { "src" => is_named.then_some(source) })
     }
 
     fn hard_link(&mut self, target: &DiskPath, source: Option<&str>) -> ModuleResult {
@@ -267,20 +286,21 @@ impl Work<'_> {
             };
         };
         let identity = |path: &Path| path.symlink_metadata().ok().map(|found| (found.dev(), found.ino()));
+        let refuse =
+            |message: &str| ModuleError::Failed(target.described("dest", map! { "msg" => message, "src" => &source }));
         if !source.path.exists() {
-            return Err(ModuleError::Failed(
-                target.described("dest", map! { "msg" => "src does not exist", "src" => &source }),
-            ));
+            return Err(refuse("src does not exist"));
         }
-        if identity(&source.path) != identity(&target.path) {
+        let original = self.followed(&source);
+        if identity(&original.path) != identity(&target.path) {
             match state {
                 FileState::Hard if !self.args.flag("force") => {
-                    return Err(target.failure("Cannot link, different hard link exists at destination"));
+                    return Err(refuse("Cannot link, different hard link exists at destination"));
                 }
                 FileState::File | FileState::Directory if !self.args.flag("force") => {
-                    return Err(target.failure(format!("Cannot link, {} exists at destination", state.name())));
+                    return Err(refuse(&format!("Cannot link, {} exists at destination", state.name())));
                 }
-                _ => self.change(|| replace_by_link(target, |path| fs::hard_link(&source.path, path)))?,
+                _ => self.change(|| replace_by_link(target, |path| fs::hard_link(&original.path, path)))?,
             }
         }
         Ok(self.settle(target)?.with("src", &source))

@@ -6,15 +6,17 @@ use std::os::unix::fs::MetadataExt;
 use rolecall_template::filters::paths::normalize;
 use rolecall_template::objects::Bytes;
 use rolecall_template::regex::{Flags, Regex};
-use rolecall_template::{Map, Result, Value, digest, map, wildcard};
+use rolecall_template::{Map, Value, digest, map, wildcard};
 
 use super::inspect::{describe, read_whole};
 use crate::builtin::disk::{DiskPath, group_name, mode, user_name};
-use crate::builtin::support::{Step, fail};
+use crate::builtin::support::{OrFail, Step, fail, warned};
 use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, module};
 
 const SECONDS: [(char, i64); 5] = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
 const BYTES: [(char, i64); 5] = [('b', 1), ('k', 1 << 10), ('m', 1 << 20), ('g', 1 << 30), ('t', 1 << 40)];
+/// Python decodes a file in pieces of this size, so a line before a piece that is no text can still match.
+const DECODED_AT_ONCE: usize = 8192;
 
 pub(super) fn find() -> impl Module {
     let spec = ArgSpec::new([
@@ -57,18 +59,13 @@ fn is_within(actual: f64, bound: Option<i64>) -> bool {
 }
 
 fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
-    let mode = match args.get("mode") {
-        Some(given @ Value::Text(_)) => {
-            Some(mode::resolve(given, 0, false).ok_or_else(|| ModuleError::new(format!("bad mode: {given}")))?)
-        }
-        Some(other) => {
-            return fail(format!(
-                "argument 'mode' is not a string and conversion is not allowed, value is of type {}",
-                other.type_name()
-            ));
-        }
-        None => None,
-    };
+    let mode = args.get("mode").filter(|mode| mode.is_truthy());
+    if let Some(other) = mode.filter(|mode| mode.as_str().is_none()) {
+        return fail(format!(
+            "argument 'mode' is not a string and conversion is not allowed, value is of type {}",
+            other.type_name()
+        ));
+    }
     let limit = match args.int("limit") {
         Some(limit @ ..=0) => return fail(format!("limit cannot be {limit} (use None for unlimited)")),
         limit => limit.map_or(usize::MAX, |limit| limit as usize),
@@ -76,25 +73,35 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     let (age, size) = (quantity(args, "age", &SECONDS)?, quantity(args, "size", &BYTES)?);
     let mut search =
         Search { args, context, age, size, mode, limit, found: Vec::new(), examined: 0, skipped: Map::new() };
+    let mut warnings = Vec::new();
     for root in args.strings("paths").map(|path| DiskPath::new(path, context)) {
-        if root.path.is_dir() {
-            search.visit(&root, first_depth(&root.shown))?;
+        let outcome = if root.path.is_dir() {
+            search.visit(&root, first_depth(&root.shown))
         } else {
-            search.skip(&root, format!("'{root}' is not a directory"));
+            fail(format!("'{root}' is not a directory"))
+        };
+        // Whatever goes wrong below a path, a bad pattern included, only ends the search of that path.
+        if let Err(ModuleError::Failed(failure)) = &outcome {
+            let cause = failure.get_str("msg").unwrap_or_default();
+            warnings.push(format!("Skipped '{root}' path due to this access issue: {cause}\n"));
+            search.skipped.insert(&root, cause);
+        } else {
+            outcome?;
         }
     }
     let message = match () {
-        () if !search.skipped.is_empty() => "Not all paths examined, check warnings for details",
+        () if !warnings.is_empty() => "Not all paths examined, check warnings for details",
         () if search.found.len() == limit => "Limit of matches reached",
         () => "All paths examined",
     };
-    Ok(map! {
+    let result = map! {
         "matched" => search.found.len(),
         "files" => search.found,
         "examined" => search.examined,
         "skipped_paths" => search.skipped,
         "msg" => message,
-    })
+    };
+    warned(Ok(result), warnings)
 }
 
 /// The depth of what lies directly in `root`. Ansible counts the slashes that an entry's tidied path has more than
@@ -104,12 +111,26 @@ fn first_depth(root: &str) -> i64 {
     slashes(&normalize(&format!("{root}/entry"))) - slashes(root.trim_end_matches('/'))
 }
 
+fn compile(pattern: &str) -> Step<std::sync::Arc<Regex>> {
+    Regex::compile(pattern, Flags::default()).or_fail(format_args!("bad pattern '{pattern}'"))
+}
+
+/// As much of `bytes` as Python reads before it meets one that is not of `encoding`, and whether that is all.
+fn decode(bytes: &Bytes, encoding: &str) -> (String, bool) {
+    let mut text = bytes.decode(encoding).unwrap_or_default();
+    let Some(bad) = text.find(Bytes::is_escape).or((text.is_empty() && !bytes.0.is_empty()).then_some(0)) else {
+        return (text, true);
+    };
+    text.truncate(text.floor_char_boundary(bad - bad % DECODED_AT_ONCE));
+    (text, false)
+}
+
 struct Search<'a> {
     args: &'a Args,
     context: &'a Context<'a>,
     age: Option<i64>,
     size: Option<i64>,
-    mode: Option<u32>,
+    mode: Option<&'a Value>,
     limit: usize,
     found: Vec<Value>,
     examined: usize,
@@ -117,11 +138,6 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn skip(&mut self, target: &DiskPath, cause: String) {
-        self.context.warn(&format!("Skipped '{target}' path due to this access issue: {cause}"));
-        self.skipped.insert(target, cause);
-    }
-
     /// Looks at a folder's files, then its folders, then into those: the order of Python's `os.walk`.
     fn visit(&mut self, folder: &DiskPath, depth: i64) -> Step<()> {
         self.context.control().check()?;
@@ -131,7 +147,7 @@ impl Search<'_> {
         let entries = match folder.path.read_dir() {
             Ok(entries) => entries.flatten().map(|entry| folder.join(entry.file_name())),
             Err(cause) => {
-                self.skip(folder, cause.to_string());
+                self.skipped.insert(folder, cause.to_string());
                 return Ok(());
             }
         };
@@ -162,22 +178,29 @@ impl Search<'_> {
             _ => true,
         };
         let stamp = args.str("age_stamp").and_then(|stamp| describe(metadata).get(stamp)?.as_f64()).unwrap_or_default();
-        let bits = metadata.mode() & mode::PERMISSIONS;
         Ok(is_of_type
             && (args.flag("hidden") || !name.starts_with('.'))
             && (args.list("patterns").is_empty() || self.is_named("patterns", &name)?)
             && !self.is_named("excludes", &name)?
             && is_within(jiff::Timestamp::now().as_duration().as_secs_f64() - stamp, self.age)
             && (!metadata.is_file() || is_within(metadata.size() as f64, self.size))
-            && self.mode.is_none_or(|mode| if args.flag("exact_mode") { bits == mode } else { bits & mode != 0 })
-            && (args.str("file_type") != Some("file") || self.has_content(entry)?))
+            && (args.str("file_type") != Some("file") || self.has_content(entry)?)
+            && self.has_mode(metadata.mode() & mode::PERMISSIONS)?)
     }
 
-    fn is_named(&self, option: &str, name: &str) -> Result<bool> {
+    fn has_mode(&self, bits: u32) -> Step<bool> {
+        let Some(given) = self.mode else { return Ok(true) };
+        let Some(wanted) = mode::resolve(given, 0, false) else {
+            return fail(format!("bad symbolic permission for mode: {given}"));
+        };
+        Ok(if self.args.flag("exact_mode") { bits == wanted } else { bits & wanted != 0 })
+    }
+
+    fn is_named(&self, option: &str, name: &str) -> Step<bool> {
         self.args.strings(option).try_fold(false, |found, pattern| {
             Ok(found
                 || if self.args.flag("use_regex") {
-                    Regex::compile(pattern, Flags::default())?.match_start(name)?.is_some()
+                    compile(pattern)?.match_start(name)?.is_some()
                 } else {
                     wildcard::matches(pattern, name)
                 })
@@ -185,23 +208,31 @@ impl Search<'_> {
     }
 
     fn has_content(&self, entry: &DiskPath) -> Step<bool> {
-        let Some(pattern) = self.args.str("contains") else { return Ok(true) };
-        let pattern = Regex::compile(pattern, Flags::default())?;
+        let Some(pattern) = self.args.str("contains").map(compile).transpose()? else { return Ok(true) };
         let bytes = match read_whole(entry) {
             Err(ModuleError::Failed(_)) => return Ok(false),
-            other => other?,
+            other => Bytes(other?),
         };
-        let text = match self.args.str("encoding") {
-            Some(name) => {
-                Bytes(bytes).decode(name).map_err(|error| error.map_message(|cause| format!("{entry}: {cause}")))?
-            }
-            None => String::from_utf8_lossy(&bytes).into_owned(),
-        };
-        let text = text.replace("\r\n", "\n");
-        if self.args.flag("read_whole_file") {
-            return Ok(pattern.search(&text)?.is_some());
+        let encoding = self.args.str("encoding").unwrap_or("utf-8");
+        if Bytes::encode("", encoding).is_err() {
+            return fail(format!("unknown encoding: {encoding}"));
         }
-        text.split_inclusive('\n').try_fold(false, |found, line| Ok(found || pattern.match_start(line)?.is_some()))
+        let (text, is_whole) = decode(&bytes, encoding);
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let mut found = false;
+        if self.args.flag("read_whole_file") {
+            found = is_whole && pattern.search(&text)?.is_some();
+        } else {
+            for line in text.split_inclusive('\n') {
+                found = found || pattern.match_start(line)?.is_some();
+            }
+        }
+        if found || is_whole {
+            return Ok(found);
+        }
+        let named =
+            self.args.str("encoding").unwrap_or(r#"None (default determined by the Python built-in function "open")"#);
+        fail(format!("Failed to read the file {entry} due to an encoding error. current encoding: {named}"))
     }
 
     fn report(&self, entry: &DiskPath, metadata: &Metadata) -> Map {

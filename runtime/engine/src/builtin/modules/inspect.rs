@@ -170,7 +170,11 @@ fn run_fetch(args: &Args, context: &Context<'_>) -> ModuleResult {
         let host = context.templar().variable("inventory_hostname")?.unwrap_or_else(|| "localhost".into());
         given.join(host.to_string()).join(source.shown.trim_start_matches('/'))
     } else if given.shown.ends_with('/') {
-        given.join(source.name())
+        let dest = given.join(source.name());
+        if dest.path.is_dir() {
+            return fail(format!("calculated dest '{dest}' is an existing directory, use another path"));
+        }
+        dest
     } else if given.path.is_dir() {
         return fail(
             "dest is an existing directory, use a trailing slash if you want to fetch src into that directory",

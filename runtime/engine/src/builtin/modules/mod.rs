@@ -7,13 +7,17 @@ mod edit;
 mod file;
 mod find;
 mod inspect;
+mod local_facts;
 mod pause;
+mod remote_copy;
 mod setup;
+mod tempfile;
+mod template;
 mod unarchive;
 mod uri;
 mod wait_for;
 
-pub(super) use copy::syntax_options;
+pub(super) use template::syntax_options;
 
 use crate::{Args, Effects, Module, Registry};
 
@@ -39,9 +43,9 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add_module("ansible.builtin.stat", inspect::stat().with_effects(reading));
     registry.add_module(
         "ansible.builtin.tempfile",
-        file::tempfile().with_effects(|_| Effects::WRITES_FILES | Effects::VOLATILE),
+        tempfile::tempfile().with_effects(|_| Effects::WRITES_FILES | Effects::VOLATILE),
     );
-    registry.add_module("ansible.builtin.template", copy::template().with_effects(writing));
+    registry.add_module("ansible.builtin.template", template::template().with_effects(writing));
     registry.add_module("ansible.builtin.unarchive", unarchive::unarchive().with_effects(unarchive::effects));
     registry.add_module("ansible.builtin.uri", uri::uri().with_effects(uri::effects));
     registry.add_module("ansible.builtin.wait_for", wait_for::wait_for().with_effects(wait_for::effects));

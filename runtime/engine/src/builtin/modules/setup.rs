@@ -1,20 +1,20 @@
 //! `setup` and `gather_facts`: the facts that mean something inside a container, read without starting a process.
 
 use std::collections::HashMap;
-use std::os::unix::fs::PermissionsExt;
 
 use nix::sys::utsname::uname;
 use nix::unistd::{User, getegid, geteuid, getgid, getuid};
-use rolecall_template::{Map, Origin, Value, json, map, wildcard};
+use rolecall_template::{Map, Value, map, wildcard};
 
 use crate::builtin::support::{OrFail, fail, process};
-use crate::{ArgSpec, Args, Context, Module, ModuleResult, Param, ParamType, ini, module};
+use crate::{ArgSpec, Args, Context, Module, ModuleResult, Param, ParamType, module};
 
 struct Collector {
     /// Its own name, then the other subsets that ask for it.
     names: &'static [&'static str],
     /// Whether it is part of `min`.
     minimal: bool,
+    /// Gives facts, and perhaps `warnings`.
     collect: fn(&Args, &Context<'_>) -> ModuleResult,
 }
 
@@ -55,7 +55,7 @@ const COLLECTORS: [Collector; 8] = [
         collect: distribution,
     },
     Collector { names: &["dns"], minimal: true, collect: dns },
-    Collector { names: &["local"], minimal: true, collect: local },
+    Collector { names: &["local"], minimal: true, collect: super::local_facts::collect },
     Collector {
         names: &["hardware", "processor", "processor_cores", "processor_count"],
         minimal: false,
@@ -148,6 +148,7 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
             facts.update(&(collector.collect)(args, context)?);
         }
     }
+    let warnings = facts.remove("warnings");
     let filters: Vec<&str> = args.strings("filter").filter(|pattern| !pattern.is_empty()).collect();
     let is_wanted = |name: &str| {
         let matches =
@@ -156,7 +157,12 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     };
     let named = facts.iter().map(|(name, value)| (format!("ansible_{name}"), value.clone()));
     let about = [("gather_subset".into(), Value::from_iter(subsets)), ("module_setup".into(), true.into())];
-    Ok(map! { "ansible_facts" => named.chain(about).filter(|(name, _)| is_wanted(name)).collect::<Map>() })
+    let mut result =
+        map! { "ansible_facts" => named.chain(about).filter(|(name, _)| is_wanted(name)).collect::<Map>() };
+    if let Some(warnings) = warnings {
+        result.insert("warnings", warnings);
+    }
+    Ok(result)
 }
 
 fn date_time(_: &Args, _: &Context<'_>) -> ModuleResult {
@@ -295,25 +301,6 @@ fn dns(_: &Args, _: &Context<'_>) -> ModuleResult {
         };
     }
     Ok(map! { "dns" => facts })
-}
-
-/// The `*.fact` files in `fact_path`: JSON or INI, or programs that print either.
-fn local(args: &Args, context: &Context<'_>) -> ModuleResult {
-    let mut facts = Map::new();
-    for path in wildcard::expand(&context.base_dir().join(args.str("fact_path").unwrap_or_default()), "*.fact") {
-        let text = if path.metadata().is_ok_and(|found| found.permissions().mode() & 0o100 != 0) {
-            let _timer = context.begin(crate::Effects::PROCESS)?;
-            process::run(&mut process::command(&[&path], context)?, &[], context.control())?.stdout
-        } else {
-            context.read_text(&path)?
-        };
-        let fact = json::parse(&text, Origin::Data)
-            .or_else(|_| ini::parse(&text, ini::Dialect::default()).map(|file| file.sections.into()));
-        let complaint =
-            |_| format!("error loading facts as JSON or ini - please check content: {}", path.display()).into();
-        facts.insert(&*path.file_stem().unwrap_or_default().to_string_lossy(), fact.unwrap_or_else(complaint));
-    }
-    Ok(map! { "local" => facts })
 }
 
 fn hardware(_: &Args, _: &Context<'_>) -> ModuleResult {

@@ -192,7 +192,8 @@ fn run_get_url(args: &Args, context: &Context<'_>) -> ModuleResult {
     }
     let started = Instant::now();
     let mut response = http::send(request, args, context)?;
-    result.update(&map! { "msg" => response.message.as_str(), "status_code" => response.status });
+    let status = (!url.starts_with("file:")).then_some(response.status);
+    result.update(&map! { "msg" => response.message.as_str(), "status_code" => status });
     match response.status {
         200 => {}
         NOT_MODIFIED => return Ok(dest.described("dest", result)),
@@ -205,7 +206,12 @@ fn run_get_url(args: &Args, context: &Context<'_>) -> ModuleResult {
     if !dest.parent().path.is_dir() {
         return Err(refuse(&dest, result, format!("Destination {} does not exist", dest.parent())));
     } else if context.check_mode() {
-        return Ok(dest.described("dest", result.with("changed", true)));
+        // Only a `file:` address gives content here, as `HEAD` was asked.
+        let new = Content::Bytes(response.bytes()?).checksum("sha1")?;
+        let old = digest::of_file("sha1", &dest.path).ok();
+        result.remove("status_code");
+        result.update(&map! { "changed" => old.as_ref() != Some(&new), "checksum_src" => new, "checksum_dest" => old });
+        return Ok(dest.described("dest", result));
     }
     let download = response
         .save_in(&args.str("tmp_dest").map_or_else(|| dest.parent(), |path| DiskPath::new(path, context)).path)?;

@@ -59,6 +59,7 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         _ if args.get("exclude_hosts").is_some() && state != "drained" => {
             return fail("exclude_hosts should only be with state=drained");
         }
+        (None, None, "drained") => return fail("state=drained needs a port"),
         _ => {}
     }
     let pattern =
@@ -119,15 +120,27 @@ impl Wait<'_> {
             }
             self.context.control().sleep(seconds(self.args, "sleep").max(SHORTEST_SLEEP).min(self.time_left()))?;
         }
-        let message = self.args.str("msg").map_or_else(|| format!("Timeout when waiting for {awaited}"), Into::into);
-        Err(ModuleError::new(message).with("elapsed", self.started.elapsed().as_secs()))
+        Err(self.failure(format!("Timeout when waiting for {awaited}")))
+    }
+
+    /// A failure with `message`, unless the task has its own.
+    fn failure(&self, message: String) -> ModuleError {
+        let message = self.args.str("msg").filter(|given| !given.is_empty()).map_or(message, Into::into);
+        ModuleError::new(message).with("elapsed", self.started.elapsed().as_secs())
     }
 
     fn in_file(&self, file: &DiskPath) -> Step<Option<Map>> {
-        let Some(pattern) = self.pattern.filter(|_| file.path.exists()) else {
-            return Ok(file.path.exists().then(Map::new));
+        match file.path.metadata() {
+            Ok(_) => {}
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+            Err(cause) => return Err(self.failure(format!("Failed to stat {file}, {cause}"))),
+        }
+        let Some(pattern) = self.pattern else { return Ok(Some(Map::new())) };
+        let text = match read_whole(file) {
+            // It may yet become readable.
+            Err(ModuleError::Failed(_)) => return Ok(None),
+            bytes => String::from_utf8_lossy(&bytes?).into_owned(),
         };
-        let text = String::from_utf8_lossy(&read_whole(file)?).into_owned();
         let names = self
             .args
             .str("search_regex")

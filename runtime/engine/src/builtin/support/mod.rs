@@ -5,7 +5,9 @@ pub(super) mod text;
 
 use std::fmt::Display;
 
-use crate::{Args, ModuleError};
+use rolecall_template::Value;
+
+use crate::{Args, ModuleError, ModuleResult};
 
 /// The result of one step of a module.
 pub(super) type Step<T> = Result<T, ModuleError>;
@@ -13,6 +15,16 @@ pub(super) type Step<T> = Result<T, ModuleError>;
 /// Fails the task with `message`.
 pub(super) fn fail<T>(message: impl Into<String>) -> Step<T> {
     Err(ModuleError::new(message))
+}
+
+/// `outcome` with `warnings` in its result, whether it is a success or a failure.
+pub(super) fn warned(outcome: ModuleResult, warnings: impl IntoIterator<Item = String>) -> ModuleResult {
+    let warnings: Vec<Value> = warnings.into_iter().map(Value::from).collect();
+    match outcome {
+        _ if warnings.is_empty() => outcome,
+        Ok(result) => Ok(result.with("warnings", warnings)),
+        Err(failure) => Err(failure.with("warnings", warnings)),
+    }
 }
 
 /// Turns any error into a task's failure.
@@ -29,7 +41,7 @@ impl<T, E: Display> OrFail<T> for Result<T, E> {
 
 /// Refuses options that Ansible has and Rolecall cannot honour, when they are set to anything but empty or false.
 pub(super) fn refuse_options(args: &Args, names: &[&str]) -> rolecall_template::Result<()> {
-    match names.iter().find(|name| args.get(name).is_some_and(rolecall_template::Value::is_truthy)) {
+    match names.iter().find(|name| args.get(name).is_some_and(Value::is_truthy)) {
         Some(name) => Err(rolecall_template::Error::evaluation(format!("the option '{name}' is not supported"))),
         None => Ok(()),
     }
