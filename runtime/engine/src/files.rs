@@ -54,6 +54,12 @@ pub(crate) fn read_text(path: &Path, passwords: &[Vec<u8>]) -> Result<String> {
     })
 }
 
+/// The text of a template. Bytes that are not UTF-8, such as a comment in Latin-1, pass through as they are.
+pub(crate) fn read_template(path: &Path, passwords: &[Vec<u8>]) -> Result<String> {
+    let bytes = read_bytes(path, passwords)?;
+    Ok(String::from_utf8(bytes).unwrap_or_else(|error| rolecall_template::objects::Bytes(error.into_bytes()).to_text()))
+}
+
 /// `path` with `~` and `$VARIABLES` expanded, as Ansible treats path arguments.
 pub fn expand_path(path: &str) -> PathBuf {
     expand_user(&expand_variables(path)).into()
@@ -115,6 +121,17 @@ impl<T> Default for FileCache<T> {
 impl<T: Clone> FileCache<T> {
     /// `make` gets the file's text, and the most rights that this may have.
     pub(crate) fn get(&self, path: &Path, engine: &Engine, make: impl FnOnce(&str, Origin) -> Result<T>) -> Result<T> {
+        self.get_with(path, engine, read_text, make)
+    }
+
+    /// Like [`Self::get`], for a file that `read` turns into text.
+    pub(crate) fn get_with(
+        &self,
+        path: &Path,
+        engine: &Engine,
+        read: fn(&Path, &[Vec<u8>]) -> Result<String>,
+        make: impl FnOnce(&str, Origin) -> Result<T>,
+    ) -> Result<T> {
         if let Some(cached) = self.0.read().get(path).filter(|cached| cached.is_pinned) {
             return Ok(cached.made.clone());
         }
@@ -124,7 +141,7 @@ impl<T: Clone> FileCache<T> {
         }
         // Marking a file changes its stamp. Another object's run may replace it on either side of the read.
         let earlier = engine.files.marks.get(path);
-        let text = read_text(path, &engine.settings.template.vault_passwords)?;
+        let text = read(path, &engine.settings.template.vault_passwords)?;
         let origin = earlier.max(engine.files.marks.get(path));
         let unchanged = self
             .0

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use rolecall_template::{Error, Map, Result, Value, did_you_mean};
+use rolecall_template::filters::paths::expand_variables_with;
+use rolecall_template::{Error, Map, Origin, Result, Value, did_you_mean};
 
 use super::coerce::coerce;
-use super::{ArgSpec, Param};
+use super::{ArgSpec, Param, ParamType};
 use crate::Secrets;
 
 impl ArgSpec {
@@ -41,6 +42,30 @@ impl ArgSpec {
             checked.insert(param.name.clone(), value);
         }
         Ok(Args(checked))
+    }
+
+    /// `given` with the variables of a task's `environment` filled in where a path names them. A path from a spec or
+    /// from data stays as it is, since messages show paths and the variables may be secret.
+    pub(crate) fn expand_paths(&self, mut given: Map, environment: &Map) -> Map {
+        if environment.is_empty() {
+            return given;
+        }
+        let value_of = |name: &str| environment.get(name).map(Value::to_string);
+        let expand = |path: &Value| {
+            let text = path.as_text().filter(|text| text.origin() == Origin::Role && text.contains(['$', '~']))?;
+            let path = expand_variables_with(text, value_of);
+            let home = path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'));
+            let path = home.and_then(|rest| Some(value_of("HOME")? + rest)).unwrap_or(path);
+            Some(text.derive(&path))
+        };
+        let is_path = |name: &Value| {
+            let param = name.as_str().and_then(|name| self.param(name));
+            param.is_some_and(|param| param.elements.unwrap_or(param.kind) == ParamType::Path)
+        };
+        let paths = given.iter().filter(|(name, _)| is_path(name));
+        let expanded: Map = paths.filter_map(|(name, path)| Some((name, expand(path)?))).collect();
+        given.update(&expanded);
+        given
     }
 
     fn check_presence(&self, given: &Map) -> Result<()> {
@@ -84,7 +109,7 @@ impl Param {
             _ => self.choose(value),
         };
         match (typed(value, self.kind)?, self.kind) {
-            (Value::List(items), super::ParamType::List) => items
+            (Value::List(items), ParamType::List) => items
                 .iter()
                 .map(|item| check_one(self.elements.map_or_else(|| Ok(item.clone()), |kind| typed(item, kind))?))
                 .collect(),

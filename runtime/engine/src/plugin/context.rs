@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rolecall_template::objects::DateTime;
 use rolecall_template::{
     Conversion, Error, ErrorKind, Map, Origin, Result, SyntaxOptions, Templar, TemplateFile, Text, Value, map,
 };
@@ -199,28 +200,57 @@ impl<'a> Context<'a> {
     }
 }
 
+/// The name of the user `uid`. Nearly all templates have the same owner, so the last answer is kept.
+fn account_name(uid: u32) -> Option<String> {
+    static LAST: parking_lot::Mutex<Option<(u32, Option<String>)>> = parking_lot::Mutex::new(None);
+    let mut last = LAST.lock();
+    last.take_if(|(known, _)| *known != uid);
+    let find = || (uid, nix::unistd::User::from_uid(uid.into()).ok().flatten().map(|user| user.name));
+    last.get_or_insert_with(find).1.clone()
+}
+
+/// The setting `ansible_managed` as a template: Python's `format`, then `strftime` with the file's time. The file's
+/// name goes in as a variable, so that no character of it has a meaning.
+fn managed_template(setting: &str, modified: jiff::Timestamp) -> String {
+    const FIELDS: [(&str, &str); 5] = [
+        ("{{", "{"),
+        ("}}", "}"),
+        ("{host}", "{{ template_host }}"),
+        ("{uid}", "{{ template_uid }}"),
+        ("{file}", "{{ template_path }}"),
+    ];
+    let (mut template, mut rest) = (String::new(), setting);
+    while let Some(first) = rest.chars().next() {
+        let plain = &rest[..first.len_utf8()];
+        let (field, filling) = FIELDS.into_iter().find(|(field, _)| rest.starts_with(field)).unwrap_or((plain, plain));
+        template.push_str(filling);
+        rest = &rest[field.len()..];
+    }
+    modified.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(&template).to_string()
+}
+
 impl Site<'_> {
     fn template_variables(&self, name: &str, file: &TemplateFile) -> Map {
         let managed = self.engine.settings.ansible_managed.as_deref().unwrap_or("Ansible managed");
-        let mut variables = map! { "template_fullpath" => &**file.path(), "ansible_managed" => managed };
+        let mut variables = map! { "ansible_managed" => managed };
         // The rest cost system calls, and almost no template wants them.
-        if (file.source().contains("template_") || managed.contains('{'))
+        // What a template includes or extends sees them too.
+        let may_read =
+            ["template_", "include", "extends", "with context"].iter().any(|word| file.source().contains(word));
+        if (may_read || managed.contains(['{', '}', '%']))
             && let Ok(metadata) = file.path().metadata()
         {
             let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
-            let owner = nix::unistd::User::from_uid(metadata.uid().into()).ok().flatten();
-            let owner = owner.map_or_else(|| Value::from(metadata.uid()), |owner| owner.name.into());
-            let managed = managed
-                .replace("{host}", &host)
-                .replace("{uid}", &owner.to_text())
-                .replace("{file}", &name.replace('{', ""));
+            let owner = account_name(metadata.uid()).map_or_else(|| Value::from(metadata.uid()), Value::from);
+            let modified = jiff::Timestamp::from_second(metadata.mtime()).unwrap_or_default();
+            let managed = managed_template(managed, modified);
             variables.update(&map! {
                 "ansible_managed" => managed, "template_host" => host, "template_uid" => owner, "template_destpath" => Value::None,
-                "template_mtime" => format!("{{{{ '%Y-%m-%d %H:%M:%S' | strftime({}) | to_datetime }}}}", metadata.mtime()),
+                "template_mtime" => Value::object(DateTime::at(modified, false)),
                 "template_run_date" => "{{ now() }}",
             });
         }
-        variables.with_origin(Origin::Role).with("template_path", name)
+        variables.with_origin(Origin::Role).with("template_path", name).with("template_fullpath", &**file.path())
     }
 
     pub(crate) fn template_file(&self, path: &Path) -> Result<Arc<TemplateFile>> {
@@ -229,7 +259,7 @@ impl Site<'_> {
         self.engine
             .files
             .templates
-            .get(path, self.engine, make)
+            .get_with(path, self.engine, files::read_template, make)
             .inspect(|file| self.trust.note_template(file.source().origin()))
     }
 

@@ -104,6 +104,7 @@ impl TaskScope<'_> {
         if task.action == Action::Module {
             [&given, &environment].into_iter().for_each(|sent| self.note_sent(sent));
         }
+        let given = module.spec().expand_paths(given, &environment);
         let args =
             module.spec().check(&action, &given).map_err(|error| self.mask_error(error, &|| given.clone().into()));
         if let Ok(args) = &args {

@@ -9,3 +9,4 @@ mod processes;
 mod provenance;
 mod server;
 mod waiting;
+mod writes;

@@ -74,7 +74,7 @@ fn listed(mut fields: &[i64], at_least: usize) -> String {
 
 impl DateTime {
     /// The time that the local clock, or one in UTC, shows at `instant`.
-    pub(crate) fn at(instant: Timestamp, utc: bool) -> Self {
+    pub fn at(instant: Timestamp, utc: bool) -> Self {
         let civil = if utc { TimeZone::UTC } else { TimeZone::system() }.to_datetime(instant);
         Self { civil: civil - SignedDuration::from_nanos(civil.nanosecond().into()), offset: None }
     }
