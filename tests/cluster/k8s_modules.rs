@@ -2,10 +2,11 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::thread;
 
-use rolecall_tests::{Project, json, operator_binary};
+use rolecall_tests::{Node, Project, json, operator_binary};
 
 const VARIABLES: &str = "
 - hosts: localhost
@@ -370,4 +371,101 @@ fn connection_options_choose_another_identity() {
     .replace("USER", &nobody.user)
     .replace("TOKEN", &nobody.token);
     play(&project, &tasks);
+}
+
+#[test]
+fn results_have_the_servers_warnings_and_a_diff_without_the_hidden_fields() {
+    play(
+        &Project::new(),
+        "
+        - {k8s: {kind: ConfigMap, name: m, definition: {datum: {}, data: {a.b: x, c: x}}}, register: made}
+        - k8s: {kind: ConfigMap, name: m, definition: {data: {a.b: z, c: z}}, hidden_fields: ['data[a.b]']}
+          diff: true
+          register: edited
+        - k8s_json_patch: {kind: ConfigMap, name: m, patch: [{op: test, path: /data/c, value: z}], hidden_fields: [data]}
+          diff: true
+          register: tested
+        - k8s: {kind: ConfigMap, name: m, definition: {data: {c: '{{ item | length }}'}}, hidden_fields: '{{ item }}'}
+          loop: [[data], [data, metadata.managedFields]]
+          register: unseen
+        - assert:
+            that:
+              - made.warnings == ['unknown field \"datum\"'] and edited.warnings is undefined
+              - edited.diff.before.data == dict(c='x') and edited.diff.after.data == edited.result.data
+              - unseen.results | map(attribute='changed') == [true, false]
+              - tested.diff == {} and tested.result.data is undefined
+        ",
+    );
+}
+
+#[test]
+fn a_drain_stops_at_a_disruption_budget_and_warns_of_pods_that_linger() {
+    let project = Project::new();
+    let node = Node::start(&project);
+    node.pod("db", &["main"]);
+    node.pod("web", &["main"]);
+    let budget = project.cluster.create(&json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "db", "namespace": project.ns},
+        "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}},
+    }));
+    let counts = json!({"observedGeneration": 1, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1});
+    project.cluster.patch_status(&budget, counts);
+    let mark = project.mark();
+    play(
+        &project,
+        "
+        - {k8s_drain: {name: @NS@, delete_options: {force: true}}, register: held, ignore_errors: true}
+        - k8s_drain:
+            name: @NS@
+            pod_selectors: [app=web]
+            delete_options: {force: true, terminate_grace_period: 7, wait_timeout: 1, wait_sleep: 1}
+          register: slow
+        - assert:
+            that:
+              - held.status == 429 and 'disruption budget' in held.msg
+              - slow.changed and 'already marked' in slow.result and 'timeout' in slow.warnings.0
+        ",
+    );
+    let grace = |name| project.get("Pod", name).unwrap()["metadata"]["deletionGracePeriodSeconds"].as_i64();
+    assert_eq!([grace("db"), grace("web")], [None, Some(7)]);
+    assert_eq!(project.writes_since(mark).len(), 3);
+}
+
+#[test]
+fn a_daemon_set_goes_back_to_its_last_revision() {
+    play(
+        &Project::new(),
+        "
+        - k8s: {definition: \"{{ web | combine(dict(kind='DaemonSet')) }}\"}
+          register: first
+        - k8s:
+            kind: ControllerRevision
+            name: first
+            definition:
+              metadata: {labels: {app: web}}
+              revision: 1
+              data: {spec: {template: \"{{ first.result.spec.template | combine({'$patch': 'replace'}) }}\"}}
+        - {k8s: {definition: \"{{ web | combine(dict(kind='DaemonSet')) }}\"}, vars: {env: [{name: A}]}}
+        - {k8s_rollback: {kind: DaemonSet, namespace: @NS@, label_selectors: [tier=web]}, register: back}
+        - assert: {that: back.changed and back.rollback_info.0.resources.spec.template == first.result.spec.template}
+        ",
+    );
+}
+
+#[test]
+fn a_kustomization_is_built_by_the_tool_that_is_found() {
+    let project = Project::new();
+    project.write("base/kustomization.yaml", "configMapGenerator: [{name: m, literals: [a=x]}]");
+    let tool = project.write("bin/kustomize", "#!/bin/sh\necho \"$A $*\"\n");
+    std::fs::set_permissions(tool, PermissionsExt::from_mode(0o755)).unwrap();
+    let tasks = "
+        - {k8s: {definition: \"{{ lookup('kustomize', dir='base', binary_path='KUBECTL') }}\"}, register: made}
+        - {debug: {msg: \"{{ lookup('kustomize', dir='none', binary_path='KUBECTL') }}\"}, register: bad, ignore_errors: true}
+        - assert:
+            that:
+              - made.result.data == dict(a='x') and 'exit code' in bad.msg
+              - lookup('kustomize', dir='-x', opt_dirs=playbook_dir ~ '/bin', enable_helm=true, environment='A=b=c') | trim
+                == 'b=c build ./-x --enable-helm'
+        ";
+    play(&project, &tasks.replace("KUBECTL", &rolecall_tests::tool("kubectl").to_string_lossy()));
 }

@@ -97,6 +97,28 @@ fn files_and_folders_are_copied_both_ways() {
 }
 
 #[test]
+fn a_copy_reaches_an_init_container_but_none_that_has_yet_to_start() {
+    run(
+        &Project::new(),
+        "
+        - k8s_status:
+            kind: Pod
+            namespace: @NS@
+            name: pair
+            replace_lists: true
+            status:
+              initContainerStatuses: [{name: first, started: true}]
+              containerStatuses: [{name: second, started: false}]
+        - k8s_cp: {namespace: @NS@, pod: pair, container: '{{ item }}', content: a, remote_path: a}
+          loop: [first, second]
+          register: copies
+          ignore_errors: true
+        - assert: {that: copies.results.0.changed and copies.results.1.msg == 'Pod container second is not started'}
+        ",
+    );
+}
+
+#[test]
 fn a_copy_that_cannot_be_made_says_why() {
     run(
         &Project::new(),
@@ -152,6 +174,12 @@ fn an_event_counts_its_repeats_and_names_its_object() {
             appendTimestamp: '{{ item }}'
             involvedObject: {apiVersion: v1, kind: Pod, name: web, namespace: @NS@}
           loop: [false, false, true]
+        - k8s_event:
+            name: late
+            namespace: @NS@
+            message: its CRD is not installed
+            reason: Late
+            involvedObject: {apiVersion: absent.example.com/v1, kind: Backup, name: nightly, namespace: @NS@}
         ",
     );
     let event = project.get("Event", "hello").unwrap();

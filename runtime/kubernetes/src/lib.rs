@@ -21,6 +21,7 @@ pub mod fake;
 mod modules;
 pub mod object;
 mod proxy;
+mod releases;
 mod run;
 mod schema;
 

@@ -206,6 +206,10 @@ impl Lookup for Stub<dyn Lookup> {
             return Ok(given.as_list().map_or_else(|| vec![given.clone()], |items| items.to_vec()));
         }
         let effects = self.real.effects(terms);
+        // Building a local kustomization changes nothing, and without it there would be nothing to show.
+        if self.name == "kustomize" && context.start_dir().join(options.get_str("dir").unwrap_or(".")).is_dir() {
+            return self.real.run(terms, options, context);
+        }
         let is_password = self.name == "password";
         if effects.intersects(OUTSIDE) || (effects.contains(Effects::WRITES_FILES) && !is_password) {
             stubs.leave_unanswered(context, &format!("the lookup {}", self.name), terms.first());

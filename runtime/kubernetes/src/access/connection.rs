@@ -172,7 +172,7 @@ fn kubeconfig_texts(options: &Args, context: &Context<'_>) -> Result<Vec<Kubecon
 }
 
 /// Has the credentials of an inline kubeconfig masked in what comes back from outside, such as a server's refusal.
-fn note_credentials(kubeconfig: &Value, context: &Context<'_>) {
+pub(crate) fn note_credentials(kubeconfig: &Value, context: &Context<'_>) {
     for user in object::items(kubeconfig, &["users"]).iter().filter_map(|entry| entry.get("user")) {
         CREDENTIALS.iter().filter_map(|path| user.at(path)?.as_text()).for_each(|text| context.secrets().add(text));
     }

@@ -4,7 +4,9 @@ mod connection;
 mod ensure;
 mod update;
 mod wait;
+mod warnings;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,8 +15,9 @@ use rolecall_template::{Map, Value};
 
 use connection::Route;
 pub use connection::connection_params;
+pub(crate) use connection::note_credentials;
 pub(crate) use ensure::Strategy;
-pub(crate) use update::{Base, Failure, Intent, RETRIEVING};
+pub(crate) use update::{Base, Failure, Intent, RETRIEVING, Updated};
 pub(crate) use wait::{Wait, wait_params};
 
 use crate::client::found;
@@ -35,6 +38,8 @@ pub struct Access<'a> {
     context: Context<'a>,
     /// Whether the task waits for what it writes.
     waits: bool,
+    /// What the server has said about the task's writes.
+    warnings: RefCell<Vec<String>>,
 }
 
 /// An object or a list without what rollouts keep on workloads. A role may copy a pod template into a Job, or hash it.
@@ -57,6 +62,7 @@ impl<'a> Access<'a> {
             route,
             context: *context,
             waits: args.flag("wait"),
+            warnings: RefCell::default(),
         })
     }
 
@@ -193,12 +199,19 @@ impl<'a> Access<'a> {
         if self.context.check_mode() {
             write.request = write.request.query("dryRun", "All");
         }
-        let answer = match self.session {
-            Some(session) => session.write(&self.cluster, Write { caller: self.caller(), ..write })?.value()?,
-            None => self.cluster.block_on(self.cluster.call(write.encoded()?))?,
+        let written = match self.session {
+            Some(session) => session.write(&self.cluster, Write { caller: self.caller(), ..write })?,
+            None => self.cluster.block_on(self.cluster.send(write.encoded()?))?.into(),
         };
+        self.warnings.borrow_mut().extend(warnings::texts(&written.reply.headers));
+        let answer = written.value()?;
         self.note_shown(target, &answer);
         Ok(answer)
+    }
+
+    /// The server's warnings about the writes since the last call.
+    pub(crate) fn take_warnings(&self) -> Vec<String> {
+        self.warnings.take()
     }
 
     /// Notes an object that may end up in the task's result.

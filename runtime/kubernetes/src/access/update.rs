@@ -178,7 +178,9 @@ impl Access<'_> {
     }
 
     pub(crate) fn remember_outcome(&self, outcome: impl FnOnce() -> u64) {
-        if let Some(session) = self.cache().filter(|_| !self.context.check_mode()) {
+        // A skipped write would lack the warnings, which the role may act on.
+        let shows_warnings = self.context.registers_result() && !self.warnings.borrow().is_empty();
+        if let Some(session) = self.cache().filter(|_| !self.context.check_mode() && !shows_warnings) {
             session.remember_outcome(outcome());
         }
     }

@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use rolecall_engine::{ArgSpec, Args, ModuleError, Param};
+use rolecall_engine::{ArgSpec, Args, Context, ModuleError, Param};
 use rolecall_template::Value;
 
 use super::Access;
 use super::update::{Failure, RETRIEVING};
 use crate::object::{self, items};
+use crate::releases::Feature;
 use crate::{Error, ErrorKind, Target};
 
 /// `wait_sleep: 0` must not turn into a busy loop.
@@ -63,17 +64,25 @@ impl Wait {
         };
         let text = |name| given.str(name).filter(|text| !text.is_empty()).map(str::to_owned);
         let condition = text("type").map(|kind| Condition { kind, status, reason: text("reason") });
-        let [timeout, sleep] =
-            ["wait_timeout", "wait_sleep"].map(|name| u64::try_from(args.int(name).unwrap_or(0)).unwrap_or(0));
-        // Ansible's last look comes after a whole number of sleeps, and roles' limits were tuned to that.
-        let timeout = Duration::from_secs(timeout.checked_next_multiple_of(sleep).unwrap_or(timeout));
-        let sleep = Duration::from_secs(sleep).max(SHORTEST_SLEEP);
-        Ok(args.flag("wait").then_some(Self { timeout, sleep, condition }))
+        let plain = Self::plain(args.int("wait_timeout").or(Some(0)), args.int("wait_sleep").unwrap_or(0));
+        Ok(args.flag("wait").then_some(Self { condition, ..plain }))
     }
 
-    fn is_ready(&self, object: &Value) -> bool {
+    /// A wait without a condition, in seconds.
+    pub(crate) fn plain(timeout: Option<i64>, sleep: i64) -> Self {
+        let seconds = |given: i64| u64::try_from(given).unwrap_or(0);
+        let (timeout, sleep) = (timeout.map_or(u64::MAX, seconds), seconds(sleep));
+        // Ansible's last look comes after a whole number of sleeps, and roles' limits were tuned to that.
+        let timeout = Duration::from_secs(timeout.checked_next_multiple_of(sleep).unwrap_or(timeout));
+        Self { timeout, sleep: Duration::from_secs(sleep).max(SHORTEST_SLEEP), condition: None }
+    }
+
+    fn is_ready(&self, object: &Value, context: &Context<'_>) -> bool {
         match &self.condition {
             Some(condition) => condition.holds_for(object),
+            None if object.str_at(&["kind"]) == Some("ClusterOperator") => {
+                !Feature::ClusterOperatorWait.is_on(context) || is_healthy(object)
+            }
             None => is_ready(object),
         }
     }
@@ -88,6 +97,16 @@ impl Condition {
                 && self.reason.as_deref().is_none_or(|reason| found.str_at(&["reason"]) == Some(reason))
         })
     }
+}
+
+/// Whether one of OpenShift's ClusterOperators works, and has nothing left to do.
+fn is_healthy(operator: &Value) -> bool {
+    let conditions = items(operator, &["status", "conditions"]);
+    [("Available", "True"), ("Degraded", "False"), ("Progressing", "False")].iter().all(|&(kind, status)| {
+        conditions
+            .iter()
+            .any(|found| found.str_at(&["type"]) == Some(kind) && found.str_at(&["status"]) == Some(status))
+    })
 }
 
 /// Whether a workload or a pod has finished starting. Any other object is ready once it exists.
@@ -163,7 +182,7 @@ impl Access<'_> {
         wait: &Wait,
         object: &Value,
     ) -> Result<(Waited, Value), ModuleError> {
-        let is_ready = |objects: &[Value]| objects.first().is_some_and(|object| wait.is_ready(object));
+        let is_ready = |objects: &[Value]| objects.first().is_some_and(|object| wait.is_ready(object, &self.context));
         let target = &Target::of(&target.kind, object);
         let object = self.roll_before_wait(target)?.unwrap_or_else(|| object.clone());
         let mut waited = self.wait_until(target, wait, vec![object], is_ready)?;

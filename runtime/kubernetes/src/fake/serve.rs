@@ -62,6 +62,10 @@ impl Call<'_> {
         percent_decode_str(pairs.find(|(key, _)| *key == name).map_or("", |(_, value)| value)).decode_utf8_lossy()
     }
 
+    pub(super) fn evicts(&self) -> bool {
+        self.head.method == Method::POST && self.subresource == Some("eviction")
+    }
+
     /// The request as it came.
     pub(super) fn request(&self) -> Request {
         Request::new(self.head.method.clone(), self.head.uri.to_string(), self.head.headers.clone(), self.body.clone())
@@ -110,7 +114,8 @@ impl FakeCluster {
         let target = Target::new(&kind.ok_or_else(|| not_found(&path))?, parts.namespace, parts.name);
         let call = Call { head, body, target, subresource: parts.subresource };
         let watches = !call.query("watch").is_empty();
-        if (watches && self.0.live.is_some()) || call.subresource.is_some_and(|name| !VIEWS.contains(&name)) {
+        let is_known = call.evicts() || call.subresource.is_none_or(|name| VIEWS.contains(&name));
+        if (watches && self.0.live.is_some()) || !is_known {
             return Err(refusal(StatusCode::FORBIDDEN, "Forbidden", format!("{} cannot be simulated", head.uri)));
         }
         let answer = match (&head.method, &call.target.name) {

@@ -45,9 +45,9 @@ impl FakeCluster {
             return Err(invalid(format!("this {} has no name", target.kind.kind)));
         }
         let old = self.current(target).await?;
-        let new = match (&call.head.method, &old) {
-            (&Method::DELETE, None) => return Err(missing(target)),
-            (&Method::DELETE, Some(_)) => self.judge_deletion(&call).await.map(|()| None)?,
+        let new = match (call.head.method == Method::DELETE || call.evicts(), &old) {
+            (true, None) => return Err(missing(target)),
+            (true, Some(_)) => self.judge_deletion(&call).await.map(|()| None)?,
             _ => Some(self.outcome(&call, old.as_ref(), &body).await?),
         };
         let answer = |object: Option<&Value>| match object {
@@ -89,6 +89,14 @@ impl FakeCluster {
 
     async fn judge_deletion(&self, call: &Call<'_>) -> Answer<()> {
         match self.0.live.as_ref().filter(|_| self.departed(&call.target).is_none()) {
+            // The server also asks the pod's disruption budget.
+            Some(live) if call.evicts() => {
+                let metadata = map! { "name" => call.target.name.as_deref() };
+                let options = map! { "dryRun" => Value::from_iter(["All"]) };
+                let eviction = map! { "apiVersion" => "policy/v1", "kind" => "Eviction", "metadata" => metadata, "deleteOptions" => options };
+                let request = Request::post(format!("{}/eviction", call.target.path()), &eviction);
+                dry_run(live, request.map_err(relayed)?).await.map(drop)
+            }
             // A server takes a deletion's options from its body if it has one, and then ignores the query.
             Some(live) => {
                 let request = Request::delete(call.target.path(), &map! { "dryRun" => Value::from_iter(["All"]) });

@@ -3,6 +3,7 @@
 use rolecall_engine::{Args, Context, ModuleError, Param};
 use rolecall_template::{Conversion, Error, ErrorKind, Map, Origin, Result, SyntaxOptions, Text, Value, map, yaml};
 
+use crate::releases::Feature;
 use crate::{Access, Target};
 
 const URL_SCHEMES: [&str; 2] = ["http://", "https://"];
@@ -38,11 +39,11 @@ pub(super) fn load(args: &Args, context: &Context<'_>) -> Result<Vec<Map>> {
     } else if let Some(source) = given("src") {
         parse(&read_source(&source.to_text(), context)?)?
     } else {
-        return Ok(vec![complete(Map::new(), args)]);
+        return Ok(vec![complete(Map::new(), args, context)]);
     };
     let mut objects = Vec::new();
     for document in documents.iter().filter(|document| document.is_truthy()) {
-        let object = complete(mapping(document)?, args);
+        let object = complete(mapping(document)?, args, context);
         let Some(item_kind) = object.get_str("kind").and_then(|kind| kind.strip_suffix("List")) else {
             objects.push(object);
             continue;
@@ -51,7 +52,7 @@ pub(super) fn load(args: &Args, context: &Context<'_>) -> Result<Vec<Map>> {
             let mut item = mapping(item)?;
             fill(&mut item, "kind", Some(item_kind));
             fill(&mut item, "apiVersion", object.get_str("apiVersion"));
-            objects.push(complete(item, args));
+            objects.push(complete(item, args, context));
         }
     }
     Ok(objects)
@@ -78,11 +79,14 @@ fn fill(map: &mut Map, key: &str, value: Option<&str>) {
     }
 }
 
-fn complete(mut object: Map, args: &Args) -> Map {
+fn complete(mut object: Map, args: &Args, context: &Context<'_>) -> Map {
     fill(&mut object, "kind", args.str("kind"));
     fill(&mut object, "apiVersion", args.str("api_version"));
     let metadata = object.child_mut("metadata");
     for (key, param) in [("namespace", "namespace"), ("name", "name"), ("generateName", "generate_name")] {
+        if metadata.get(key).is_some_and(|given| !given.is_truthy()) && !Feature::RewrittenK8s.is_on(context) {
+            metadata.remove(key);
+        }
         fill(metadata, key, args.str(param));
     }
     object

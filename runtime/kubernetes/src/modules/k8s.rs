@@ -4,12 +4,23 @@ use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, 
 use rolecall_template::{ErrorKind, Map, Value, filters, map};
 
 use super::definitions::{self, name_params, source_params};
-use super::results::{add_diff, any_changed, joined, without_hidden_fields};
+use super::hidden_fields::{self, hide};
+use super::results::{add_diff, any_changed, joined, with_warnings};
 use crate::access::{Failure, RETRIEVING, Strategy, Wait, wait_params};
 use crate::object;
 use crate::object::selector::Selector;
+use crate::releases::Feature;
 use crate::run::{Verb, Write};
 use crate::{Access, Error, PatchType, Target, connection_params};
+
+/// The parameters that say how an existing object is changed.
+pub(super) fn strategy_params() -> [Param; 3] {
+    [
+        Param::bool("force").default(false),
+        Param::bool("apply").default(false),
+        Param::list("merge_type").elements(ParamType::Str).choices(&["json", "merge", "strategic-merge"]),
+    ]
+}
 
 pub(super) fn spec() -> ArgSpec {
     let preconditions = ArgSpec::new([Param::str("resourceVersion"), Param::str("uid")]);
@@ -26,20 +37,22 @@ pub(super) fn spec() -> ArgSpec {
         Param::str("state").default("present").choices(&["present", "absent", "patched"]),
         Param::raw("template"),
         Param::str("generate_name"),
-        Param::bool("force").default(false),
-        Param::bool("apply").default(false),
         Param::dict("server_side_apply").options(server_side),
-        Param::list("merge_type").elements(ParamType::Str).choices(&["json", "merge", "strategic-merge"]),
         Param::bool("append_hash").default(false),
         Param::dict("validate").options(validate),
         Param::list("label_selectors").elements(ParamType::Str),
         Param::dict("delete_options").options(delete_options),
         Param::bool("delete_all").aliases(&["all"]).default(false),
         Param::bool("continue_on_error").default(false),
-        Param::list("hidden_fields").elements(ParamType::Str),
+        hidden_fields::param(),
     ];
     ArgSpec::new(
-        own.into_iter().chain(name_params(&[])).chain(source_params()).chain(wait_params()).chain(connection_params()),
+        own.into_iter()
+            .chain(strategy_params())
+            .chain(name_params(&[]))
+            .chain(source_params())
+            .chain(wait_params())
+            .chain(connection_params()),
     )
     .mutually_exclusive(&["resource_definition", "src", "template"])
     .mutually_exclusive(&["merge_type", "apply"])
@@ -48,26 +61,35 @@ pub(super) fn spec() -> ArgSpec {
 }
 
 pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
-    let definitions = definitions::load(args, context).map_err(|error| match error.kind() {
+    perform_all(load(args, context)?, args, context)
+}
+
+/// The task's objects.
+pub(super) fn load(args: &Args, context: &Context<'_>) -> Result<Vec<Map>, ModuleError> {
+    definitions::load(args, context).map_err(|error| match error.kind() {
         ErrorKind::Syntax if args.get("template").is_none() => {
             ModuleError::new(format!("Failed to load resource definition: {error}"))
         }
         _ => error.into(),
-    })?;
+    })
+}
+
+/// Does to each of `definitions` what `args` say.
+pub(super) fn perform_all(definitions: Vec<Map>, args: &Args, context: &Context<'_>) -> ModuleResult {
     let wait = Wait::from_args(args)?.filter(|_| !context.check_mode());
     let task = Task { access: Access::new(args, context)?, args, context, wait };
     let mut results = Vec::new();
     for definition in task.everything_to_delete()?.unwrap_or(definitions) {
         context.control().check()?;
         let warnings = task.validate(&definition)?;
-        let mut result = match task.perform(definition) {
-            Err(ModuleError::Failed(error)) if args.flag("continue_on_error") => unchanged().with("error", error),
-            outcome => outcome?,
-        };
-        if !warnings.is_empty() {
-            result.insert("warnings", Value::from_iter(warnings));
-        }
-        results.push(result);
+        results.push(match task.perform(definition) {
+            Ok(result) => with_warnings(result, warnings),
+            Err(ModuleError::Failed(error)) if args.flag("continue_on_error") => {
+                with_warnings(unchanged().with("error", with_warnings(error, warnings.clone())), warnings)
+            }
+            Err(ModuleError::Failed(error)) => return Err(ModuleError::Failed(with_warnings(error, warnings))),
+            Err(error) => return Err(error),
+        });
     }
     if let [only] = results.as_slice() {
         return Ok(only.clone());
@@ -205,17 +227,27 @@ impl Task<'_> {
             outcome => outcome?,
         };
         let Some(mut object) = updated.after.clone() else {
-            let warning =
-                format!("resource 'kind={kind},name={name}' was not found, and state 'patched' does not create it");
-            return Ok(unchanged().with("warnings", Value::from_iter([warning])));
+            let warning = format!(
+                "resource 'kind={kind},name={name}' was not found but will not be created, as 'state' is 'patched'"
+            );
+            return Ok(match Feature::RewrittenK8s.is_on(self.context) {
+                true => with_warnings(unchanged(), [warning]),
+                false => unchanged().with("warning", warning),
+            });
         };
         let method = match strategy {
             Strategy::Apply | Strategy::ServerSide { .. } => "apply",
             _ if updated.before.is_none() => "create",
             Strategy::Replace => "replace",
-            Strategy::Patch(_) => "update",
+            Strategy::Patch(_) if Feature::RewrittenK8s.is_on(self.context) => "update",
+            Strategy::Patch(_) => "patch",
         };
-        let mut result = map! { "changed" => updated.changed(), "result" => Value::None, "method" => method };
+        let changed = hidden_fields::shows_change(&updated, self.args, self.context);
+        let mut result = map! { "changed" => changed, "result" => Value::None, "method" => method };
+        result = with_warnings(
+            result,
+            self.access.take_warnings().into_iter().filter(|_| Feature::ServerWarnings.is_on(self.context)),
+        );
         if method != "create" {
             add_diff(&mut result, updated.before.as_ref(), &object, self.args, self.context);
         }
@@ -225,7 +257,7 @@ impl Task<'_> {
             result.insert("duration", waited.seconds);
             (in_time, object) = (waited.succeeded, last);
         }
-        result.insert("result", self.access.mark_state(target, without_hidden_fields(object, self.args), self.args));
+        result.insert("result", self.access.mark_state(target, hide(object, self.args, self.context), self.args));
         if in_time { Ok(result) } else { Err(timed_out(target, result)) }
     }
 
@@ -247,7 +279,7 @@ impl Task<'_> {
         let answers = answers.collect::<Result<Vec<_>, _>>().map_err(Failure::of("Failed to delete object"))?;
         let answer = match answers.as_slice() {
             [] => Map::new().into(),
-            [only] if !is_selection => without_hidden_fields(only.clone(), self.args),
+            [only] if !is_selection => hide(only.clone(), self.args, self.context),
             _ => answers.into(),
         };
         let mut result = map! { "changed" => !existing.is_empty(), "result" => answer, "method" => "delete" };

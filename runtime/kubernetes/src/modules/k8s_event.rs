@@ -63,7 +63,7 @@ pub(crate) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
 /// `reference` with the uid and version of its object, if that exists. `kubectl describe` finds events by the uid.
 fn identify(access: &Access<'_>, reference: &Map) -> Result<Map, ModuleError> {
     let text = |key| reference.get_str(key).unwrap_or_default();
-    let kind = access.kind(text("apiVersion"), text("kind"))?;
+    let Some(kind) = access.find_kind(text("apiVersion"), text("kind"))? else { return Ok(reference.clone()) };
     let target = Target::new(&kind, Some(text("namespace")), Some(text("name")));
     let found = if target.name.is_some() { access.fetch(&target)?.pop() } else { None };
     Ok(match found {

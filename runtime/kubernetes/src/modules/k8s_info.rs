@@ -5,8 +5,10 @@ use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, 
 use rolecall_template::{Value, map};
 
 use super::definitions::name_params;
-use super::results::{joined, without_hidden_fields};
+use super::hidden_fields::hide;
+use super::results::joined;
 use crate::access::{Wait, wait_params};
+use crate::releases::Feature;
 use crate::{Access, Target, connection_params, failure};
 
 pub(super) fn spec() -> ArgSpec {
@@ -35,9 +37,14 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         }
         // A selector that the server cannot read selects nothing.
         Err(error) if error.status() == Some(StatusCode::BAD_REQUEST) => Vec::new(),
+        // Those releases pass over any fault, but a passing one must not look like a missing object.
+        Err(error) if error.is_forbidden() && !Feature::ForbiddenReadFails.is_on(context) => {
+            let message = format!("Failed to get {target}: {error}");
+            return Ok(map! { "changed" => false, "resources" => Vec::new(), "msg" => message, "api_found" => true });
+        }
         Err(error) => return Err(failure(&format!("Failed to get {target}"), &error)),
     };
-    objects = objects.into_iter().map(|object| without_hidden_fields(object, args)).collect();
+    objects = objects.into_iter().map(|object| hide(object, args, context)).collect();
     Ok(
         map! { "changed" => false, "resources" => access.mark_state(&target, objects.into(), args), "api_found" => true },
     )

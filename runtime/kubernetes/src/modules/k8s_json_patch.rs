@@ -4,6 +4,7 @@ use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, 
 use rolecall_template::{Value, map};
 
 use super::definitions::{name_params, named_target};
+use super::hidden_fields::{self, hide};
 use super::results::{add_diff, missing};
 use crate::access::{Base, Failure, Intent, Wait, wait_params};
 use crate::object::diff;
@@ -14,7 +15,11 @@ use crate::{Access, PatchType, Result, Target, connection_params};
 pub(super) fn spec() -> ArgSpec {
     let patch = Param::list("patch").elements(ParamType::Dict).required();
     ArgSpec::new(
-        name_params(&["kind", "name"]).into_iter().chain([patch]).chain(wait_params()).chain(connection_params()),
+        name_params(&["kind", "name"])
+            .into_iter()
+            .chain([patch, hidden_fields::param()])
+            .chain(wait_params())
+            .chain(connection_params()),
     )
     .check_mode()
 }
@@ -33,12 +38,13 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         patched.transpose().map_err(Failure::of("Failed to patch existing object"))
     })?;
     let object = updated.after.clone().ok_or_else(|| missing(&target))?;
-    let mut result =
-        map! { "changed" => updated.changed(), "result" => access.mark_state(&target, object.clone(), args) };
+    let shown = |object| access.mark_state(&target, hide(object, args, context), args);
+    let changed = hidden_fields::shows_change(&updated, args, context);
+    let mut result = map! { "changed" => changed, "result" => shown(object.clone()) };
     add_diff(&mut result, updated.before.as_ref(), &object, args, context);
     let Some(wait) = wait.filter(|_| !context.check_mode()) else { return Ok(result) };
     let (waited, last) = access.wait_for(&target, &wait, &object)?;
-    let result = result.with("result", access.mark_state(&target, last, args)).with("duration", waited.seconds);
+    let result = result.with("result", shown(last)).with("duration", waited.seconds);
     if waited.succeeded {
         Ok(result)
     } else {

@@ -4,8 +4,9 @@ use rolecall_engine::{ArgSpec, Args, Change, Context, ModuleError, ModuleResult,
 use rolecall_template::{Map, Value, map};
 
 use super::definitions::{self, name_params, source_params};
-use super::results::{add_diff, any_changed, joined, missing};
+use super::results::{add_diff, any_changed, joined, missing, with_warnings};
 use crate::access::{Failure, RETRIEVING, Wait};
+use crate::releases::Feature;
 use crate::run::{Verb, Write};
 use crate::{Access, PatchType, Target, connection_params, object};
 
@@ -54,7 +55,9 @@ pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         }
     }
     let changed = any_changed(&results);
-    let result = map! { "changed" => changed, "results" => Value::from_iter(results) };
+    let warnings: Vec<_> = results.iter_mut().filter_map(|result| result.remove("warnings")).collect();
+    let warnings = warnings.iter().flat_map(|list| object::texts(list, &[])).map(str::to_owned);
+    let result = with_warnings(map! { "changed" => changed, "results" => Value::from_iter(results) }, warnings);
     Ok(if errors.is_empty() { result } else { result.with("errors", errors) })
 }
 
@@ -68,6 +71,7 @@ struct Task<'a> {
 impl Task<'_> {
     fn unchanged(&self, object: Value) -> Map {
         let result = map! { "changed" => false, "result" => object };
+        let result = if self.context.diff_mode() { result.with("diff", Map::new()) } else { result };
         if self.wait.is_some() { result.with("duration", 0) } else { result }
     }
 
@@ -75,10 +79,10 @@ impl Task<'_> {
     fn objection(&self, object: &Value, count: i64) -> Option<String> {
         let version = object::resource_version(object).unwrap_or_default();
         if let Some(expected) = self.args.str("resource_version").filter(|expected| !["", version].contains(expected)) {
-            return Some(format!("its resource version is {version}, not {expected}"));
+            return Some(format!("expected resource version {expected} does not match with actual {version}"));
         }
         let expected = self.args.int("current_replicas").filter(|expected| *expected != count)?;
-        Some(format!("it has {count} replicas, not {expected}"))
+        Some(format!("current replicas {expected} does not match with actual {count}"))
     }
 
     fn scale(&self, target: &Target, object: &Value) -> ModuleResult {
@@ -88,9 +92,12 @@ impl Task<'_> {
         let count =
             count.ok_or_else(|| ModuleError::new(format!("Failed to retrieve the available count for {target}")))?;
         if let Some(objection) = self.objection(object, count) {
-            return Ok(self
-                .unchanged(Map::new().into())
-                .with("warning", format!("{target} was not scaled: {objection}")));
+            let (result, warning) =
+                (self.unchanged(Map::new().into()), format!("{target} was not scaled: {objection}"));
+            return Ok(match Feature::TaskWarnings.is_on(self.context) {
+                true => with_warnings(result, [warning]),
+                false => result.with("warning", warning),
+            });
         }
         if self.args.int("replicas") == Some(count) {
             return Ok(self.unchanged(self.access.skip(target, object, &Value::None)?));

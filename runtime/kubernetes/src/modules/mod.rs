@@ -1,16 +1,22 @@
-//! The modules and the lookup of kubernetes.core and operator_sdk.util.
+//! The modules and the lookups of kubernetes.core and operator_sdk.util.
 
 mod definitions;
 mod effects;
 mod helm;
+mod hidden_fields;
 mod k8s;
 mod k8s_cluster_info;
 mod k8s_event;
 mod k8s_info;
 mod k8s_json_patch;
+mod k8s_rollback;
 mod k8s_scale;
+mod k8s_service;
 mod k8s_status;
+mod kubeconfig;
+mod kustomize;
 mod lookup;
+mod nodes;
 mod pods;
 mod requeue_after;
 mod results;
@@ -20,7 +26,7 @@ use rolecall_engine::{Effects, Lookup, Module, Registry, module};
 pub use helm::{SimulateHelm, find_helm, helm_simulation};
 pub use results::failure;
 
-/// Adds the Kubernetes modules and the `k8s` lookup.
+/// Adds the Kubernetes modules and lookups.
 pub fn register(registry: &mut Registry) {
     helm::register(registry);
     registry.add_module("kubernetes.core.k8s", module(k8s::spec(), k8s::run).with_effects(effects::k8s));
@@ -30,6 +36,10 @@ pub fn register(registry: &mut Registry) {
     );
     registry
         .add_module("kubernetes.core.k8s_cp", module(pods::copy::spec(), pods::copy::run).with_effects(effects::copy));
+    registry.add_module(
+        "kubernetes.core.k8s_drain",
+        module(nodes::drain::spec(), nodes::drain::run).with_effects(effects::drain),
+    );
     registry.add_module(
         "kubernetes.core.k8s_exec",
         module(pods::exec::spec(), pods::exec::run).with_effects(|_| Effects::REMOTE_ACTION | Effects::VOLATILE),
@@ -50,8 +60,24 @@ pub fn register(registry: &mut Registry) {
             .with_effects(|_| Effects::READS_CLUSTER | Effects::READS_NETWORK | Effects::VOLATILE),
     );
     registry.add_module(
+        "kubernetes.core.k8s_rollback",
+        module(k8s_rollback::spec(), k8s_rollback::run).with_effects(effects::disrupting),
+    );
+    registry.add_module(
         "kubernetes.core.k8s_scale",
         module(k8s_scale::spec(), k8s_scale::run).with_effects(effects::scale),
+    );
+    registry.add_module(
+        "kubernetes.core.k8s_service",
+        module(k8s_service::spec(), k8s_service::run).with_effects(effects::k8s),
+    );
+    registry.add_module(
+        "kubernetes.core.k8s_taint",
+        module(nodes::taint::spec(), nodes::taint::run).with_effects(effects::disrupting),
+    );
+    registry.add_module(
+        "kubernetes.core.kubeconfig",
+        module(kubeconfig::spec(), kubeconfig::run).with_effects(|_| Effects::WRITES_FILES),
     );
     registry.add_module(
         "operator_sdk.util.k8s_event",
@@ -66,4 +92,6 @@ pub fn register(registry: &mut Registry) {
         module(requeue_after::spec(), requeue_after::run).with_effects(|_| Effects::NONE),
     );
     registry.add_lookup("kubernetes.core.k8s", lookup::run.with_effects(|_| Effects::READS_CLUSTER));
+    registry
+        .add_lookup("kubernetes.core.kustomize", kustomize::run.with_effects(|_| Effects::PROCESS | Effects::VOLATILE));
 }

@@ -1,10 +1,12 @@
 //! The parts of results that several modules share.
 
 use rolecall_engine::{Args, Context, ModuleError};
-use rolecall_template::{Map, Value, map};
+use rolecall_template::{Map, Value};
 
+use super::hidden_fields::hide;
 use crate::Error;
 use crate::object::diff;
+use crate::object::marks::without_marks;
 
 /// A task's failure whose message is `doing`, such as `Failed to create object`, and then the server's own answer.
 /// Roles read the HTTP status from `error` and `status`, and its name from `reason`.
@@ -33,30 +35,28 @@ pub(super) fn missing(target: &crate::Target) -> ModuleError {
     failure(crate::access::RETRIEVING, &crate::ApiError::not_found(target).into())
 }
 
-/// `object` without the task's `hidden_fields`, which are paths such as `metadata.managedFields`.
-pub(super) fn without_hidden_fields(mut object: Value, args: &Args) -> Value {
-    for path in args.strings("hidden_fields") {
-        let mut keys = path.split('.');
-        let last = keys.next_back().unwrap_or_default();
-        let holder = keys.try_fold(&mut object, |value, key| value.as_map_mut()?.get_mut(key));
-        if let Some(holder) = holder.and_then(Value::as_map_mut) {
-            holder.remove(last);
-        }
-    }
-    object
-}
-
 /// In diff mode, adds what differs between `before` and `after` to `result`.
 pub(super) fn add_diff(result: &mut Map, before: Option<&Value>, after: &Value, args: &Args, context: &Context<'_>) {
-    if context.diff_mode() {
-        let shown = |object: Option<&Value>| {
-            let object = object.map(|object| without_hidden_fields(diff::significant(object), args));
-            object.as_ref().and_then(Value::as_map).cloned().unwrap_or_default()
-        };
-        let (before, after) = (shown(before), shown(Some(after)));
-        let sides = map! { "before" => diff::differing_part(&before, &after), "after" => diff::differing_part(&after, &before) };
-        result.insert("diff", if before == after { Map::new() } else { sides });
+    if !context.diff_mode() {
+        return;
     }
+    let mut sides = Map::new();
+    if before.is_none_or(|before| diff::changed_field(before, after).is_some()) {
+        let shown =
+            |object: Option<&Value>| object.and_then(|it| without_marks(it).as_map().cloned()).unwrap_or_default();
+        let (before, after) = (shown(before), shown(Some(after)));
+        for (name, side, other) in [("before", &before, &after), ("after", &after, &before)] {
+            sides.insert(name, hide(diff::differing_part(side, other).into(), args, context));
+        }
+    }
+    result.insert("diff", sides);
+}
+
+/// `result` with more `warnings`, which the engine also logs. With none, it has no such field.
+pub(super) fn with_warnings(result: Map, more: impl IntoIterator<Item = String>) -> Map {
+    let earlier = result.get("warnings").and_then(Value::as_list).into_iter().flatten().cloned();
+    let all: Vec<Value> = earlier.chain(more.into_iter().map(Value::from)).collect();
+    if all.is_empty() { result } else { result.with("warnings", all) }
 }
 
 /// The task's selectors of one sort, as one.

@@ -23,7 +23,7 @@ const POD_SPECS: [&str; 5] = [
 const CONTAINER_LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
 
 /// The field that identifies the items of the list at `position`, if that list merges by key.
-fn merge_key(position: &str) -> Option<&'static str> {
+pub(super) fn merge_key(position: &str) -> Option<&'static str> {
     let Some(in_pod) = POD_SPECS.iter().find_map(|prefix| position.strip_prefix(prefix)) else {
         return match position {
             "Service.spec.ports" => Some("port"),
@@ -91,7 +91,7 @@ pub(crate) fn is_stable(body: &Map, created: &Value) -> bool {
 }
 
 /// Whether two items have the same value in `field`, as one port has for TCP and UDP.
-fn has_twins(items: &[Value], field: &str) -> bool {
+pub(super) fn has_twins(items: &[Value], field: &str) -> bool {
     let mut seen = foldhash::HashSet::default();
     !items.iter().filter_map(|item| item.get(field)).all(|key| seen.insert(key))
 }

@@ -3,6 +3,7 @@
 use rolecall_template::{Map, Value};
 
 use super::DERIVED_METADATA;
+use super::apply::{has_twins, merge_key};
 use super::marks::without_marks;
 
 /// `object` without what the server and this runtime keep for themselves.
@@ -37,15 +38,34 @@ fn first_difference(before: &Value, after: &Value) -> Option<String> {
     }
 }
 
-/// The parts of `object` that `other` lacks or has differently. Lists are taken whole.
+/// The parts of `object` that `other` lacks or has differently. Lists are taken whole, unless they merge by key.
 pub(crate) fn differing_part(object: &Map, other: &Map) -> Map {
+    differing_fields(object, other, object.get_str("kind").unwrap_or_default())
+}
+
+fn differing_fields(object: &Map, other: &Map, position: &str) -> Map {
     let differing = object.iter().filter(|(key, value)| other.get_by(key) != Some(value));
-    differing
-        .map(|(key, value)| match (value, other.get_by(key)) {
-            (Value::Map(inner), Some(Value::Map(other))) => (key, differing_part(inner, other).into()),
-            _ => (key, value.clone()),
+    let part = |key: &Value, value: &Value| match (value, other.get_by(key)?) {
+        (Value::Map(inner), Value::Map(other)) => {
+            Some(differing_fields(inner, other, &format!("{position}.{key}")).into())
+        }
+        (Value::List(items), Value::List(others)) => differing_items(items, others, &format!("{position}.{key}")),
+        _ => None,
+    };
+    differing.map(|(key, value)| (key, part(key, value).unwrap_or_else(|| value.clone()))).collect()
+}
+
+/// Of each item that differs, its key and the fields that do.
+fn differing_items(items: &[Value], others: &[Value], position: &str) -> Option<Value> {
+    let field = merge_key(position).filter(|field| !has_twins(items, field) && !has_twins(others, field))?;
+    let differing = items.iter().filter(|item| !others.contains(item)).map(|item| {
+        let key = item.get(field)?;
+        Some(match others.iter().find(|other| other.get(field) == Some(key)) {
+            Some(other) => differing_fields(item.as_map()?, other.as_map()?, position).with(field, key).into(),
+            None => item.clone(),
         })
-        .collect()
+    });
+    differing.collect()
 }
 
 #[cfg(test)]
@@ -60,5 +80,17 @@ mod tests {
         };
         assert_eq!(changed_field(&object(1, 80), &object(2, 80)), None);
         assert_eq!(changed_field(&object(1, 80), &object(2, 81)).unwrap(), "ports[0].port");
+    }
+
+    #[test]
+    fn a_list_that_merges_by_key_shows_only_the_items_that_differ() {
+        let pod = |containers: &str| {
+            let text = format!("{{kind: Pod, spec: {{containers: {containers}}}}}");
+            rolecall_template::yaml::parse(&text, rolecall_template::Origin::Data).unwrap().as_map().unwrap().clone()
+        };
+        let old = pod("[{name: a, image: x, args: [p, q]}, {name: b}]");
+        let new = pod("[{name: a, image: x, args: [p, r]}, {name: b}, {name: c}]");
+        assert_eq!(differing_part(&old, &new).get("spec"), pod("[{name: a, args: [p, q]}]").get("spec"));
+        assert_eq!(differing_part(&new, &old).get("spec"), pod("[{name: a, args: [p, r]}, {name: c}]").get("spec"));
     }
 }

@@ -82,6 +82,25 @@ impl Requirement {
     }
 }
 
+/// `spec.selector` as text. A Service's is a plain mapping of labels.
+pub(crate) fn of_workload(workload: &Value) -> Option<String> {
+    let selector = workload.at(&["spec", "selector"])?;
+    let expressions = super::items(selector, &["matchExpressions"]);
+    let labels = selector.get("matchLabels").or(expressions.is_empty().then_some(selector));
+    let labels =
+        labels.and_then(Value::as_map).into_iter().flatten().map(|(key, value)| Some(format!("{key}={value}")));
+    let expressions = expressions.iter().map(|expression| {
+        let key = expression.str_at(&["key"])?;
+        let values = super::texts(expression, &["values"]).collect::<Vec<_>>().join(", ");
+        Some(match expression.str_at(&["operator"])? {
+            "Exists" => key.to_owned(),
+            "DoesNotExist" => format!("!{key}"),
+            operator => format!("{key} {} ({values})", operator.to_lowercase()),
+        })
+    });
+    Some(labels.chain(expressions).collect::<Option<Vec<_>>>()?.join(",")).filter(|text| !text.is_empty())
+}
+
 #[cfg(test)]
 mod tests {
     use rolecall_template::map;
@@ -101,5 +120,17 @@ mod tests {
             assert!(!Selector::new(selector, "").matches(&pod), "{selector}");
         }
         assert!(!Selector::new("", "status.phase!=Running").matches(&pod));
+    }
+
+    #[test]
+    fn every_form_of_selector_becomes_text() {
+        let text = |selector: &str| {
+            of_workload(&serde_json::from_str(&format!(r#"{{"spec": {{"selector": {selector}}}}}"#)).unwrap())
+        };
+        assert_eq!(text(r#"{"a": "1", "b": "2"}"#).unwrap(), "a=1,b=2");
+        let mixed = r#"{"matchLabels": {"a": "1"}, "matchExpressions": [
+            {"key": "b", "operator": "NotIn", "values": ["x", "y"]}, {"key": "c", "operator": "DoesNotExist"}]}"#;
+        assert_eq!(text(mixed).unwrap(), "a=1,b notin (x, y),!c");
+        assert_eq!(text("{}"), None);
     }
 }

@@ -63,6 +63,7 @@ impl<'a> Write<'a> {
     pub(crate) fn new(target: &'a Target, subresource: Option<&'a str>, verb: Verb, body: Value) -> Result<Self> {
         let path = subresource.map_or_else(|| target.path(), |subresource| format!("{}/{subresource}", target.path()));
         let request = match verb {
+            Verb::Create if subresource.is_some() => Request::post(path, &()),
             Verb::Create => Request::post(target.kind.path(target.namespace.as_deref(), None), &()),
             Verb::Replace => Request::put(path, &()),
             Verb::Patch(kind) => Request::patch(path, kind, &()),
@@ -140,6 +141,12 @@ pub(crate) struct Written {
     answer: Option<Value>,
 }
 
+impl From<Reply> for Written {
+    fn from(reply: Reply) -> Self {
+        Self { reply, answer: None }
+    }
+}
+
 impl Written {
     pub(crate) fn value(self) -> Result<Value> {
         self.answer.map_or_else(|| self.reply.value(), Ok)
@@ -158,7 +165,7 @@ impl Session {
         }
         let is_question = !write.target.kind.is_stored() && write.target.kind.kind.ends_with("Review");
         if write.request.is_dry_run() || is_question {
-            return Ok(Written { reply: cluster.block_on(cluster.send(write.encoded()?))?, answer: None });
+            return Ok(cluster.block_on(cluster.send(write.encoded()?))?.into());
         }
         if write.creates() {
             self.watch_dependents(write.target);

@@ -124,7 +124,7 @@ impl Expectation {
         Some((expectation, sign != Sign::Observed || has_pods || is_attended(&answer)))
     }
 
-    fn of_deleted_pod(pod: &Value) -> Option<Self> {
+    pub(super) fn of_deleted_pod(pod: &Value) -> Option<Self> {
         let mut owners = items(pod, &["metadata", "ownerReferences"]).iter();
         let owner = owners.find(|owner| owner.get("controller").is_some_and(Value::is_truthy))?;
         let name = owner.str_at(&["name"])?;

@@ -61,7 +61,19 @@ impl Cluster {
         if (path.api_version.as_str(), path.plural) == CRDS && request.method != Method::DELETE {
             self.expect_kind(&reply.value().unwrap_or_default());
         }
-        let Some((expectation, is_attended)) = Expectation::of(&request.method, &path, reply) else { return };
+        if let Some((expectation, is_attended)) = Expectation::of(&request.method, &path, reply) {
+            self.expect(expectation, is_attended);
+        }
+    }
+
+    /// Notes that `pod` has been evicted, which the answer to an eviction does not show.
+    pub(crate) fn expect_pod_missed(&self, pod: &Value) {
+        if let Some(expectation) = Expectation::of_deleted_pod(pod) {
+            self.expect(expectation, true);
+        }
+    }
+
+    fn expect(&self, expectation: Expectation, is_attended: bool) {
         let mut all = self.connection.expectations.lock();
         all.drop_expired();
         if is_attended {

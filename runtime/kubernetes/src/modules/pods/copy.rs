@@ -10,6 +10,8 @@ use tokio::sync::mpsc;
 
 use super::container_spec;
 use super::remote::{Captured, Container, Exit, Fault};
+use crate::modules::results::with_warnings;
+use crate::releases::Feature;
 use crate::{Access, Request, failure, object};
 
 const FAILED: &str = "Failed to copy object due to";
@@ -38,7 +40,7 @@ pub(crate) fn spec() -> ArgSpec {
 pub(crate) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     let access = Access::new(args, context)?;
     let container = Container::new(&access, context.control(), args)?;
-    check_container(&access, &container)?;
+    check_container(&access, &container, context)?;
     let transfer = Transfer { container, args, context, remote: args.str("remote_path").unwrap_or_default() };
     match (args.str("state"), args.str("local_path")) {
         (Some("from_pod"), Some(local)) => transfer.download(local),
@@ -49,20 +51,25 @@ pub(crate) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     }
 }
 
-fn check_container(access: &Access<'_>, container: &Container<'_>) -> Result<(), ModuleError> {
+fn check_container(access: &Access<'_>, container: &Container<'_>, context: &Context<'_>) -> Result<(), ModuleError> {
     let (cluster, target) = (access.cluster(), &container.pod);
     let pod = cluster.block_on(cluster.call(&Request::get(target.path()))).map_err(|error| {
         let (namespace, name) = (target.namespace.as_deref().unwrap_or(""), target.name.as_deref().unwrap_or(""));
         failure(&format!("Namespace={namespace} Kind=Pod Name={name}: Failed requested object"), &error)
     })?;
     let statuses = object::items(&pod, &["status", "containerStatuses"]);
+    let mut all = statuses.iter().chain(object::items(&pod, &["status", "initContainerStatuses"]));
     let complaint = match container.name.as_deref() {
-        _ if statuses.is_empty() => format!("{target} has no started container"),
-        Some(name) if !statuses.iter().any(|status| status.str_at(&["name"]) == Some(name)) => {
-            format!("Pod has no container {name}")
-        }
+        Some(name) => match all.find(|status| status.str_at(&["name"]) == Some(name)) {
+            None => format!("Pod has no container {name}"),
+            Some(status) if status.get("started") == Some(&false.into()) && Feature::CopyNeedsStart.is_on(context) => {
+                format!("Pod container {name} is not started")
+            }
+            Some(_) => return Ok(()),
+        },
+        None if statuses.is_empty() => format!("{target} has no started container"),
         None if statuses.len() > 1 => "Pod contains more than 1 container, option 'container' should be set".into(),
-        _ => return Ok(()),
+        None => return Ok(()),
     };
     Err(ModuleError::new(complaint))
 }
@@ -148,7 +155,10 @@ impl Transfer<'_> {
         let files = if is_folder { self.files_below(&path)? } else { vec![(self.remote.to_owned(), path)] };
         if files.is_empty() {
             let warning = format!("No file found from directory '{}' into remote Pod.", self.remote);
-            return Ok(map! { "changed" => false, "warning" => warning });
+            return Ok(match Feature::TaskWarnings.is_on(self.context) {
+                true => with_warnings(map! { "changed" => false }, [warning]),
+                false => map! { "changed" => false, "warning" => warning },
+            });
         }
         for (remote, path) in files.iter().filter(|_| !self.context.check_mode()) {
             let folder = path.parent().filter(|_| is_folder);

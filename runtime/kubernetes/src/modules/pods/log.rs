@@ -83,7 +83,7 @@ fn find_source(access: &Access<'_>, args: &Args) -> Result<Target, ModuleError> 
         (true, true, false) => {
             let workload =
                 access.fetch(&named)?.pop().ok_or_else(|| ModuleError::new(format!("{named} not found.")))?;
-            pod_selector(&workload).ok_or_else(|| {
+            object::selector::of_workload(&workload).ok_or_else(|| {
                 ModuleError::new(format!(
                     "{named} does not support the log subresource directly, and no Pod selector was found on the object"
                 ))
@@ -96,40 +96,4 @@ fn find_source(access: &Access<'_>, args: &Args) -> Result<Target, ModuleError> 
         let namespace = args.str("namespace").unwrap_or("None");
         ModuleError::new(format!("No pods in namespace {namespace} matched selector {selector}"))
     })
-}
-
-/// `spec.selector` as text. A Service's is a plain mapping of labels.
-fn pod_selector(workload: &Value) -> Option<String> {
-    let selector = workload.at(&["spec", "selector"])?;
-    let expressions = object::items(selector, &["matchExpressions"]);
-    let labels = selector.get("matchLabels").or(expressions.is_empty().then_some(selector));
-    let labels =
-        labels.and_then(Value::as_map).into_iter().flatten().map(|(key, value)| Some(format!("{key}={value}")));
-    let expressions = expressions.iter().map(|expression| {
-        let key = expression.str_at(&["key"])?;
-        let values = object::texts(expression, &["values"]).collect::<Vec<_>>().join(", ");
-        Some(match expression.str_at(&["operator"])? {
-            "Exists" => key.to_owned(),
-            "DoesNotExist" => format!("!{key}"),
-            operator => format!("{key} {} ({values})", operator.to_lowercase()),
-        })
-    });
-    Some(labels.chain(expressions).collect::<Option<Vec<_>>>()?.join(",")).filter(|text| !text.is_empty())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_form_of_selector_becomes_text() {
-        let text = |selector: &str| {
-            pod_selector(&serde_json::from_str(&format!(r#"{{"spec": {{"selector": {selector}}}}}"#)).unwrap())
-        };
-        assert_eq!(text(r#"{"a": "1", "b": "2"}"#).unwrap(), "a=1,b=2");
-        let mixed = r#"{"matchLabels": {"a": "1"}, "matchExpressions": [
-            {"key": "b", "operator": "NotIn", "values": ["x", "y"]}, {"key": "c", "operator": "DoesNotExist"}]}"#;
-        assert_eq!(text(mixed).unwrap(), "a=1,b notin (x, y),!c");
-        assert_eq!(text("{}"), None);
-    }
 }

@@ -2,6 +2,7 @@
 
 mod migration;
 mod model;
+mod modules;
 mod record;
 mod rollouts;
 
