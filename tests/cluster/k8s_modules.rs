@@ -101,8 +101,11 @@ fn server_side_apply_respects_other_managers_unless_forced() {
             server_side_apply: {field_manager: me, force_conflicts: true}
           loop: [m, m, new]
           register: forced
+        - k8s: {kind: ConfigMap, name: m, definition: {data: {a: ours}}, apply: true, server_side_apply: {field_manager: too}}
+          register: shared
         - assert:
             that:
+              - shared.changed
               - refused.reason == 'Conflict' and refused.error == 409
               - forced.results | map(attribute='changed') == [true, false, true]
               - forced.results[2].result.metadata.managedFields[0].manager == 'me'

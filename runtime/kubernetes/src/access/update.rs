@@ -79,10 +79,19 @@ pub(crate) struct Updated {
 impl Updated {
     pub(crate) fn changed(&self) -> bool {
         match (&self.before, &self.after) {
-            (Some(before), Some(after)) => before != after && diff::significant(before) != diff::significant(after),
+            (Some(before), Some(after)) => {
+                before != after
+                    && (diff::significant(before) != diff::significant(after) || !appliers(before).eq(appliers(after)))
+            }
             (_, after) => after.is_some(),
         }
     }
+}
+
+/// Who holds which fields by server-side apply. Coming to share a field is a change, although no value shows it.
+fn appliers(object: &Value) -> impl Iterator<Item = &Value> {
+    let managers = object::items(object, &["metadata", "managedFields"]).iter();
+    managers.filter(|manager| manager.str_at(&["operation"]) == Some("Apply"))
 }
 
 impl Access<'_> {
