@@ -53,7 +53,7 @@ impl PlaybookFlags {
         Ok(RunOptions {
             extra_vars: engine.extra_vars(&self.extra_vars)?,
             check_mode: self.check,
-            diff_mode: self.diff,
+            diff_mode: self.diff || engine.settings().always_diff,
             tags: trimmed(&engine.settings().run_tags, &self.tags),
             skip_tags: trimmed(&engine.settings().skip_tags, &self.skip_tags),
             force_handlers: self.force_handlers,

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 use rolecall_template::filters::paths::{expand_user, expand_variables};
-use rolecall_template::{Error, ErrorKind, Location, Map, Origin, Result, TemplateFile, vault};
+use rolecall_template::{Error, ErrorKind, Location, Map, Origin, Result, TemplateFile, Value, vault};
 
 use crate::Engine;
 use crate::model::{PlaybookItem, Role, RoleFiles, Step};
@@ -179,7 +179,7 @@ pub(crate) struct Files {
     pub(crate) templates: FileCache<Arc<TemplateFile>>,
     pub(crate) playbooks: FileCache<Arc<[PlaybookItem]>>,
     pub(crate) tasks: FileCache<Arc<[Step]>>,
-    pub(crate) variables: FileCache<Map>,
+    pub(crate) variables: FileCache<Value>,
     /// The variables that were read from a vault.
     pub(crate) vaulted_names: RwLock<Map>,
     pub(crate) roles: RwLock<HashMap<(PathBuf, RoleFiles), Arc<Role>>>,

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use rolecall_template::filters::{self, ListMerge};
 use rolecall_template::yaml::{self, Node};
-use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value, map, vault};
+use rolecall_template::{Error, ErrorKind, Location, Map, Origin, Result, Text, Value, map, vault};
 
 use crate::files::unreadable;
-use crate::model::{PlaybookItem, Role, RoleFiles, RoleMeta, Step, Task, parse_key_values};
+use crate::model::{PlaybookItem, Role, RoleFiles, RoleMeta, Step, Task, as_syntax_error, listed, parse_key_values};
 use crate::{Engine, TaskInfo, expand_path, normalize_path};
 
 /// The endings of variable and task files, in the order that they are tried.
@@ -23,11 +23,18 @@ pub(crate) fn has_plugins(folder: &Path) -> bool {
 
 /// `folder/name` with the first ending that exists. A name that was given is tried as it is first.
 fn find_entry(folder: &Path, name: Option<&str>, accept: fn(&Path) -> bool) -> Result<Option<PathBuf>> {
+    if !folder.is_dir() {
+        return Ok(None);
+    }
     let stem = name.unwrap_or("main");
     let endings = name.map(|_| "").into_iter().chain(EXTENSIONS).chain([""]);
-    match (endings.map(|ending| folder.join(format!("{stem}{ending}"))).find(|path| accept(path)), name) {
+    let found = endings.map(|ending| folder.join(format!("{stem}{ending}"))).find(|path| accept(path));
+    match (found.map(|path| normalize_path(&path)), name) {
         (None, Some(name)) => Err(Error::new(ErrorKind::File, format!("there is no '{name}' in {}", folder.display()))),
-        (found, _) => Ok(found.map(|path| normalize_path(&path))),
+        (Some(path), Some(name)) if !path.starts_with(normalize_path(folder)) => {
+            Err(Error::syntax(format!("'{name}' is not inside {}", folder.display())))
+        }
+        (found, _) => Ok(found),
     }
 }
 
@@ -35,7 +42,8 @@ fn find_entry(folder: &Path, name: Option<&str>, accept: fn(&Path) -> bool) -> R
 fn variable_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_visible = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0 || !(name.starts_with('.') || name.ends_with('~'))
+        entry.depth() == 0
+            || !(name.starts_with('.') || name.ends_with('~') || (entry.file_type().is_dir() && name.contains('.')))
     };
     let mut files = Vec::new();
     for entry in
@@ -72,12 +80,13 @@ fn parse_orders<T>(text: &str, origin: Origin, path: &Path, build: impl FnOnce(&
     parse(text, path, build)
 }
 
-fn variables_of(node: &Node) -> Result<Map> {
-    match &node.value {
+/// The variables of a document from `path`. One that is empty in any way has none.
+fn variables_of(document: &Value, path: &Path) -> Result<Map> {
+    match document {
         Value::Map(variables) => Ok(variables.clone()),
-        Value::None => Ok(Map::new()),
+        empty if !empty.is_truthy() => Ok(Map::new()),
         other => Err(Error::syntax(format!("a variables file must hold a mapping, not {}", other.type_name()))
-            .at(&node.location)),
+            .at(&Location { file: path.into(), line: 1, column: 0 })),
     }
 }
 
@@ -92,21 +101,48 @@ impl Engine {
         })
     }
 
+    /// The tasks of an include. A file that holds no list only fails that task.
     pub(crate) fn task_file(&self, path: &Path) -> Result<Arc<[Step]>> {
-        let read = |node: &Node| Ok(Step::list(node, "a task file")?.into());
+        let read =
+            |node: &Node| match &node.value {
+                Value::List(_) => Ok(Step::list(node, "a task file")?.into()),
+                empty if !empty.is_truthy() => Ok(Arc::default()),
+                other => Err(Error::evaluation(format!("a task file must be a list, not {}", other.type_name()))
+                    .at(&node.location)),
+            };
         self.files.tasks.get(path, self, |text, origin| parse_orders(text, origin, path, read))
     }
 
-    pub(crate) fn variables_file(&self, path: &Path) -> Result<Map> {
+    /// The tasks of an import or a role.
+    pub(crate) fn imported_file(&self, path: &Path) -> Result<Arc<[Step]>> {
+        self.task_file(path)
+            .map_err(|error| if error.kind() == ErrorKind::Evaluation { as_syntax_error(&error) } else { error })
+    }
+
+    fn variables_document(&self, path: &Path) -> Result<Value> {
         self.files.variables.get(path, self, |text, origin| {
-            let variables = parse(text, path, variables_of)?.marked(origin);
+            let document = parse(text, path, |node| Ok(node.value.marked(origin)))?;
             if !self.settings.template.vault_passwords.is_empty()
                 && std::fs::read(path).is_ok_and(|bytes| vault::is_encrypted(&bytes))
             {
-                self.files.vaulted_names.write().update(&variables.keys().map(|name| (name, true)).collect());
+                let names = listed(&document).iter().filter_map(Value::as_map).flat_map(Map::keys);
+                self.files.vaulted_names.write().update(&names.map(|name| (name, true)).collect());
             }
-            Ok(variables)
+            Ok(document)
         })
+    }
+
+    pub(crate) fn variables_file(&self, path: &Path) -> Result<Map> {
+        variables_of(&self.variables_document(path)?, path)
+    }
+
+    /// An entry of a play's `vars_files`, which may also hold a list of mappings.
+    pub(crate) fn play_variables_file(&self, path: &Path) -> Result<Map> {
+        let mut all = Map::new();
+        for part in listed(&self.variables_document(path)?) {
+            self.combine(&mut all, &variables_of(part, path)?);
+        }
+        Ok(all)
     }
 
     /// The variables of the file or folder called `name` in `folder`; of `main` if there is no name.
@@ -122,7 +158,7 @@ impl Engine {
 
     /// Like [`Self::variables_entry`], for an entry that need not exist.
     pub(crate) fn optional_variables(&self, folder: &Path, name: &str) -> Result<Map> {
-        let exists = folder.is_dir() && find_entry(folder, Some(name), Path::exists).is_ok();
+        let exists = find_entry(folder, Some(name), Path::exists).is_ok_and(|entry| entry.is_some());
         if exists { self.variables_entry(folder, Some(name)) } else { Ok(Map::new()) }
     }
 
@@ -138,7 +174,8 @@ impl Engine {
             let variables = if let Some(file) = argument.strip_prefix('@') {
                 self.variables_file(&normalize_path(&expand_path(file)))?
             } else if argument.starts_with(['{', '[']) {
-                parse(argument, Path::new("--extra-vars"), variables_of)?
+                let source = Path::new("--extra-vars");
+                parse(argument, source, |node| variables_of(&node.value, source))?
             } else {
                 parse_key_values(&Text::role(argument), false)?
             };
@@ -155,7 +192,7 @@ impl Engine {
         }
         let steps =
             |folder: &str, name: &Option<Text>| match find_entry(&path.join(folder), name.as_deref(), Path::is_file)? {
-                Some(file) => self.task_file(&file),
+                Some(file) => self.imported_file(&file),
                 None => Ok(Arc::default()),
             };
         let meta = self.meta_file(path, "main", RoleMeta::parse)?.unwrap_or_default();
@@ -188,7 +225,7 @@ impl Engine {
 }
 
 /// The task that checks a role's arguments against the spec of its entry point.
-fn validation(specs: &Node, role: &Path, files: &RoleFiles) -> Option<Step> {
+fn validation(specs: &Node, role: &Path, files: &RoleFiles) -> Option<Arc<Task>> {
     let entry_point = files.tasks.as_deref().unwrap_or("main");
     let spec = specs.get(entry_point).filter(|spec| spec.value.is_truthy())?;
     let summary = spec.value.get("short_description").map(|text| format!(" - {text}")).unwrap_or_default();
@@ -203,7 +240,7 @@ fn validation(specs: &Node, role: &Path, files: &RoleFiles) -> Option<Step> {
         "argument_spec" => spec.value.get("options").cloned().unwrap_or_else(|| Map::new().into()),
         "validate_args_context" => map! { "type" => "role", "name" => name, "argument_spec_name" => entry_point, "path" => role },
     };
-    Some(Step::Task(Arc::new(Task::implicit(info, args))))
+    Some(Arc::new(Task::implicit(info, args)))
 }
 
 /// Lays `upper` over `lower`, merging the mappings that both hold.

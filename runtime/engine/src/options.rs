@@ -48,6 +48,8 @@ pub struct RunOptions {
     pub tags: Vec<String>,
     /// `--skip-tags`.
     pub skip_tags: Vec<String>,
+    /// `--start-at-task`: a name, or a wildcard for one.
+    pub start_at_task: Option<String>,
     /// `--force-handlers`.
     pub force_handlers: bool,
     /// The number of `-v`.

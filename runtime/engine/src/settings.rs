@@ -51,8 +51,12 @@ pub struct Settings {
     pub gathering: Gathering,
     /// Whether mappings of the same name merge: `hash_behaviour = merge`.
     pub merge_hashes: bool,
-    /// Whether a role's variables stay its own: `private_role_vars`.
-    pub private_role_vars: bool,
+    /// Whether a role's variables stay its own: `private_role_vars`. Unset, only those of an `include_role` do.
+    pub private_role_vars: Option<bool>,
+    /// Whether a task that says nothing else has `no_log`.
+    pub no_log: bool,
+    /// Whether diff mode is on without `--diff`: `always` of the section `[diff]`.
+    pub always_diff: bool,
     /// Whether notified handlers run even after a failure: `force_handlers`.
     pub force_handlers: bool,
     /// Whether a `notify` that names no handler only warns: `error_on_missing_handler = false`.
@@ -94,7 +98,9 @@ impl Settings {
             collections_path: source.paths(&["collections_path", "collections_paths"], DEFAULT_COLLECTIONS_PATH),
             gathering: source.choice("gathering", &gatherings)?,
             merge_hashes: source.choice("hash_behaviour", &[("replace", false), ("merge", true)])?,
-            private_role_vars: source.flag("private_role_vars", false),
+            private_role_vars: source.get("private_role_vars").map(|setting| setting.is_true()),
+            no_log: source.flag("no_log", false),
+            always_diff: source.find("ANSIBLE_DIFF_ALWAYS", "diff", "always").is_some_and(|setting| setting.is_true()),
             force_handlers: source.flag("force_handlers", false),
             allow_missing_handlers: !source.flag("error_on_missing_handler", true),
             hide_fact_variables: source

@@ -24,6 +24,9 @@ pub struct Arguments {
     /// Only read the playbook and what it imports
     #[arg(long)]
     syntax_check: bool,
+    /// Pass over the tasks before the first of this name
+    #[arg(long, value_name = "NAME")]
+    start_at_task: Option<String>,
     /// Make localhost a member of `all`
     #[arg(short, long, value_parser = ["localhost,", "127.0.0.1,"])]
     inventory: Option<String>,
@@ -39,8 +42,11 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     arguments.flags.add_vault_passwords(&mut settings)?;
     let engine = Engine::new(settings, crate::plugins::registry());
     let entry = Entry::Playbook(arguments.playbook.clone());
-    let mut options =
-        RunOptions { early_facts: arguments.task_order == "dependency", ..arguments.flags.run_options(&engine)? };
+    let mut options = RunOptions {
+        start_at_task: arguments.start_at_task.clone(),
+        early_facts: arguments.task_order == "dependency",
+        ..arguments.flags.run_options(&engine)?
+    };
     if let Some(inventory) = &arguments.inventory {
         options.host_vars.insert("inventory_file", inventory.as_str());
     }

@@ -1,9 +1,11 @@
 //! `debug`, `fail` and `assert`.
 
-use rolecall_template::{ErrorKind, Origin, Value, map};
+use rolecall_template::{Error, ErrorKind, Origin, Value, map};
 
 use crate::model::listed;
-use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, Registry, module};
+use crate::{ArgSpec, Args, Context, Effects, Module, ModuleResult, Param, Registry, module};
+
+const NOT_DEFINED: &str = "VARIABLE IS NOT DEFINED!";
 
 pub(super) fn register(registry: &mut Registry) {
     let spec = ArgSpec::new([
@@ -19,9 +21,10 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add_module("ansible.builtin.fail", module(spec.check_mode(), fail).with_effects(|_| Effects::CHECKS));
     let spec = ArgSpec::new([
         Param::raw("that").required(),
-        Param::raw("fail_msg").aliases(&["msg"]),
+        Param::raw("fail_msg"),
+        Param::raw("msg"),
         Param::raw("success_msg"),
-        Param::bool("quiet"),
+        Param::raw("quiet"),
     ]);
     registry.add_module("ansible.builtin.assert", module(spec.check_mode(), assert).with_effects(|_| Effects::CHECKS));
 }
@@ -37,12 +40,14 @@ fn debug(args: &Args, context: &Context<'_>) -> ModuleResult {
         None => map! { "msg" => args.all().get("msg") },
         Some(Value::Text(expression)) => match context.templar().expression_from(&written, expression) {
             Err(error) if error.kind() == ErrorKind::Undefined => {
-                map! { expression.clone() => "VARIABLE IS NOT DEFINED!" }
+                map! { expression.clone() => NOT_DEFINED }
             }
             value => map! { expression.clone() => value? },
         },
-        Some(value @ (Value::List(_) | Value::Map(_))) => map! { format!("<class '{}'>", value.type_name()) => value },
-        Some(value) => map! { value => value },
+        Some(value @ (Value::List(_) | Value::Map(_))) => {
+            map! { format!("<class '{}'>", value.type_name()) => NOT_DEFINED }
+        }
+        Some(value) => map! { value => NOT_DEFINED },
     })
 }
 
@@ -54,12 +59,12 @@ fn assert(args: &Args, context: &Context<'_>) -> ModuleResult {
     let message = |name: &str, default: &str| match args.get(name) {
         Some(given) if listed(given).iter().all(|line| line.as_text().is_some()) => Ok(given.clone()),
         Some(given) => {
-            Err(ModuleError::new(format!("{name} must be text or a list of texts, not {}", given.type_name())))
+            Err(Error::evaluation(format!("{name} must be text or a list of texts, not {}", given.type_name())))
         }
         None => Ok(default.into()),
     };
-    let (failure, success) =
-        (message("fail_msg", "Assertion failed")?, message("success_msg", "All assertions passed")?);
+    let failure = message(if args.all().contains("fail_msg") { "fail_msg" } else { "msg" }, "Assertion failed")?;
+    let success = message("success_msg", "All assertions passed")?;
     for assertion in args.get("that").map_or(&[][..], listed) {
         if !context.templar().condition(assertion)? {
             return Ok(map! { "failed" => true, "evaluated_to" => false, "assertion" => assertion, "msg" => failure });

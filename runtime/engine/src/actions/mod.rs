@@ -5,7 +5,7 @@ mod inventory;
 mod messages;
 mod validate;
 
-use rolecall_template::{Map, Value, map};
+use rolecall_template::{Error, Map, Value, map};
 
 use crate::model::is_identifier;
 use crate::{ArgSpec, Args, Context, Effects, Module, ModuleError, ModuleResult, Param, Registry, module};
@@ -16,11 +16,7 @@ pub(crate) fn register(registry: &mut Registry) {
         module(ArgSpec::new([Param::bool("cacheable")]).open().check_mode(), set_fact)
             .with_effects(|_| Effects::SETS_FACTS),
     );
-    let stats = [
-        Param::dict("data").required(),
-        Param::bool("per_host").default(false),
-        Param::bool("aggregate").default(true),
-    ];
+    let stats = ["data", "per_host", "aggregate"].map(Param::raw);
     registry.add_module(
         "ansible.builtin.set_stats",
         module(ArgSpec::new(stats).check_mode(), set_stats).with_effects(|_| Effects::NONE),
@@ -38,10 +34,10 @@ pub(crate) fn register(registry: &mut Registry) {
 }
 
 /// `entries` with their names evaluated and checked.
-fn named<'a>(entries: impl Iterator<Item = (&'a Value, Value)>, context: &Context<'_>) -> Result<Map, ModuleError> {
+fn named<'a>(entries: impl Iterator<Item = (&'a Value, Value)>, context: &Context<'_>) -> Result<Map, Error> {
     let checked = entries.map(|(name, value)| match context.templar().template(name)? {
         name if name.as_str().is_some_and(is_identifier) => Ok((name, value)),
-        name => Err(ModuleError::new(format!(
+        name => Err(Error::evaluation(format!(
             "The variable name '{name}' is not valid. Variables must start with a letter or underscore character, and \
              contain only letters, numbers and underscores."
         ))),
@@ -60,26 +56,37 @@ fn set_fact(args: &Args, context: &Context<'_>) -> ModuleResult {
     let entries = args.all().iter().filter(|(name, _)| name.as_str() != Some("cacheable"));
     let facts = named(entries.map(|(name, value)| (name, fact_value(value, native_types))), context)?;
     if facts.is_empty() {
-        return Err(ModuleError::new(
+        return Err(Error::evaluation(
             "No key/value pairs provided, at least one is required for this action to succeed",
-        ));
+        )
+        .into());
     }
     Ok(map! { "ansible_facts" => facts })
 }
 
 fn set_stats(args: &Args, context: &Context<'_>) -> ModuleResult {
-    let data = named(args.map("data").into_iter().flatten().map(|(name, value)| (name, value.clone())), context)?;
-    let stats = map! { "data" => data, "per_host" => args.flag("per_host"), "aggregate" => args.flag("aggregate") };
+    if args.all().get("data").is_some_and(|data| data.as_map().is_none()) {
+        return Err(ModuleError::new("The 'data' option needs to be a dictionary/hash"));
+    }
+    let entries = args.map("data").into_iter().flatten().map(|(name, value)| (name, value.clone()));
+    let data = named(entries, context).map_err(|error| ModuleError::new(error.message()))?;
+    let flag = |name: &str, usual: bool| args.get(name).map_or(usual, |given| given.as_option_bool() == Some(true));
+    let stats = map! { "data" => data, "per_host" => flag("per_host", false), "aggregate" => flag("aggregate", true) };
     Ok(map! { "changed" => false, "ansible_stats" => stats })
 }
 
 fn async_status(args: &Args, context: &Context<'_>) -> ModuleResult {
     let (jobs, id) = (&context.engine().jobs, args.str("jid").unwrap_or_default());
-    let missing = || ModuleError::Failed(crate::jobs::finished(id, map! { "msg" => "could not find job" }));
-    let status = jobs.status(id).ok_or_else(missing)?;
+    let no_lines = Value::from(Vec::<Value>::new());
+    let mut result = map! { "stdout" => "", "stderr" => "", "stdout_lines" => &no_lines, "stderr_lines" => no_lines };
+    let Some(status) = jobs.status(id) else {
+        return Err(ModuleError::Failed(crate::jobs::finished(id, result.with("msg", "could not find job"))));
+    };
     if args.str("mode") == Some("cleanup") {
         jobs.forget(id);
-        return Ok(map! { "ansible_job_id" => id, "erased" => id });
+        result.update(&map! { "ansible_job_id" => id, "erased" => id, "started" => 0, "finished" => 0 });
+    } else {
+        result.update(&status);
     }
-    Ok(status)
+    Ok(result)
 }

@@ -7,33 +7,45 @@ use super::{is_identifier, listed};
 
 /// Keywords that add to those of the enclosing block.
 const ACCUMULATING: [&str; 6] = ["vars", "when", "tags", "environment", "module_defaults", "collections"];
-/// Keywords of which the innermost counts.
-const REPLACING: [&str; 11] = [
-    "ignore_errors",
-    "no_log",
-    "check_mode",
-    "diff",
-    "notify",
-    "timeout",
-    "become",
-    "become_user",
-    "delegate_to",
-    "connection",
-    "debugger",
+/// Keywords of which the innermost counts. Those that matter only among several hosts are checked and no more.
+const REPLACING: [(&str, KeywordType); 21] = [
+    ("ignore_errors", KeywordType::Boolean),
+    ("no_log", KeywordType::Boolean),
+    ("check_mode", KeywordType::Boolean),
+    ("diff", KeywordType::Boolean),
+    ("become", KeywordType::Boolean),
+    ("run_once", KeywordType::Boolean),
+    ("any_errors_fatal", KeywordType::Boolean),
+    ("ignore_unreachable", KeywordType::Boolean),
+    ("delegate_facts", KeywordType::Boolean),
+    ("timeout", KeywordType::Integer),
+    ("throttle", KeywordType::Integer),
+    ("port", KeywordType::Integer),
+    ("notify", KeywordType::Any),
+    ("become_user", KeywordType::Any),
+    ("become_method", KeywordType::Any),
+    ("become_flags", KeywordType::Any),
+    ("become_exe", KeywordType::Any),
+    ("delegate_to", KeywordType::Any),
+    ("connection", KeywordType::Any),
+    ("remote_user", KeywordType::Any),
+    ("debugger", KeywordType::Any),
 ];
-/// Keywords that can change nothing where the only host is the local one.
-const WITHOUT_EFFECT: [&str; 10] = [
-    "run_once",
-    "throttle",
-    "any_errors_fatal",
-    "ignore_unreachable",
-    "delegate_facts",
-    "port",
-    "remote_user",
-    "become_method",
-    "become_flags",
-    "become_exe",
-];
+
+/// What a keyword's value must come to.
+#[derive(Clone, Copy)]
+pub(crate) enum KeywordType {
+    Boolean,
+    Integer,
+    Any,
+}
+
+impl KeywordType {
+    /// The type of a keyword of which the innermost counts.
+    pub(crate) fn of(keyword: &str) -> Option<Self> {
+        REPLACING.iter().find(|(name, _)| *name == keyword).map(|(_, kind)| *kind)
+    }
+}
 
 /// The inheritable keywords of one play, role, block or task, or of several nested ones together.
 #[derive(Clone, Debug, Default)]
@@ -52,11 +64,13 @@ pub struct Keywords {
     pub collections: Vec<Text>,
     /// The keywords of which the innermost counts, such as `ignore_errors`, as written.
     pub settings: Map,
+    /// The settings that templates have replaced, outermost first. One that comes to `omit` falls back on them.
+    pub(crate) replaced: Vec<Map>,
 }
 
 impl Keywords {
     pub(super) fn names<'a>() -> impl Iterator<Item = &'a str> {
-        ACCUMULATING.into_iter().chain(REPLACING).chain(WITHOUT_EFFECT)
+        ACCUMULATING.into_iter().chain(REPLACING.map(|(name, _)| name))
     }
 
     /// Takes one entry, and says whether it is such a keyword.
@@ -65,19 +79,25 @@ impl Keywords {
         match key {
             "vars" => self.vars = variables(value).map_err(|error| error.at(&node.location))?,
             "when" => self.when = listed(value).to_vec(),
-            "tags" => match value.as_text().filter(|text| !text.is_template()) {
-                Some(text) => self.tags = text.split(',').map(|tag| Text::role(tag.trim()).into()).collect(),
-                None => self.tags = listed(value).to_vec(),
+            "tags" => match value {
+                Value::Text(text) if !text.is_template() => {
+                    self.tags = text.split(',').map(|tag| Text::role(tag.trim()).into()).collect();
+                }
+                Value::Text(_) | Value::List(_) => self.tags = listed(value).to_vec(),
+                _ => return Err(Error::evaluation("tags must be a list or text").at(&node.location)),
             },
             "environment" => self.environment = listed(value).to_vec(),
+            "module_defaults" if listed(value).iter().any(|defaults| defaults.as_map().is_none()) => {
+                let message = "module_defaults must be a mapping, in which only the values may be templates";
+                return Err(Error::syntax(message).at(&node.location));
+            }
             "module_defaults" => self.module_defaults = listed(value).to_vec(),
             "collections" => self.collections = listed(value).iter().map(Value::to_text).collect(),
-            "debugger" if value.as_str() != Some("never") => {
+            "debugger" if value.is_truthy() && value.as_str() != Some("never") => {
                 return Err(Error::syntax("the task debugger is not supported").at(&node.location));
             }
-            _ if REPLACING.contains(&key) && value.is_none() => {}
-            _ if REPLACING.contains(&key) => drop(self.settings.insert(key, value)),
-            _ => return Ok(WITHOUT_EFFECT.contains(&key)),
+            _ if KeywordType::of(key).is_some() => drop(self.settings.insert(key, value)),
+            _ => return Ok(false),
         }
         Ok(true)
     }
@@ -97,6 +117,9 @@ impl Keywords {
         self.environment.extend_from_slice(&inner.environment);
         self.module_defaults.extend_from_slice(&inner.module_defaults);
         self.collections.splice(0..0, inner.collections.iter().cloned());
+        if inner.settings.values().any(Value::needs_templating) {
+            self.replaced.push(self.settings.clone());
+        }
         self.settings.update(&inner.settings);
     }
 }

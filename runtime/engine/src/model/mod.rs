@@ -1,6 +1,7 @@
 //! Playbooks, roles and tasks as their files describe them. Nothing here depends on a run's variables.
 
 mod free_form;
+mod inclusion;
 mod keywords;
 mod play;
 mod role;
@@ -11,8 +12,9 @@ use rolecall_template::{Error, Result, Value};
 
 pub use free_form::parse_key_values;
 pub(crate) use free_form::{unescape, unquote};
+pub(crate) use keywords::KeywordType;
 pub use keywords::Keywords;
-pub(crate) use play::{Play, PlaybookItem};
+pub(crate) use play::{Play, PlaybookItem, check_strategy};
 pub(crate) use role::{Role, RoleFiles, RoleMeta, RoleUse};
 pub(crate) use task::builtin_name;
 pub use task::{Action, Block, Loop, Step, Task};
@@ -36,6 +38,18 @@ fn items<'a>(node: &'a Node, what: &str) -> Result<&'a [Node]> {
         Some(items) => Ok(items),
         None if node.value.is_none() => Ok(&[]),
         None => Err(Error::syntax(format!("{what} must be a list, not {}", node.value.type_name())).at(&node.location)),
+    }
+}
+
+/// `error` as one of parsing, which Ansible makes of whatever keeps it from reading a play.
+pub(crate) fn as_syntax_error(error: &Error) -> Error {
+    let mut made = Error::syntax(error.message());
+    if let Some(location) = error.location() {
+        made = made.at(location);
+    }
+    match error.source_text() {
+        Some(text) => made.with_source_text(text),
+        None => made,
     }
 }
 

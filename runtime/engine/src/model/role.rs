@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rolecall_template::yaml::Node;
 use rolecall_template::{Error, Location, Map, Result, Text, Value};
 
-use super::{Keywords, Step, entries, items};
+use super::{Keywords, Step, Task, entries, items};
 
 const META_KEYWORDS: [&str; 4] = ["dependencies", "allow_duplicates", "argument_specs", "galaxy_info"];
 
@@ -65,12 +65,13 @@ pub(crate) struct RoleMeta {
 impl RoleMeta {
     pub(crate) fn parse(node: &Node) -> Result<Self> {
         let mut meta = Self::default();
-        if node.value.is_none() {
+        if !node.value.is_truthy() {
             return Ok(meta);
         }
         let mut keywords = Keywords::default();
         for (name, key, value) in entries(node, "a role's meta file")? {
             match name {
+                "dependencies" if !value.value.is_truthy() => {}
                 "dependencies" => meta.dependencies = RoleUse::list(value, name)?,
                 "allow_duplicates" => meta.allow_duplicates = value.value.as_option_bool().unwrap_or(false),
                 "argument_specs" => meta.argument_specs = Some(value.clone()),
@@ -92,7 +93,7 @@ pub(crate) struct Role {
     pub(crate) defaults: Map,
     pub(crate) vars: Map,
     /// The task that checks the role's argument spec, if it has one.
-    pub(crate) validation: Option<Step>,
+    pub(crate) validation: Option<Arc<Task>>,
     pub(crate) tasks: Arc<[Step]>,
     pub(crate) handlers: Arc<[Step]>,
     pub(crate) has_plugins: bool,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rolecall_template::yaml::Node;
-use rolecall_template::{Error, Map, Result, Text, Value, did_you_mean};
+use rolecall_template::{Error, Location, Map, Result, Text, Value, did_you_mean};
 
 use super::{Keywords, entries, is_identifier, items, listed, parse_key_values};
 use crate::{ArgSpec, TaskInfo};
@@ -58,8 +58,10 @@ pub enum Step {
 }
 
 /// Tasks with their error handling.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Block {
+    /// Where it stands.
+    pub location: Location,
     /// What all its tasks inherit.
     pub keywords: Keywords,
     /// `block`
@@ -148,6 +150,8 @@ pub struct Loop {
 pub struct Task {
     /// Its name, module and place. The role is filled in when it runs.
     pub info: TaskInfo,
+    /// Whether it has a `name` of its own.
+    pub is_named: bool,
     /// What kind of thing it does.
     pub action: Action,
     /// Its arguments.
@@ -176,9 +180,15 @@ impl Step {
         if ["block", "rescue", "always"].iter().all(|key| node.value.get(key).is_none()) {
             return Task::parse(node).map(|task| Self::Task(Arc::new(task))).map_err(|error| error.at(&node.location));
         }
-        let mut block = Block::default();
+        let (location, keywords) = (node.location.clone(), Keywords::default());
+        let mut block = Block { location, keywords, body: Vec::new(), rescue: Vec::new(), always: Vec::new() };
         for (name, key, value) in entries(node, "a block")? {
             match name {
+                "block" | "rescue" | "always"
+                    if value.value.as_list().is_none_or(|list| list.contains(&Value::None)) =>
+                {
+                    return Err(Error::syntax(format!("{name} must be a list of tasks")).at(&key.location));
+                }
                 "block" => block.body = Self::list(value, "block")?,
                 "rescue" => block.rescue = Self::list(value, "rescue")?,
                 "always" => block.always = Self::list(value, "always")?,
@@ -198,6 +208,7 @@ impl Task {
     pub(crate) fn implicit(info: TaskInfo, args: Map) -> Self {
         Self {
             action: Action::named(&info.action),
+            is_named: !info.name.is_empty(),
             info,
             args,
             computed_args: None,
@@ -222,7 +233,11 @@ impl Task {
         }
         match modules[..] {
             [] => return Err(Error::syntax("this task has no module")),
-            [("action" | "local_action", _, value)] => task.set_spelled_out_action(value)?,
+            [("action", _, value)] => task.set_spelled_out_action(value)?,
+            [("local_action", _, value)] => {
+                task.keywords.settings.insert("delegate_to", "localhost");
+                task.set_spelled_out_action(value)?;
+            }
             [(name, _, value)] => task.set_action(name, value)?,
             [(first, ..), (second, key, _), ..] => {
                 let hints = [second, first].map(|name| did_you_mean(name, Keywords::names().chain(TASK_KEYWORDS)));
@@ -244,7 +259,8 @@ impl Task {
             return Err(Error::syntax(format!("{} cannot loop; use an include", task.info.action)));
         }
         task.check_inclusion()?;
-        if task.info.name.is_empty() {
+        task.is_named = !task.info.name.is_empty();
+        if !task.is_named {
             task.info.name = task.info.action.clone();
         }
         Ok(task)
@@ -255,6 +271,11 @@ impl Task {
         let value = &node.value;
         match name {
             "action" | "local_action" => return Ok(false),
+            // An empty condition is true.
+            "changed_when" | "failed_when" if value.is_none() => drop(self.controls.insert(name, true)),
+            "name" if matches!(value, Value::List(_) | Value::Map(_)) => {
+                return Err(Error::syntax(format!("name must be text, not {}", value.type_name())));
+            }
             _ if value.is_none() && TASK_KEYWORDS.contains(&name) => {}
             "name" => self.info.name = value.to_text(),
             "args" => match value {
@@ -278,7 +299,7 @@ impl Task {
             _ if name == "loop" || name.starts_with("with_") => {
                 let looping = Loop { lookup: name.strip_prefix("with_").map(Text::from), source: value.clone() };
                 if value.is_none() || self.looping.replace(looping).is_some() {
-                    return Err(Error::syntax(format!("{name} needs a value, and a task may have only one loop")));
+                    return Err(Error::evaluation(format!("{name} needs a value, and a task may have only one loop")));
                 }
             }
             _ if TASK_KEYWORDS.contains(&name) => drop(self.controls.insert(name, value)),
@@ -295,8 +316,10 @@ impl Task {
         let line = written.trim();
         let name_end = if line.starts_with("{{") { line.find("}}").map(|at| at + 2) } else { line.find([' ', '\n']) };
         let (name, arguments) = line.split_at(name_end.unwrap_or(line.len()));
-        if let Some(Value::Map(nested)) = rest.remove("args") {
-            rest.update(&nested);
+        match rest.remove("args") {
+            Some(Value::Map(nested)) => rest.update(&nested),
+            Some(Value::Text(nested)) => rest.update(&parse_key_values(&nested, false)?),
+            _ => {}
         }
         self.args.update(&rest);
         self.set_action(name, &written.derive(arguments).into())?;
@@ -319,7 +342,15 @@ impl Task {
                 )));
             }
         };
-        let takes_text = is_command || !self.action.is_module() || self.action == Action::IncludeVars;
+        let mut names = given.keys().filter_map(Value::as_str);
+        if let Some(reserved) = names.find(|name| !is_command && name.starts_with("_ansible_")) {
+            return Err(Error::evaluation(format!(
+                "'{reserved}' cannot be an argument: _ansible_ is a reserved prefix"
+            )));
+        }
+        let takes_text = is_command
+            || !self.action.is_module()
+            || matches!(builtin_name(name), "include_vars" | "set_fact" | "add_host" | "group_by");
         if !takes_text && let Some(text) = given.remove(ArgSpec::FREE_FORM) {
             if !text.needs_templating() {
                 return Err(Error::syntax(format!("{name} takes key=value pairs, not the free-form text {text:?}")));
@@ -328,60 +359,6 @@ impl Task {
         }
         self.args.update(&given);
         Ok(())
-    }
-
-    /// Checks the arguments of an include or import, and puts its file or role under [`ArgSpec::FREE_FORM`].
-    fn check_inclusion(&mut self) -> Result<()> {
-        const ROLE: [&str; 8] = [
-            "apply",
-            "public",
-            "tasks_from",
-            "vars_from",
-            "defaults_from",
-            "handlers_from",
-            "allow_duplicates",
-            "rolespec_validate",
-        ];
-        let (targets, options): (&[&str], &[&str]) = match self.action {
-            Action::IncludeTasks => (&["file"], &["apply"]),
-            Action::ImportTasks | Action::Include => (&["file"], &[]),
-            Action::IncludeRole => (&["name", "role"], &ROLE),
-            Action::ImportRole => (&["name", "role"], &ROLE[1..]),
-            _ => return Ok(()),
-        };
-        let action = &self.info.action;
-        let target =
-            targets.iter().chain([&ArgSpec::FREE_FORM]).find_map(|key| self.args.remove(key)).filter(Value::is_truthy);
-        let target = target.ok_or_else(|| Error::syntax(format!("{action} needs a {}", targets[0])))?;
-        if self.action == Action::Include {
-            self.keywords.vars.update(&std::mem::take(&mut self.args));
-        }
-        if let Some(unknown) = self.args.keys().map(Value::to_text).find(|key| !options.contains(&key.as_str())) {
-            return Err(Error::syntax(format!(
-                "'{unknown}' is not an option of {action}{}",
-                did_you_mean(&unknown, options)
-            )));
-        }
-        let target = target.to_text();
-        self.args.insert(ArgSpec::FREE_FORM, target.derive(target.trim()));
-        self.applied().map(drop)
-    }
-
-    /// The keywords under an include's `apply`.
-    pub(crate) fn applied(&self) -> Result<Keywords> {
-        let mut keywords = Keywords::default();
-        let Some(apply) = self.args.get("apply").filter(|apply| !apply.is_none()) else { return Ok(keywords) };
-        for (key, value) in apply.as_map().ok_or_else(|| Error::syntax("apply must be a mapping of keywords"))? {
-            let node = |value: &Value| Node {
-                value: value.clone(),
-                location: self.info.location.clone(),
-                children: rolecall_template::yaml::Children::None,
-            };
-            if key.as_str() != Some("name") && !keywords.take(&key.to_text(), &node(value))? {
-                return Err(Keywords::unknown(&node(key), "apply", &[]));
-            }
-        }
-        Ok(keywords)
     }
 
     /// The entries of one of its lists of conditions, such as `until`.

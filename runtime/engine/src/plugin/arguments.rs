@@ -35,6 +35,12 @@ impl ArgSpec {
             // An explicit null stands for "not given" only where there is no default to override.
             let value = match (checked.get(&param.name), &param.default) {
                 (Some(Value::None), None) if !param.required => continue,
+                (Some(Value::None), None) if matches!(param.kind, ParamType::Str | ParamType::Path) => {
+                    return Err(Error::evaluation(format!(
+                        "argument '{}' is required, and cannot be null",
+                        param.name
+                    )));
+                }
                 (Some(value), _) => param.check(owner, value)?,
                 (None, Some(default)) => default.clone(),
                 (None, None) => continue,

@@ -6,7 +6,7 @@ use super::ParamType;
 use crate::expand_path;
 
 /// `value` as a `kind`, or `None` if it cannot be one.
-pub(super) fn coerce(value: &Value, kind: ParamType) -> Option<Value> {
+pub(crate) fn coerce(value: &Value, kind: ParamType) -> Option<Value> {
     match (kind, value) {
         (ParamType::Raw, _)
         | (ParamType::Str, Value::Text(_))

@@ -10,6 +10,7 @@ mod spec;
 use rolecall_template::{Error, Map, Result, Value, map};
 
 pub use arguments::Args;
+pub(crate) use coerce::coerce;
 pub use context::Context;
 pub(crate) use context::{Site, Wakers};
 use effects::Declared;

@@ -1,12 +1,13 @@
 //! Runs a task's module for one item: its condition, its attempts, and the verdict on each.
 
 use std::cell::RefCell;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Value, map};
+use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value, map};
 
-use super::arguments::to_duration;
+use super::keywords::{positive, to_duration};
 use super::order::EarlyReads;
 use super::scope::TaskScope;
 use crate::model::Action;
@@ -20,16 +21,28 @@ const SHORTEST_WAKE_INTERVAL: Duration = Duration::from_millis(20);
 /// What one item of a task came to.
 pub(super) struct Item {
     pub(super) result: Map,
+    /// What it did, which a template in `action` may have chosen.
+    pub(super) action: Action,
+    /// What `failed_when` said. It outranks the result's `failed`, even after the last retry.
+    pub(super) verdict: Option<bool>,
     pub(super) ignore_errors: bool,
     pub(super) no_log: bool,
-    /// The handlers to notify.
+    /// The handlers to notify, if any item of the task has changed something.
     pub(super) notify: Option<Value>,
     /// Whether the facts of a `set_fact` also go into `ansible_facts`.
     pub(super) cacheable: bool,
+    /// The host that gets its facts, if that is not localhost.
+    pub(super) fact_host: Option<Text>,
     /// Which of the result's fields are orders.
     pub(super) effects: Effects,
     /// For an include: its evaluated arguments, and its loop variables.
     pub(super) inclusion: Option<(Map, Map)>,
+}
+
+impl Item {
+    pub(super) fn has_failed(&self) -> bool {
+        self.verdict.unwrap_or_else(|| is_set(&self.result, "failed"))
+    }
 }
 
 pub(super) fn is_set(result: &Map, key: &str) -> bool {
@@ -44,13 +57,25 @@ pub(super) fn is_fatal(error: &Error) -> bool {
 /// A module with its evaluated arguments.
 struct Call {
     module: Arc<dyn Module>,
+    action: Action,
     args: Result<Args>,
     effects: Effects,
     check_mode: bool,
     environment: Map,
+    notify: Option<Value>,
     timeout: Option<Duration>,
     /// The time limit of `async`, and whether to wait for the end.
     background: Option<(Duration, bool)>,
+}
+
+/// The result of a module that has passed the limit of `async`, or else of `timeout`.
+fn overrun(action: &str, seconds: u64, is_async: bool) -> Map {
+    if is_async {
+        return map! { "failed" => true, "msg" => format!("async task did not complete within the requested time - {seconds}s") };
+    }
+    let message =
+        format!("The {action} action failed to execute in the expected time frame ({seconds}) and was terminated");
+    map! { "failed" => true, "msg" => message, "timedout" => map! { "period" => seconds as i64 } }
 }
 
 impl TaskScope<'_> {
@@ -59,7 +84,18 @@ impl TaskScope<'_> {
         let ignore_errors =
             is_set(&result, "failed") && self.flag("ignore_errors").is_ok_and(|flag| flag == Some(true));
         let no_log = self.has_no_log();
-        Item { result, ignore_errors, no_log, notify: None, cacheable: false, effects: Effects::NONE, inclusion: None }
+        Item {
+            result,
+            action: self.at.task.action,
+            verdict: None,
+            ignore_errors,
+            no_log,
+            notify: None,
+            cacheable: false,
+            fact_host: None,
+            effects: Effects::NONE,
+            inclusion: None,
+        }
     }
 
     /// The skipped item, if a condition is false.
@@ -74,18 +110,30 @@ impl TaskScope<'_> {
     pub(super) fn run_item(&self, overlay: &mut Map, early: &EarlyReads) -> Result<Item> {
         let scope = self.with(overlay);
         if let Some(skipped) = scope.skipped()? {
+            self.at.task.register.clone().map(|name| overlay.insert(name, skipped.result.clone()));
             return Ok(skipped);
         }
         if self.at.task.action.is_include() {
             return early.evaluate(&scope, |scope| scope.resolve_include());
         }
-        scope.require_local()?;
+        let other_host = scope.other_host()?;
+        scope.require_local(other_host.as_ref())?;
+        let fact_host = other_host.filter(|_| scope.flag("delegate_facts").is_ok_and(|flag| flag == Some(true)));
         let call = early.evaluate(&scope, |scope| scope.prepare_call())?;
         let result = self.attempts(&call, overlay, early)?;
-        let scope = self.with(overlay);
-        let notify = if is_set(&result, "changed") { scope.evaluate(self.at.setting("notify"))? } else { None };
+        let is_judged = self.at.task.controls.contains("failed_when");
+        let verdict = result.get("failed_when_result").filter(|_| is_judged).map(Value::is_truthy);
         let cacheable = call.args.is_ok_and(|args| args.flag("cacheable"));
-        Ok(Item { notify, cacheable, effects: call.effects, ..scope.item(result) })
+        let item = self.with(overlay).item(result);
+        Ok(Item {
+            action: call.action,
+            verdict,
+            notify: call.notify,
+            cacheable,
+            fact_host,
+            effects: call.effects,
+            ..item
+        })
     }
 
     fn prepare_call(&self) -> Result<Call> {
@@ -97,6 +145,7 @@ impl TaskScope<'_> {
                 "text from a spec may not choose a module, unless the watch sets markUnsafe: false",
             ));
         }
+        self.check_keywords()?;
         let module = self.find_module(&action)?;
         let written = module.effects(&Args::unchecked(task.args.clone()));
         let given = self.run.trust.follow(written, || self.arguments(&action))?;
@@ -105,23 +154,29 @@ impl TaskScope<'_> {
             [&given, &environment].into_iter().for_each(|sent| self.note_sent(sent));
         }
         let given = module.spec().expand_paths(given, &environment);
-        let args =
-            module.spec().check(&action, &given).map_err(|error| self.mask_error(error, &|| given.clone().into()));
+        let limit = positive(self.integer("async", task.controls.get("async"))?);
+        let args = if limit.is_some() && !self.supports_async() {
+            Err(Error::evaluation(format!("This action ({action}) does not support async.")))
+        } else {
+            module.spec().check(&action, &given).map_err(|error| self.mask_error(error, &|| given.clone().into()))
+        };
         if let Ok(args) = &args {
             module.spec().note_secrets(args, &self.run.options.secrets);
         }
-        let waits = self.number("poll", task.controls.get("poll"))?.is_none_or(|poll| poll > 0.0);
+        let waits = self.integer("poll", task.controls.get("poll"))?.is_none_or(|poll| poll > 0.0);
         Ok(Call {
             effects: args.as_ref().map_or(Effects::NONE, |args| module.effects(args)),
+            action: if task.info.action.is_template() { Action::named(&action) } else { task.action },
             module,
             args,
             check_mode: self.flag("check_mode")?.unwrap_or(self.run.options.check_mode),
             environment,
-            timeout: match self.at.setting("timeout") {
+            notify: self.keyword("notify")?,
+            timeout: match self.integer("timeout", self.at.settings("timeout"))? {
                 None => self.run.engine.settings.task_timeout,
-                written => self.seconds("timeout", written)?,
+                seconds => positive(seconds),
             },
-            background: self.seconds("async", task.controls.get("async"))?.map(|limit| (limit, waits)),
+            background: limit.map(|limit| (limit, waits)),
         })
     }
 
@@ -130,18 +185,23 @@ impl TaskScope<'_> {
         let until = task.conditions("until");
         let scope = self.with(overlay);
         let usual = if until.is_empty() { 0.0 } else { DEFAULT_RETRIES };
-        let retries = scope.number("retries", task.controls.get("retries"))?.unwrap_or(usual) as u32;
-        if retries == 0 {
-            return self.attempt(call, overlay, early, None);
-        }
+        let retries = scope.integer("retries", task.controls.get("retries"))?.unwrap_or(usual) as u32;
         let delay = scope.number("delay", task.controls.get("delay"))?;
+        if retries == 0 {
+            let (ControlFlow::Continue(result) | ControlFlow::Break(result)) =
+                self.attempt(call, overlay, early, None)?;
+            return Ok(result);
+        }
         let delay = delay.map_or(DEFAULT_DELAY, |seconds| to_duration(if seconds < 0.0 { 1.0 } else { seconds }));
         let wakers = RefCell::default();
         // An attempt that an event starts comes on top of those that are due, so the total time stays the role's.
         let (mut number, mut due) = (1, None);
         loop {
             let earlier_wakers = wakers.take();
-            let result = self.attempt(call, overlay, early, Some((number, &wakers)))?;
+            let result = match self.attempt(call, overlay, early, Some((number, &wakers)))? {
+                ControlFlow::Continue(result) => result,
+                ControlFlow::Break(result) => return Ok(result),
+            };
             drop(earlier_wakers);
             let is_done = if until.is_empty() {
                 !is_set(&result, "failed")
@@ -166,14 +226,15 @@ impl TaskScope<'_> {
         }
     }
 
-    /// Runs the module once, and applies `changed_when` and `failed_when`.
+    /// Runs the module once, and applies `changed_when` and `failed_when`. A timeout, or an error that one of Ansible's
+    /// own actions raises, breaks off before those and before any retry.
     fn attempt(
         &self,
         call: &Call,
         overlay: &mut Map,
         early: &EarlyReads,
         retry: Option<(u32, &crate::Wakers)>,
-    ) -> Result<Map> {
+    ) -> Result<ControlFlow<Map, Map>> {
         let task = &self.at.task;
         let scope = self.with(overlay);
         let invoke = |scope: &TaskScope<'_>| scope.invoke(call, retry.map(|(_, wakers)| wakers));
@@ -185,13 +246,31 @@ impl TaskScope<'_> {
         } else {
             early.evaluate(&scope, invoke)
         };
+        let is_final = match &outcome {
+            Err(_) => self.is_local_action() || (call.background.is_some() && !self.supports_async()),
+            Ok(result) => call.timeout.is_some() && result.contains("timedout"),
+        };
         let mut result = match outcome {
             Err(error) if is_fatal(&error) => return Err(error),
+            // What these evaluate themselves fails as an argument does, and so ends a loop.
+            Err(error) if call.args.is_ok() && matches!(task.action, Action::Assert | Action::Debug) => {
+                return Err(error);
+            }
             Err(error) => map! { "failed" => true, "msg" => error.to_string() },
             Ok(result) => result,
         };
         if !matches!(task.action, Action::SetFact | Action::IncludeVars) {
             result = result.marked(Origin::Data);
+        }
+        if is_final {
+            return Ok(ControlFlow::Break(result.with("changed", false)));
+        }
+        if call.effects.contains(Effects::EDITS_INVENTORY)
+            && (result.contains("add_host") || result.contains("add_group"))
+        {
+            let has_changed = self.run.host.borrow_mut().inventory.edit(&result);
+            result.insert("changed", has_changed);
+            self.run.read_host_vars(&self.at.frame.play)?;
         }
         if !result.contains("failed") {
             let failed = result.get("rc").is_some_and(|code| *code != 0.into() && *code != "0".into());
@@ -209,7 +288,7 @@ impl TaskScope<'_> {
             overlay.update(facts);
         }
         self.judge(&mut result, overlay)?;
-        Ok(result)
+        Ok(ControlFlow::Continue(result))
     }
 
     fn judge(&self, result: &mut Map, overlay: &mut Map) -> Result<()> {
@@ -253,20 +332,20 @@ impl TaskScope<'_> {
         let environment: Vec<_> =
             call.environment.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
         let site = Site {
-            no_log: self.flag("no_log")? == Some(true),
+            no_log: self.has_no_log(),
             check_mode: call.check_mode,
             diff_mode: self.flag("diff")?.unwrap_or(self.run.options.diff_mode),
             environment: &environment,
             wakers,
             ..self.site()
         };
-        let (limit, overrun) = match call.background {
+        let limit = match call.background {
             Some(_) if call.check_mode => {
                 return Err(Error::evaluation("check mode and async cannot be used on the same task"));
             }
             Some((limit, false)) => return self.run.engine.jobs.start(&call.module, args, &site, limit),
-            Some((limit, true)) => (Some(limit), "async task did not complete within the requested time"),
-            None => (call.timeout, "the task did not end within its timeout"),
+            Some((limit, true)) => Some(limit),
+            None => call.timeout,
         };
         let run = |control: &Arc<Control>| {
             let scope = self.under(control);
@@ -274,9 +353,7 @@ impl TaskScope<'_> {
             context.run_module(&*call.module, args, call.effects)
         };
         let result = match self.control.limited(limit, run) {
-            None => {
-                map! { "failed" => true, "msg" => format!("{overrun} - {}s", limit.unwrap_or_default().as_secs_f64()) }
-            }
+            None => overrun(action, limit.unwrap_or_default().as_secs(), call.background.is_some()),
             Some(Ok(result)) => result,
             Some(Err(ModuleError::Failed(result))) => result.with("failed", true),
             Some(Err(ModuleError::Error(error))) => return Err(error),

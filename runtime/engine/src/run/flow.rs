@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use super::frame::{Node, RoleInstance};
+use rolecall_template::wildcard;
+
+use super::frame::{Node, Placed, RoleInstance};
 use super::{Flow, Run, Stop};
 
 /// What is left of one task list.
@@ -27,6 +29,7 @@ impl Run<'_> {
                     cursor.next += 1;
                 }
                 match node {
+                    Node::Task(placed) if !self.has_started_by(placed) => Ok(()),
                     Node::Task(placed) => self.run_task(placed),
                     Node::Block { body, rescue, always } => self.run_block(body, rescue, always, is_unsure),
                     Node::Role { role, body } => self.run_role(role, body),
@@ -57,14 +60,37 @@ impl Run<'_> {
         if matches!(flow, Err(Stop::Failed(_))) && !rescue.is_empty() {
             flow = self.before([(always, is_unsure)], || self.run_list(rescue, true));
         }
+        self.then_always(flow, || self.run_list(always, is_unsure))
+    }
+
+    /// Runs `always` after a success or a failure. The failure stands, unless `always` clears it.
+    pub(super) fn then_always(&self, flow: Flow, always: impl FnOnce() -> Flow) -> Flow {
         match flow {
-            Ok(()) => self.run_list(always, is_unsure),
-            Err(failed @ Stop::Failed(_)) => match self.run_list(always, is_unsure) {
-                Err(stop @ (Stop::Aborted(_) | Stop::Interrupted)) => Err(stop),
-                _ => Err(failed),
-            },
+            Ok(()) => always(),
+            Err(failed @ Stop::Failed(_)) => {
+                let clearings = self.clearings.get();
+                let last = always();
+                let stands =
+                    self.clearings.get() == clearings && !matches!(last, Err(Stop::Aborted(_) | Stop::Interrupted));
+                if stands { Err(failed) } else { last }
+            }
             stopped => stopped,
         }
+    }
+
+    /// Whether the run is past `--start-at-task`, or would be at this task.
+    pub(super) fn may_start_at(&self, placed: &Placed) -> bool {
+        self.has_started.get()
+            || self.options.start_at_task.as_deref().is_none_or(|wanted| {
+                let name = &placed.task.info.name;
+                let mut names = placed.in_role(name).chain([name.clone()]);
+                names.any(|name| *name == *wanted || wildcard::matches(wanted, &name))
+            })
+    }
+
+    fn has_started_by(&self, placed: &Placed) -> bool {
+        self.has_started.set(self.may_start_at(placed));
+        self.has_started.get()
     }
 
     /// Whether the same role has already run with the same parameters, and may not run again.

@@ -1,6 +1,6 @@
 //! Tasks in their places: the play, role, blocks and includes around each one.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -22,9 +22,16 @@ pub(crate) struct PlayScope {
     /// Where roles are looked for before the folders of the roles that use them.
     pub(crate) roles_path: Vec<PathBuf>,
     pub(crate) collection_roots: Vec<PathBuf>,
+    pub(crate) location: Location,
+    /// Whether `project_dir` is a playbook's, whose `group_vars` and `host_vars` count.
+    pub(crate) has_playbook: bool,
     /// `group_vars`, `host_vars` and what the inventory gives.
-    pub(crate) host_vars: Map,
-    /// `vars` and `vars_files`.
+    pub(crate) host_vars: RefCell<Map>,
+    /// `vars`.
+    pub(crate) own_vars: Map,
+    /// `vars_files`, as written.
+    pub(crate) vars_files: Vec<Value>,
+    /// `vars`, and over them what `vars_files` hold.
     pub(crate) vars: RefCell<Map>,
     pub(crate) public: RefCell<PublicRoles>,
 }
@@ -38,12 +45,12 @@ impl PlayScope {
     }
 }
 
-/// What the play's public roles show to all its tasks.
+/// What the play's roles show to all its tasks: their names, and the variables of the public ones.
 #[derive(Debug, Default)]
 pub(crate) struct PublicRoles {
     pub(crate) variables: RoleVariables,
     pub(crate) names: Vec<Text>,
-    pub(crate) dependency_names: Vec<Text>,
+    pub(crate) dependency_names: indexmap::IndexSet<Text>,
 }
 
 /// The two layers of variables that roles give.
@@ -78,6 +85,8 @@ pub(crate) struct RoleInstance {
     pub(crate) exports: RoleVariables,
     pub(crate) dependency_names: Vec<Text>,
     pub(crate) has_run_a_task: Cell<bool>,
+    /// `role_uuid`, made when it is first read.
+    pub(crate) uuid: OnceCell<Text>,
 }
 
 impl RoleInstance {
@@ -170,9 +179,22 @@ impl Placed {
         TaskInfo { role: self.frame.role.as_ref().map(|role| role.full_name()), ..self.task.info.clone() }
     }
 
-    /// The innermost value of a keyword such as `ignore_errors`, as written.
+    /// The values of a keyword such as `ignore_errors` that may count, as written and innermost first.
+    pub(crate) fn settings(&self, keyword: &str) -> impl Iterator<Item = &Value> {
+        let inherited = &self.frame.keywords;
+        let layers = [&self.task.keywords.settings, &inherited.settings].into_iter();
+        layers.chain(inherited.replaced.iter().rev()).filter_map(move |layer| layer.get(keyword))
+    }
+
+    /// The innermost value of such a keyword, as written.
     pub(crate) fn setting(&self, keyword: &str) -> Option<&Value> {
-        self.task.keywords.settings.get(keyword).or_else(|| self.frame.keywords.settings.get(keyword))
+        self.settings(keyword).next().filter(|value| !value.is_none())
+    }
+
+    /// `name` after each name of the task's role.
+    pub(crate) fn in_role(&self, name: &Text) -> impl Iterator<Item = Text> {
+        let roles = self.frame.role.iter().flat_map(|role| [role.name.clone(), role.full_name()]);
+        roles.map(move |role| format!("{role} : {name}").into())
     }
 
     /// The values of an accumulating keyword, outermost first.

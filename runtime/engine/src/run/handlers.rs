@@ -11,62 +11,97 @@ use super::{Flow, Run};
 use crate::control::Hold;
 use crate::model::listed;
 
-pub(super) struct Handler {
+/// A play's handlers. A [`Hold`] lasts from a notification to its handler's end: a later run would find nothing
+/// changed, and not notify it again.
+#[derive(Default)]
+pub(super) struct Handlers {
+    defined: Vec<Handler>,
+    /// What tasks have notified. It is matched at the flush, since a role that is included until then may answer it.
+    topics: Vec<(Text, Hold)>,
+}
+
+struct Handler {
     placed: Placed,
-    /// Set from its notification to its end: a later run would find nothing changed, and not notify it again.
+    /// The number of its block. The last block answers a name first, and within it the first handler.
+    block: usize,
     pending: Option<Hold>,
 }
 
+/// A handler with its position, and its name if it has one that can be evaluated.
+type Candidate = (usize, Placed, Option<Text>);
+
 impl Run<'_> {
-    pub(super) fn add_handlers(&self, nodes: &[Node]) {
-        let mut handlers = self.handlers.borrow_mut();
-        let Ok(()) = Node::each_task::<Infallible>(nodes, &mut |placed| {
-            // A role that is included again brings the same handlers, now with the newer variables.
-            match handlers.iter_mut().find(|known| Arc::ptr_eq(&known.placed.task, &placed.task)) {
-                Some(known) => known.placed = placed.clone(),
-                None => handlers.push(Handler { placed: placed.clone(), pending: None }),
-            }
-            Ok(())
-        });
-    }
-
-    /// The names that a handler answers to: its own, and that after its role's.
-    fn handler_names(&self, placed: &Placed) -> Vec<Text> {
-        let name = TaskScope::new(self, placed).title(&placed.task.info.name);
-        let roles = placed.frame.role.iter().flat_map(|role| [role.name.clone(), role.full_name()]);
-        roles.map(|role| format!("{role} : {name}").into()).chain([name.clone()]).collect()
-    }
-
-    /// Notifies the last handler of each name, and every handler that listens to it.
-    pub(super) fn notify(&self, topics: &Value) -> Result<()> {
-        let placed: Vec<Placed> = self.handlers.borrow().iter().map(|handler| handler.placed.clone()).collect();
-        let names: Vec<Vec<Text>> = placed.iter().map(|placed| self.handler_names(placed)).collect();
-        for topic in listed(topics).iter().map(Value::to_text) {
-            let mut chosen: Vec<usize> = names.iter().rposition(|names| names.contains(&topic)).into_iter().collect();
-            for (index, handler) in placed.iter().enumerate().rev() {
-                let info = &handler.task.info;
-                let is_shadowed =
-                    info.name != info.action && chosen.iter().any(|other| placed[*other].task.info.name == info.name);
-                if !is_shadowed && handler.task.conditions("listen").iter().any(|heard| heard.to_text() == topic) {
-                    chosen.push(index);
+    pub(super) fn add_handlers(&self, blocks: &[Node]) {
+        let defined = &mut self.handlers.borrow_mut().defined;
+        let first = defined.last().map_or(0, |last| last.block + 1);
+        for (block, nodes) in (first..).zip(blocks.chunks(1)) {
+            let Ok(()) = Node::each_task::<Infallible>(nodes, &mut |placed| {
+                // A role that is included again brings the same handlers, and nothing can reach the earlier ones.
+                if placed.task.is_named && !placed.task.info.name.is_template() {
+                    defined.retain(|known| {
+                        known.block == block
+                            || known.pending.is_some()
+                            || !Arc::ptr_eq(&known.placed.task, &placed.task)
+                    });
                 }
-            }
+                defined.push(Handler { placed: placed.clone(), block, pending: None });
+                Ok(())
+            });
+        }
+    }
+
+    /// The handlers in the order in which they are searched.
+    fn candidates(&self) -> Result<Vec<Candidate>> {
+        let handlers = self.handlers.borrow();
+        let mut ordered: Vec<_> = handlers.defined.iter().enumerate().collect();
+        ordered.sort_by_key(|(_, handler)| std::cmp::Reverse(handler.block));
+        let candidate = |(index, Handler { placed, .. }): (usize, &Handler)| {
+            let name =
+                match TaskScope::new(self, placed).without_facts().template(&placed.task.info.name.clone().into()) {
+                    Err(error) if error.kind() == ErrorKind::Undefined => None,
+                    name => Some(name?.to_text()).filter(|_| placed.task.is_named),
+                };
+            Ok((index, placed.clone(), name))
+        };
+        ordered.into_iter().map(candidate).collect()
+    }
+
+    /// Notes `topics` for the next flush. What a handler notifies is due in the flush that is under way.
+    pub(super) fn notify(&self, topics: &Value, notifier: &Placed) -> Result<()> {
+        let candidates = self.candidates()?;
+        for topic in listed(topics).iter().map(Value::to_text) {
+            let chosen = answering(&candidates, &topic);
             if chosen.is_empty() {
-                let hint = did_you_mean(&topic, names.iter().flatten());
-                let message = format!("there is no handler named '{topic}'{hint}");
+                let hint = did_you_mean(&topic, candidates.iter().filter_map(|(.., name)| name.as_ref()));
+                let message = format!("there is no handler named '{}'{hint}", topic.masked());
                 if !self.engine.settings.allow_missing_handlers {
                     return Err(Error::new(ErrorKind::File, message));
                 }
                 self.warn(&message);
+            } else if notifier.frame.is_handler {
+                self.make_due(chosen);
+            } else if let topics = &mut self.handlers.borrow_mut().topics
+                && topics.iter().all(|(known, _)| *known != topic)
+            {
+                topics.push((topic, self.control.hold()));
             }
-            chosen.into_iter().for_each(|index| self.handlers.borrow_mut()[index].pending = Some(self.control.hold()));
         }
         Ok(())
     }
 
+    fn make_due(&self, chosen: Vec<usize>) {
+        let defined = &mut self.handlers.borrow_mut().defined;
+        chosen.into_iter().for_each(|index| defined[index].pending = Some(self.control.hold()));
+    }
+
     pub(super) fn flush_handlers(&self) -> Flow {
+        let topics = std::mem::take(&mut self.handlers.borrow_mut().topics);
+        if !topics.is_empty() {
+            let candidates = self.candidates()?;
+            topics.into_iter().for_each(|(topic, _hold)| self.make_due(answering(&candidates, &topic)));
+        }
         for index in 0.. {
-            let due = match self.handlers.borrow_mut().get_mut(index) {
+            let due = match self.handlers.borrow_mut().defined.get_mut(index) {
                 Some(handler) => handler.pending.take().map(|hold| (handler.placed.clone(), hold)),
                 None => break,
             };
@@ -74,4 +109,21 @@ impl Run<'_> {
         }
         Ok(())
     }
+}
+
+/// The positions of the first handler that is named `topic`, and of the first of each name that listens to it.
+fn answering(candidates: &[Candidate], topic: &Text) -> Vec<usize> {
+    let is_topic = |placed: &Placed, name: &Text| name == topic || placed.in_role(name).any(|name| name == *topic);
+    let named = candidates.iter().find(|(_, placed, name)| name.as_ref().is_some_and(|name| is_topic(placed, name)));
+    let mut chosen = Vec::from_iter(named.map(|(index, ..)| *index));
+    let mut seen = Vec::new();
+    for (index, placed, name) in candidates {
+        let name = name.as_ref().unwrap_or(&placed.task.info.name);
+        let listens = placed.task.conditions("listen").iter().any(|heard| is_topic(placed, &heard.to_text()));
+        if listens && !(placed.task.is_named && seen.contains(&name)) {
+            seen.extend(placed.task.is_named.then_some(name));
+            chosen.push(*index);
+        }
+    }
+    chosen
 }

@@ -55,8 +55,8 @@ impl Run<'_> {
             included.map_err(|error| error.masking(&args.clone().into()))?;
         }
         let handlers = self.adopt(expansion, &placed.frame.play);
-        self.refuse_unknown_modules(&nodes)?;
-        self.refuse_unknown_modules(&handlers)?;
+        self.refuse_unknown_plugins(&nodes)?;
+        self.refuse_unknown_plugins(&handlers)?;
         self.add_handlers(&handlers);
         let nodes: Rc<[Node]> = nodes.into();
         if self.options.early_facts && Value::Map(placed.task.args.clone()).needs_templating() {
@@ -70,28 +70,31 @@ impl Run<'_> {
     pub(super) fn run_meta(&self, scope: &TaskScope<'_>) -> Flow {
         let placed = scope.at;
         let here = |error: Error| Stop::from(error.at(&placed.task.info.location));
-        if scope.skipped().map_err(here)?.is_some() {
+        let action = target(&placed.task.args);
+        let takes_condition = !matches!(action.trim(), "noop" | "refresh_inventory" | "reset_connection");
+        if takes_condition && scope.skipped().map_err(here)?.is_some() {
             return Ok(());
         }
         let refuse = |message: String| Err(here(Error::new(ErrorKind::Evaluation, message)));
-        let action = target(&placed.task.args);
         if action.trim().starts_with("end_") {
             self.has_left_out_tasks.set(true);
         }
         match action.trim() {
-            "flush_handlers" | "end_role" if placed.frame.is_handler => {
-                refuse("a handler cannot use this meta action".into())
-            }
+            "flush_handlers" if placed.frame.is_handler => refuse("flush_handlers cannot be a handler".into()),
             "flush_handlers" => self.flush_handlers(),
             "end_play" | "end_host" | "end_batch" => Err(Stop::EndPlay),
-            "end_role" if placed.frame.role.is_none() => Err(here(Error::syntax("end_role is outside any role"))),
             "end_role" => Err(Stop::EndRole),
             "clear_facts" => {
                 let mut host = self.host.borrow_mut();
                 (host.gathered, host.injected) = (Map::new(), Map::new());
+                drop(host);
+                Ok(self.read_vars_files(&placed.frame.play).map(drop)?)
+            }
+            "clear_host_errors" => {
+                self.clearings.set(self.clearings.get() + 1);
                 Ok(())
             }
-            // With one local host there is no connection to reset, no inventory to read and no failed host to revive.
+            // With one local host there is no connection to reset, and no inventory to read.
             action => check_meta_action(action).or_else(refuse),
         }
     }

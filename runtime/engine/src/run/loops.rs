@@ -3,11 +3,12 @@
 use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value, map};
 
 use super::attempt::{Item, is_fatal, is_set};
+use super::keywords::positive;
 use super::order::EarlyReads;
 use super::scope::TaskScope;
 use super::task::{censored, status_of};
 use crate::Event;
-use crate::model::{Action, Loop, builtin_name, is_identifier};
+use crate::model::{Action, Loop, builtin_name, is_identifier, listed};
 
 /// The most items in one loop. Each keeps its result until the task ends.
 const MAX_ITEMS: usize = 1_000_000;
@@ -19,6 +20,14 @@ pub(super) struct Execution {
     pub(super) items: Vec<Item>,
     /// The list that a `set_fact` looped over, if even its length is volatile.
     pub(super) volatile_items: Option<Value>,
+}
+
+impl Execution {
+    /// Where `failed_when` has judged any item, only its verdicts count.
+    pub(super) fn has_failed(&self) -> bool {
+        let verdicts = self.items.iter().filter_map(|item| item.verdict);
+        verdicts.reduce(|one, other| one || other).unwrap_or_else(|| is_set(&self.result, "failed"))
+    }
 }
 
 impl From<Item> for Execution {
@@ -87,17 +96,20 @@ impl TaskScope<'_> {
             None => templar.template(&looping.source)?,
             Some(lookup) => {
                 let is_lenient = builtin_name(lookup) == "first_found";
-                let terms = if is_lenient {
-                    templar.template_leniently(&looping.source)
-                } else {
-                    templar.template(&looping.source)
-                }?;
-                let terms = match terms {
+                let source = looping
+                    .source
+                    .as_text()
+                    .map_or_else(|| looping.source.clone(), |text| text.derive(text.trim()).into());
+                let terms = if is_lenient { templar.template_leniently(&source) } else { templar.template(&source) }?;
+                let terms = match (terms, builtin_name(lookup)) {
+                    (Value::Map(_), name @ ("list" | "indexed_items")) => {
+                        return Err(Error::lookup(format!("with_{name} expects a list")));
+                    }
                     // These walk their terms as Python walks a mapping: by its keys.
-                    Value::Map(map) if matches!(builtin_name(lookup), "items" | "list" | "indexed_items") => {
+                    (Value::Map(map), "items" | "file" | "fileglob" | "env" | "vars" | "template") => {
                         map.keys().collect()
                     }
-                    terms => terms,
+                    (terms, _) => terms,
                 };
                 let terms = terms.as_list().map_or(std::slice::from_ref(&terms), |list| list);
                 templar.lookup(lookup, terms)?
@@ -134,8 +146,8 @@ impl TaskScope<'_> {
     fn run_loop(&self, list: &Value, early: &EarlyReads) -> Result<Execution> {
         let (control, info) = (&self.at.task.loop_control, self.at.info());
         let variables = self.loop_variables()?;
-        let pause = self.seconds("pause", control.get("pause"))?;
-        let break_when = control.get("break_when").map_or(&[][..], crate::model::listed);
+        let pause = positive(self.number("pause", control.get("pause"))?);
+        let break_when = control.get("break_when").map_or(&[][..], listed);
         let (mut overlay, mut items) = (Map::new(), Vec::new());
         for (index, value) in list.as_list().into_iter().flatten().enumerate() {
             match pause {
@@ -150,11 +162,19 @@ impl TaskScope<'_> {
                 *loop_variables = own;
             }
             let scope = self.with(&overlay);
+            let label = match early.evaluate(&scope, |scope| scope.evaluate(control.get("label"))) {
+                Err(error) if error.kind() == ErrorKind::Undefined => {
+                    let message = format!("Failed to template loop_control.label: {error}");
+                    item.result.update(&map! { "failed" => true, "msg" => message });
+                    item.ignore_errors = scope.item(item.result.clone()).ignore_errors;
+                    None
+                }
+                label => label?,
+            };
             if self.run.options.observer.is_some() {
-                let label = control.get("label").and_then(|label| scope.template(label).ok());
                 let label = if item.no_log { &Value::None } else { &label.as_ref().unwrap_or(value).masked() };
-                let (status, result) =
-                    (status_of(&item.result, item.ignore_errors), &censored(&item.result, item.no_log));
+                let status = status_of(&item.result, item.has_failed(), item.ignore_errors);
+                let result = &censored(&item.result, item.no_log);
                 self.run.emit(&Event::ItemFinished { task: &info, label, status, result });
             }
             items.push(item);
@@ -164,11 +184,19 @@ impl TaskScope<'_> {
         }
         let volatile_items =
             (self.at.task.action == Action::SetFact && list.has_volatile_shape()).then(|| list.clone());
-        Ok(Execution { result: summary(&items), items, volatile_items })
+        Ok(Execution { result: summary(&mut items), items, volatile_items })
     }
 }
 
-fn summary(items: &[Item]) -> Map {
+fn summary(items: &mut [Item]) -> Map {
+    let mut notices = Map::new();
+    for key in ["warnings", "deprecations"] {
+        let all: Vec<Value> = items.iter().filter_map(|item| item.result.get(key)).flat_map(listed).cloned().collect();
+        if !all.is_empty() {
+            items.iter_mut().for_each(|item| drop(item.result.remove(key)));
+            notices.insert(key, all);
+        }
+    }
     let results = Value::from_iter(items.iter().map(|item| item.result.clone()));
     if items.is_empty() {
         return map! { "changed" => false, "skipped" => true, "skipped_reason" => "No items in the list", "results" => results };
@@ -176,6 +204,7 @@ fn summary(items: &[Item]) -> Map {
     let count = |key: &str| items.iter().filter(|item| is_set(&item.result, key)).count();
     let all_skipped = count("skipped") == items.len();
     let mut summary = map! { "results" => results, "skipped" => all_skipped };
+    summary.update(&notices);
     if count("changed") > 0 {
         summary.insert("changed", true);
     }

@@ -2,11 +2,11 @@
 
 use rolecall_template::{Map, OMIT_PREFIX, Origin, Text, Value, Variable, map};
 
+use super::inventory::LOCALHOST as HOST;
 use super::scope::TaskScope;
 
 /// The release whose behaviour this engine has.
 const ANSIBLE_VERSION: [i64; 3] = [2, 18, 18];
-const HOST: &str = "localhost";
 const PYTHON: &str = "python3";
 
 /// What a host has unless something sets it.
@@ -35,7 +35,7 @@ const OF_THE_RUN: [&str; 13] = [
     "ansible_verbosity",
 ];
 /// What nothing can set, and depends on the task.
-const OF_THE_TASK: [&str; 15] = [
+const OF_THE_TASK: [&str; 17] = [
     "environment",
     "ansible_role_names",
     "ansible_play_role_names",
@@ -46,6 +46,8 @@ const OF_THE_TASK: [&str; 15] = [
     "ansible_play_hosts",
     "ansible_play_batch",
     "play_hosts",
+    "ansible_current_hosts",
+    "ansible_failed_hosts",
     "role_name",
     "role_path",
     "ansible_role_name",
@@ -63,12 +65,20 @@ fn own(value: Value) -> Value {
     if trusted.needs_templating() { value } else { trusted }
 }
 
+fn random_uuid() -> Text {
+    let digits = hex::encode(rand::random::<[u8; 16]>());
+    [&digits[..8], &digits[8..12], &digits[12..16], &digits[16..20], &digits[20..]].join("-").into()
+}
+
 impl TaskScope<'_> {
     /// A variable that beats even extra vars.
     pub(super) fn reserved(&self, name: &str) -> Option<Variable> {
         match name {
             "vars" => Some(Variable::Final(self.all_variables().into())),
-            "hostvars" => Some(Variable::Hosts(map! { Text::role(HOST) => self.host_variables() })),
+            "hostvars" => Some(Variable::Hosts(self.run.other_hosts().with(Text::role(HOST), self.host_variables()))),
+            "ansible_delegated_vars" => {
+                Some(Variable::Hosts(map! { self.keyword_for_template("delegate_to")? => self.all_variables() }))
+            }
             _ => self.magic(name).map(Variable::Raw),
         }
     }
@@ -87,6 +97,7 @@ impl TaskScope<'_> {
             "playbook_dir" => (*frame.play.base_dir).into(),
             "role_name" => role?.name.clone().into(),
             "role_path" => (*role?.role.path).into(),
+            "role_uuid" => role?.uuid.get_or_init(random_uuid).clone().into(),
             "ansible_role_name" => role?.full_name().into(),
             "ansible_collection_name" => role?.collection.clone().into(),
             "ansible_search_path" => frame.search_path.iter().map(|path| &**path).collect(),
@@ -95,15 +106,14 @@ impl TaskScope<'_> {
             "ansible_dependent_role_names" => texts(&frame.play.public.borrow().dependency_names),
             "ansible_role_names" => {
                 let public = frame.play.public.borrow();
-                let own = role.map(|role| role.full_name());
-                texts(
-                    public.names.iter().chain(&public.dependency_names).chain(&own).collect::<indexmap::IndexSet<_>>(),
-                )
+                texts(public.names.iter().chain(&public.dependency_names).collect::<indexmap::IndexSet<_>>())
             }
-            "ansible_play_hosts_all" | "ansible_play_hosts" | "ansible_play_batch" | "play_hosts" => {
-                Value::from_iter([HOST])
+            "ansible_play_hosts_all" | "ansible_current_hosts" => Value::from_iter([HOST]),
+            "ansible_play_hosts" | "ansible_play_batch" | "play_hosts" => {
+                Value::from_iter((!self.run.has_left_play.get()).then_some(HOST))
             }
-            "groups" => self.groups().into(),
+            "ansible_failed_hosts" => Vec::<Value>::new().into(),
+            "groups" => self.run.groups().into(),
             "ansible_playbook_python" => PYTHON.into(),
             "ansible_config_file" => self.run.engine.settings.config_file.as_deref().into(),
             "ansible_version" => {
@@ -131,17 +141,26 @@ impl TaskScope<'_> {
             "inventory_hostname" | "inventory_hostname_short" => HOST.into(),
             "ansible_connection" => "local".into(),
             "ansible_python_interpreter" => PYTHON.into(),
-            "group_names" => texts(&self.run.group_names()),
+            "group_names" => {
+                let inventory = &self.run.host.borrow().inventory;
+                texts(&inventory.group_names(&inventory.local, self.run.is_in_inventory()))
+            }
             "ansible_facts" => return Some(self.run.host.borrow().gathered.clone().into()),
             _ => return None,
         }))
     }
 
-    fn groups(&self) -> Map {
-        let members = |is_member: bool| Value::from_iter(is_member.then_some(HOST));
-        let mut groups = map! { "all" => members(self.run.is_in_inventory()), "ungrouped" => members(false) };
-        groups.update(&self.run.group_names().into_iter().map(|group| (group, members(true))).collect());
-        groups
+    /// A variable that describes the task's connection, unless something sets it. `hostvars` has none of these.
+    pub(super) fn connection_default(&self, name: &str) -> Option<Value> {
+        Some(own(match name {
+            "ansible_host" | "ansible_ssh_host" => if self.run.is_in_inventory() { HOST } else { "127.0.0.1" }.into(),
+            "ansible_user" | "ansible_ssh_user" => return self.keyword_for_template("remote_user"),
+            "ansible_timeout" | "ansible_ssh_timeout" => 10.into(),
+            "ansible_pipelining" | "ansible_ssh_pipelining" => false.into(),
+            "ansible_shell_executable" => "/bin/sh".into(),
+            "ansible_module_compression" => "ZIP_DEFLATED".into(),
+            _ => return None,
+        }))
     }
 
     fn around(&self, assigned: &Map, magic: &[&[&str]]) -> Map {
@@ -163,9 +182,11 @@ impl TaskScope<'_> {
 
     /// What `hostvars` shows of the host: nothing that belongs to a play or a role.
     fn host_variables(&self) -> Map {
-        let mut assigned = self.at.frame.play.host_vars.clone();
+        let mut assigned = self.at.frame.play.host_vars.borrow().clone();
         let host = self.run.host.borrow();
-        for layer in [&host.injected, &host.included, &host.facts, &self.run.options.extra_vars] {
+        for layer in
+            [&host.inventory.local.vars, &host.injected, &host.included, &host.facts, &self.run.options.extra_vars]
+        {
             self.run.engine.combine(&mut assigned, layer);
         }
         self.around(&assigned, &[&OF_THE_RUN])

@@ -14,9 +14,12 @@ pub(crate) mod frame;
 mod handlers;
 mod host;
 pub(crate) mod include;
+mod inventory;
+mod keywords;
 mod loops;
 mod magic;
 pub(crate) mod order;
+mod play_variables;
 mod plays;
 mod plugins;
 pub(crate) mod probe;
@@ -39,9 +42,9 @@ use crate::trust::Trust;
 use crate::{Control, Engine, Entry, Event, FailedAt, Failure, Interruption, Outcome, Recap, Report, RunOptions};
 use flow::Cursor;
 use frame::{Node, RoleInstance};
-use handlers::Handler;
+use handlers::Handlers;
 use host::Host;
-pub(crate) use host::{is_local, select_hosts};
+pub(crate) use inventory::{is_local, select_hosts};
 
 /// Why the tasks that follow do not run.
 #[derive(Debug)]
@@ -86,9 +89,15 @@ pub(crate) struct Run<'a> {
     trust: Trust,
     /// How many blocks around the current task have a `rescue`.
     rescuers: Cell<u32>,
+    /// Whether a failure that nothing rescues has taken localhost out of the current play.
+    has_left_play: Cell<bool>,
+    /// How often `clear_host_errors` has run.
+    clearings: Cell<u32>,
+    /// Whether the task of `--start-at-task` has been reached, or there is none.
+    has_started: Cell<bool>,
     /// What is left of each task list around the current task, outermost first.
     cursors: RefCell<Vec<Cursor>>,
-    handlers: RefCell<Vec<Handler>>,
+    handlers: RefCell<Handlers>,
     completed_roles: RefCell<Vec<Rc<RoleInstance>>>,
     /// Every list of tasks whose contents could not be known from the lists before it.
     roots: RefCell<Vec<Rc<[Node]>>>,
@@ -114,6 +123,9 @@ impl<'a> Run<'a> {
             template_folders: RefCell::default(),
             trust: Trust::new(options),
             rescuers: Cell::new(0),
+            has_left_play: Cell::new(false),
+            clearings: Cell::new(0),
+            has_started: Cell::new(options.start_at_task.is_none()),
             cursors: RefCell::default(),
             handlers: RefCell::default(),
             completed_roles: RefCell::default(),
@@ -144,6 +156,7 @@ impl<'a> Run<'a> {
         let is_complete = matches!(outcome, Outcome::Succeeded)
             && !self.has_left_out_tasks.get()
             && recap.failed + recap.rescued + recap.ignored == 0
+            && options.start_at_task.is_none()
             && options.tags.is_empty()
             && options.skip_tags.is_empty();
         Report { outcome, recap, is_complete, facts: self.host.into_inner().facts }

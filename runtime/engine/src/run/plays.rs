@@ -1,19 +1,20 @@
 //! Prepares each play of a playbook before any of them runs, and then runs one.
 
 use std::cell::RefCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rolecall_template::{Error, ErrorKind, Location, Map, Result, Value};
+use rolecall_template::{Error, ErrorKind, Location, Map, Result, Text, Value};
 
 use super::expand::Expansion;
 use super::frame::{Frame, Node, Placed, PlayScope};
+use super::inventory::Member;
 use super::roles::collection_of;
 use super::scope::TaskScope;
 use super::{Flow, Run, Stop};
 use crate::load::has_plugins;
-use crate::model::{Keywords, Play, PlaybookItem, RoleUse, listed};
+use crate::model::{Keywords, Play, PlaybookItem, RoleUse, as_syntax_error, check_strategy};
 use crate::{Entry, Event, Gathering, normalize_path};
 
 /// Playbooks import each other only a few levels deep, so more than this is a cycle.
@@ -54,7 +55,6 @@ impl Run<'_> {
                     &play,
                     &Keywords::default(),
                     Folders { base_dir, project_dir: &project_dir, siblings: path.parent() },
-                    Map::new(),
                 );
                 plays.push(self.prepare_play(&Arc::new(play), anchor)?);
             }
@@ -80,24 +80,22 @@ impl Run<'_> {
         if has_plugins(base_dir) {
             self.plugin_folders.borrow_mut().push(base_dir.into());
         }
-        let mut host_vars = Map::new();
-        for (folder, name) in [("group_vars", "all"), ("host_vars", "localhost")] {
-            self.engine.combine(&mut host_vars, &self.engine.optional_variables(&base_dir.join(folder), name)?);
-        }
         let mut outer = outer.clone();
         outer.collections.extend(collection_of(path));
         for item in items.iter() {
             match item {
                 PlaybookItem::Play(play) => {
-                    let anchor = self.anchor(play, &outer, folders, host_vars.clone());
+                    let anchor = self.anchor(play, &outer, folders);
                     plays.push(self.prepare_play(play, anchor)?);
                 }
                 PlaybookItem::Import { file, keywords, location } => {
                     let mut inner = outer.clone();
                     inner.extend(keywords);
-                    let anchor = self.anchor(&Play::empty(location.clone()), &inner, folders, Map::new());
+                    // The outermost import has the last word.
+                    inner.vars.update(&outer.vars);
+                    let anchor = self.anchor(&Play::empty(location.clone()), &inner, folders);
                     let file = TaskScope::new(self, &anchor).template(file).map_err(|error| error.at(location))?;
-                    let path = normalize_path(&base_dir.join(file.to_text().trim()));
+                    let path = find_playbook(file.to_text().trim(), &anchor.frame.play);
                     self.prepare_playbook(&path, &inner, depth + 1, plays).map_err(|error| error.at(location))?;
                 }
             }
@@ -105,7 +103,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn anchor(&self, play: &Play, outer: &Keywords, folders: Folders<'_>, mut host_vars: Map) -> Placed {
+    fn anchor(&self, play: &Play, outer: &Keywords, folders: Folders<'_>) -> Placed {
         let Folders { base_dir, project_dir, siblings } = folders;
         let own_roles = project_dir.join("roles");
         let roles_path = [siblings.unwrap_or(&own_roles).to_owned()]
@@ -117,16 +115,23 @@ impl Run<'_> {
         // The variables of an `import_playbook` beat the play's own.
         let mut vars = std::mem::take(&mut keywords.vars);
         vars.update(&outer.vars);
-        host_vars.update(&self.options.host_vars);
         let configured = self.engine.settings.collections_path.iter().cloned();
-        let name = ["name", "hosts"].iter().find_map(|key| play.options.get(key).filter(|name| name.is_truthy()));
+        let name = match ["name", "hosts"].iter().find_map(|key| play.options.get(key).filter(|name| name.is_truthy()))
+        {
+            Some(Value::List(hosts)) => Text::role(&hosts.iter().map(Value::to_string).collect::<Vec<_>>().join(",")),
+            name => name.map(Value::to_text).unwrap_or_default(),
+        };
         let scope = PlayScope {
-            name: name.map(Value::to_text).unwrap_or_default(),
+            name,
             base_dir: base_dir.into(),
             project_dir: project_dir.into(),
             roles_path: roles_path.into_iter().collect(),
             collection_roots: [project_dir.join("collections")].into_iter().chain(configured).collect(),
-            host_vars,
+            location: play.location.clone(),
+            has_playbook: siblings.is_none(),
+            host_vars: RefCell::default(),
+            own_vars: vars.clone(),
+            vars_files: play.vars_files.clone(),
             vars: RefCell::new(vars),
             public: RefCell::default(),
         };
@@ -135,77 +140,69 @@ impl Run<'_> {
 
     fn prepare_play(&self, play: &Arc<Play>, anchor: Placed) -> Result<PreparedPlay> {
         let frame = &anchor.frame;
-        self.read_vars_files(play, &anchor, false)?;
+        self.read_host_vars(&frame.play)?;
+        self.read_vars_files(&frame.play)?;
 
         let (mut expansion, mut main) = (Expansion::new(self), Vec::new());
         play.roles.iter().try_for_each(|role| self.tolerate(expansion.listed_role(role, frame, &mut main)))?;
+        let imported_by_roles = std::mem::take(&mut expansion.included_handlers);
         let mut handlers = self.adopt(expansion, &frame.play);
 
+        // Ansible reads the sections in this order, which decides between the roles that they import.
         let mut expansion = Expansion::new(self);
-        let pre_tasks = expansion.list(&play.pre_tasks, frame)?;
+        expansion.included_handlers = imported_by_roles;
+        let mut unconditional = (**frame).clone();
+        unconditional.keywords.when.clear();
+        expansion.handler_blocks(&play.handlers, unconditional)?;
+        let (pre_tasks, post_tasks) =
+            (expansion.list(&play.pre_tasks, frame)?, expansion.list(&play.post_tasks, frame)?);
         expansion.steps(&play.tasks, frame, &mut main)?;
-        let sections = [pre_tasks, main.into(), expansion.list(&play.post_tasks, frame)?];
-        let own_handlers = expansion.list(&play.handlers, &Rc::new(Frame { is_handler: true, ..(**frame).clone() }))?;
-        handlers.extend(own_handlers.iter().cloned().chain(self.adopt(expansion, &frame.play)));
-        let handlers: Rc<[Node]> = handlers.into();
+        handlers.extend(self.adopt(expansion, &frame.play));
+        let (sections, handlers): (_, Rc<[Node]>) = ([pre_tasks, main.into(), post_tasks], handlers.into());
 
         for nodes in sections.iter().chain([&handlers]) {
-            self.refuse_unknown_modules(nodes)?;
+            self.refuse_unknown_plugins(nodes)?;
             self.roots.borrow_mut().push(nodes.clone());
         }
         Ok(PreparedPlay { play: play.clone(), anchor, sections, handlers })
     }
 
-    /// File names may use facts, so this is done while loading and again, `finally`, once the play has its facts.
-    fn read_vars_files(&self, play: &Play, anchor: &Placed, finally: bool) -> Result<()> {
-        let scope = TaskScope::new(self, anchor);
-        for entry in &play.vars_files {
-            let names = match scope.template(entry) {
-                Err(error) if error.kind() == ErrorKind::Undefined && !finally => continue,
-                names => names.map_err(|error| error.at(&play.location))?,
-            };
-            match listed(&names).iter().find_map(|name| scope.site().find_file("vars", &name.to_text()).ok()) {
-                Some(path) => {
-                    self.engine.combine(&mut anchor.frame.play.vars.borrow_mut(), &scope.site().variables_file(&path)?)
-                }
-                None if finally => self.warn(&format!("{}: the vars file {names:?} does not exist", play.location)),
-                None => {}
-            }
-        }
-        Ok(())
-    }
-
     pub(super) fn run_play(&self, prepared: &PreparedPlay) -> Flow {
-        let PreparedPlay { play, anchor, .. } = prepared;
+        let PreparedPlay { play, anchor, sections, .. } = prepared;
         let scope = TaskScope::new(self, anchor);
-        let option = |key: &str| {
-            play.options
-                .get(key)
-                .map(|value| scope.template(value))
-                .transpose()
-                .map_err(|error| error.at(&play.location))
+        let here = |error: Error| match error.kind() {
+            ErrorKind::Undefined | ErrorKind::Evaluation => as_syntax_error(&error).at(&play.location),
+            _ => error.at(&play.location),
         };
+        if self.host.borrow().inventory.local != Member::default() {
+            self.read_host_vars(&anchor.frame.play)?;
+        }
+        let option = |key: &str| scope.evaluate(play.options.get(key)).map(Option::unwrap_or_default).map_err(here);
+        let flag = |key: &str| scope.boolean(key, play.options.get(key)).map_err(here);
+        let (hosts, gathers, forces_handlers) = (option("hosts")?, flag("gather_facts")?, flag("force_handlers")?);
         self.emit(&Event::PlayStarted { name: &scope.title(&anchor.frame.play.name) });
-        let hosts = option("hosts")?.unwrap_or_default();
-        if !self.matches_host(&hosts) {
+        if !self.matches_host(&hosts).map_err(|error| error.at(&play.location))? {
             self.warn(&format!("{}: the play is skipped, as {hosts:?} does not match localhost", play.location));
             self.has_left_out_tasks.set(true);
             return Ok(());
         }
+        check_strategy(&option("strategy")?).map_err(|error| error.at(&play.location))?;
+        let mut pass_over = |placed: &Placed| if self.may_start_at(placed) { Err(()) } else { Ok(()) };
+        if !self.has_started.get() && sections.iter().all(|nodes| Node::each_task(nodes, &mut pass_over).is_ok()) {
+            return Ok(());
+        }
+        self.has_left_play.set(false);
         self.completed_roles.take();
         self.handlers.take();
         self.add_handlers(&prepared.handlers);
 
-        let flag = |key: &str| Ok::<_, Error>(option(key)?.and_then(|value| value.as_option_bool()));
-        let force_handlers =
-            flag("force_handlers")?.unwrap_or(self.options.force_handlers || self.engine.settings.force_handlers);
-        let flow = self.gather_facts(prepared, flag("gather_facts")?).and_then(|()| self.run_sections(prepared));
-        match flow {
+        self.gather_facts(prepared, gathers)?;
+        for entry in self.read_vars_files(&anchor.frame.play)? {
+            self.warn(&format!("{}: there is no vars file for {entry:?}", play.location));
+        }
+        let is_forced = forces_handlers.unwrap_or(self.options.force_handlers || self.engine.settings.force_handlers);
+        match self.run_sections(prepared, is_forced) {
             Err(Stop::EndPlay) => Ok(()),
-            Err(failed @ Stop::Failed(_)) if force_handlers => match self.flush_handlers() {
-                Err(stop @ (Stop::Aborted(_) | Stop::Interrupted)) => Err(stop),
-                _ => Err(failed),
-            },
             other => other,
         }
     }
@@ -214,22 +211,42 @@ impl Run<'_> {
         let gathers = match self.engine.settings.gathering {
             Gathering::Implicit => wanted != Some(false),
             Gathering::Explicit => wanted == Some(true),
-            Gathering::Smart => wanted != Some(false) && self.host.borrow().gathered.is_empty(),
+            Gathering::Smart => wanted != Some(false) && !self.host.borrow().has_facts(),
         };
-        if gathers {
-            let keys = ["gather_subset", "gather_timeout", "fact_path"];
-            let args = keys.into_iter().filter_map(|key| Some((key, play.options.get(key)?))).collect();
-            self.run_task(&Placed::implicit("Gathering Facts", "gather_facts", args, &anchor.frame, &play.location))?;
+        if !gathers {
+            return Ok(());
         }
-        Ok(self.read_vars_files(play, anchor, true)?)
+        let keys = ["gather_subset", "gather_timeout", "fact_path"];
+        let args = keys.into_iter().filter_map(|key| Some((key, play.options.get(key)?))).collect();
+        let mut gathering = Placed::implicit("Gathering Facts", "gather_facts", args, &anchor.frame, &play.location);
+        // It has the tag `always` only in a play that has no tags of its own.
+        if !anchor.frame.keywords.tags.is_empty() {
+            Arc::make_mut(&mut gathering.task).keywords.tags.clear();
+        }
+        self.run_task(&gathering)
     }
 
-    fn run_sections(&self, play: &PreparedPlay) -> Flow {
+    fn run_sections(&self, play: &PreparedPlay, forces_handlers: bool) -> Flow {
         (0..play.sections.len()).try_for_each(|index| {
             let later =
                 play.sections[index + 1..].iter().flat_map(|section| [(&play.handlers, true), (section, false)]);
-            self.before(later, || self.run_nodes(&play.sections[index]))?;
-            self.flush_handlers()
+            let flow = self.before(later, || self.run_nodes(&play.sections[index]));
+            let flush = || self.flush_handlers();
+            if forces_handlers { self.then_always(flow, flush) } else { flow.and_then(|()| flush()) }
         })
     }
+}
+
+/// The playbook that an import names: a collection's, as `namespace.collection.name`, or else a file.
+fn find_playbook(name: &str, importer: &PlayScope) -> PathBuf {
+    let stem = name.strip_suffix(".yml").or_else(|| name.strip_suffix(".yaml")).unwrap_or(name);
+    let of_collection = match stem.splitn(3, '.').collect::<Vec<_>>()[..] {
+        [namespace, collection, short] if !name.contains('/') => {
+            let inside = format!("ansible_collections/{namespace}/{collection}/playbooks/{}", short.replace('.', "/"));
+            let files = |root: &PathBuf| ["yml", "yaml"].map(|ending| root.join(format!("{inside}.{ending}")));
+            importer.collection_roots.iter().flat_map(files).find(|path| path.is_file())
+        }
+        _ => None,
+    };
+    normalize_path(&of_collection.unwrap_or_else(|| importer.base_dir.join(name)))
 }

@@ -7,7 +7,7 @@ use rolecall_template::{Error, Map, Plugin, PluginKind, Result, Templar, Value, 
 use super::Run;
 use super::frame::Node;
 use super::scope::TaskScope;
-use crate::model::Action;
+use crate::model::{Action, as_syntax_error};
 use crate::{Change, Context, Effects, ForeignPlugins, Lookup, Module, PluginSearch, Site};
 
 /// Each of `full_names` as it would be written in place of `name`.
@@ -111,6 +111,26 @@ impl TaskScope<'_> {
         })
     }
 
+    /// Looks for the plugins that the task's keywords name, as far as they are not native.
+    fn find_plugins(&self) -> Result<()> {
+        let (task, registry) = (&self.at.task, &self.run.engine.registry);
+        let own =
+            Some(task.info.action.as_str()).filter(|_| task.action.is_module() && !task.info.action.is_template());
+        let defaults = self.at.inherited(|keywords| &keywords.module_defaults).filter_map(Value::as_map);
+        let given_defaults = defaults.flat_map(Map::keys).filter_map(Value::as_str);
+        for name in given_defaults.filter(|name| !name.starts_with("group/")).chain(own) {
+            if registry.module(name).is_none() && Action::named(name).is_module() {
+                self.find_module(name)?;
+            }
+        }
+        match task.looping.as_ref().and_then(|looping| looping.lookup.as_ref()) {
+            Some(name) if !name.contains('.') && registry.lookup(name).is_none() => {
+                self.find_lookup(name).map(drop).map_err(|error| as_syntax_error(&error))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn find_lookup(&self, name: &str) -> Result<Arc<dyn Lookup>> {
         let registry = &self.run.engine.registry;
         if let Some(lookup) = self
@@ -127,18 +147,13 @@ impl TaskScope<'_> {
 }
 
 impl Run<'_> {
-    /// An unknown module stops the run when its file is loaded, even if its task would be skipped.
-    pub(super) fn refuse_unknown_modules(&self, nodes: &[Node]) -> Result<()> {
+    /// An unknown module or `with_` stops the run when its file is loaded, even if its task would be skipped.
+    pub(super) fn refuse_unknown_plugins(&self, nodes: &[Node]) -> Result<()> {
+        if self.faults.is_some() {
+            return Ok(());
+        }
         Node::each_task(nodes, &mut |placed| {
-            let info = &placed.task.info;
-            if self.faults.is_some()
-                || !placed.task.action.is_module()
-                || info.action.is_template()
-                || self.engine.registry.module(&info.action).is_some()
-            {
-                return Ok(());
-            }
-            TaskScope::new(self, placed).find_module(&info.action).map(drop).map_err(|error| error.at(&info.location))
+            TaskScope::new(self, placed).find_plugins().map_err(|error| error.at(&placed.task.info.location))
         })
     }
 }

@@ -1,15 +1,16 @@
 //! Finds roles, and expands them after their dependencies.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rolecall_template::{Error, ErrorKind, Map, Result, Text, Value};
 
 use super::expand::{Expansion, target};
 use super::frame::{Frame, Lineage, Node, Placed, RoleInstance, RoleVariables, full_role_name};
 use super::scope::TaskScope;
-use crate::model::{Action, Keywords, RoleFiles, RoleUse};
+use crate::model::{Action, Keywords, RoleFiles, RoleUse, Step, as_syntax_error};
 use crate::{Engine, expand_path, normalize_path};
 
 /// How the error ends for a role that may be in a collection which this machine lacks.
@@ -38,9 +39,7 @@ impl Expansion<'_> {
     /// Expands an entry of a play's `roles`.
     pub(super) fn listed_role(&mut self, usage: &RoleUse, frame: &Frame, nodes: &mut Vec<Node>) -> Result<()> {
         let role = self.role(usage, Request::default(), frame.clone(), &Lineage::default(), nodes)?;
-        if !self.run.engine.settings.private_role_vars {
-            self.public_roles.push(role);
-        }
+        self.listed_roles.push((role, self.run.engine.settings.private_role_vars != Some(true)));
         Ok(())
     }
 
@@ -77,12 +76,13 @@ impl Expansion<'_> {
                 .include_params
                 .insert("ansible_parent_role_paths", Value::from_iter(parents.roles.iter().map(|(_, path)| &**path)));
         }
+        let outer_handlers = std::mem::take(&mut self.handlers);
         let role =
-            self.role(&RoleUse::named(target(args), &placed.task.info.location), request, frame, &parents, nodes)?;
-        let public_by_default = placed.task.action == Action::ImportRole && !self.run.engine.settings.private_role_vars;
-        if flag("public").unwrap_or(public_by_default) {
-            self.public_roles.push(role);
-        }
+            self.role(&RoleUse::named(target(args), &placed.task.info.location), request, frame, &parents, nodes);
+        self.included_handlers.extend(std::mem::replace(&mut self.handlers, outer_handlers));
+        let is_private =
+            self.run.engine.settings.private_role_vars.unwrap_or(placed.task.action == Action::IncludeRole);
+        self.included_roles.push((role?, flag("public").unwrap_or(!is_private)));
         Ok(())
     }
 
@@ -106,7 +106,11 @@ impl Expansion<'_> {
                 format!("the role dependencies form a cycle: {}", cycle.join(" -> ")),
             )));
         }
-        let role = engine.role(&path, &request.files).map_err(here)?;
+        // No rescue catches a file that the role lacks. To the linter it is a missing file like any other.
+        let role = engine.role(&path, &request.files).map_err(|error| match error.kind() {
+            ErrorKind::File if self.run.faults.is_none() => here(as_syntax_error(&error)),
+            _ => here(error),
+        })?;
         if role.has_plugins {
             self.plugin_folders.push(role.path.clone());
         }
@@ -150,6 +154,7 @@ impl Expansion<'_> {
             .into(),
             allow_duplicates: request.allow_duplicates.unwrap_or(role.meta.allow_duplicates),
             has_run_a_task: Cell::new(false),
+            uuid: OnceCell::new(),
             role,
             name,
             collection,
@@ -159,7 +164,11 @@ impl Expansion<'_> {
             dependency_names,
         });
         frame.role = Some(instance.clone());
-        self.role_contents(&instance, frame, request.skip_validation, nodes)?;
+        let mut validation = instance.role.validation.clone().filter(|_| !request.skip_validation);
+        if let Some(task) = validation.as_mut().filter(|_| !usage.params.is_empty()) {
+            Arc::make_mut(task).args.insert("provided_arguments", usage.params.clone());
+        }
+        self.role_contents(&instance, frame, validation.map(Step::Task), nodes)?;
         Ok(instance)
     }
 
@@ -167,21 +176,17 @@ impl Expansion<'_> {
         &mut self,
         instance: &Rc<RoleInstance>,
         frame: Frame,
-        skip_validation: bool,
+        validation: Option<Step>,
         nodes: &mut Vec<Node>,
     ) -> Result<()> {
         let role = &instance.role;
         if !role.handlers.is_empty() {
-            let frame = Frame { is_handler: true, ..frame.clone() }.in_folder(role.path.join("handlers").into());
-            let handlers = self.list(&role.handlers, &Rc::new(frame))?;
-            self.handlers.extend_from_slice(&handlers);
+            self.handler_blocks(&role.handlers, frame.clone().in_folder(role.path.join("handlers").into()))?;
         }
         let entry = role.path.join("tasks").join(role.files.tasks.as_deref().unwrap_or("main"));
         let frame = Rc::new(frame.in_folder(entry.parent().unwrap_or(&role.path).into()));
         let mut body = Vec::new();
-        if !skip_validation {
-            self.steps(role.validation.as_slice(), &frame, &mut body)?;
-        }
+        self.steps(validation.as_slice(), &frame, &mut body)?;
         self.steps(&role.tasks, &frame, &mut body)?;
         nodes.push(Node::Role { role: instance.clone(), body: body.into() });
         Ok(())

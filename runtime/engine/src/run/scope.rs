@@ -15,6 +15,14 @@ use crate::load::merge;
 use crate::trust::Variables;
 use crate::{Control, Site};
 
+/// Which of the variables that tasks have set can be read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Facts {
+    All,
+    Gathered,
+    None,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct TaskScope<'a> {
     pub(crate) run: &'a Run<'a>,
@@ -24,26 +32,24 @@ pub(crate) struct TaskScope<'a> {
     /// Set where a fact may be computed early.
     pub(super) early: Option<&'a EarlyReads>,
     pub(super) control: &'a Arc<Control>,
-    pub(super) is_evaluating_no_log: bool,
-    pub(super) sees_facts: bool,
+    /// Set while a keyword is evaluated on behalf of a template, which could otherwise ask for it again.
+    pub(super) is_inside_keyword: bool,
+    pub(super) facts: Facts,
 }
 
 impl<'a> TaskScope<'a> {
     pub(crate) fn new(run: &'a Run<'a>, at: &'a Placed) -> Self {
-        Self {
-            run,
-            at,
-            overlay: None,
-            early: None,
-            control: &run.control,
-            is_evaluating_no_log: false,
-            sees_facts: true,
-        }
+        Self { run, at, overlay: None, early: None, control: &run.control, is_inside_keyword: false, facts: Facts::All }
     }
 
     /// The scope of an import, which is resolved before any task runs.
     pub(super) fn without_facts(self) -> Self {
-        Self { sees_facts: false, ..self }
+        Self { facts: Facts::None, ..self }
+    }
+
+    /// The scope of `vars_files`, which lie below all that `set_fact` and `include_vars` set.
+    pub(super) fn with_only_gathered_facts(self) -> Self {
+        Self { facts: Facts::Gathered, ..self }
     }
 
     pub(crate) fn with(self, overlay: &'a Map) -> Self {
@@ -106,7 +112,9 @@ impl<'a> TaskScope<'a> {
     fn layers<T>(&self, read: impl FnOnce(&mut dyn DoubleEndedIterator<Item = &Map>) -> T) -> T {
         let (frame, options) = (&self.at.frame, self.run.options);
         let (host, play_vars, public) = (self.run.host.borrow(), frame.play.vars.borrow(), frame.play.public.borrow());
-        let host = Some(&*host).filter(|_| self.sees_facts);
+        let host_vars = frame.play.host_vars.borrow();
+        let gathered = Some(&*host).filter(|_| self.facts != Facts::None);
+        let host = gathered.filter(|_| self.facts == Facts::All);
         let (task, role) = (&self.at.task, frame.role.as_ref());
         let layers = [
             Some(&options.extra_vars),
@@ -120,8 +128,9 @@ impl<'a> TaskScope<'a> {
             role.map(|role| &role.variables.vars),
             Some(&public.variables.vars),
             Some(&*play_vars),
-            host.map(|host| &host.injected),
-            Some(&frame.play.host_vars),
+            gathered.map(|host| &host.injected),
+            gathered.map(|host| &host.inventory.local.vars),
+            Some(&*host_vars),
             role.map(|role| &role.variables.defaults),
             Some(&public.variables.defaults),
             Some(&options.fallback_vars),
@@ -158,7 +167,8 @@ impl Scope for TaskScope<'_> {
     fn variable(&self, name: &str) -> Option<Variable> {
         let own = self.overlay.and_then(|overlay| overlay.get(name)).cloned().map(Variable::Raw);
         let other = || {
-            let value = self.assigned(name).or_else(|| self.host_default(name))?;
+            let value =
+                self.assigned(name).or_else(|| self.host_default(name)).or_else(|| self.connection_default(name))?;
             let assigned = |name: &str| match self.overlay.and_then(|overlay| overlay.get(name)) {
                 None if self.reserved(name).is_none() => self.assigned(name),
                 own => own.cloned(),
@@ -180,7 +190,9 @@ impl Scope for TaskScope<'_> {
             return name == "omit";
         }
         let is_public_in = |layer: &Map| match layer.get(name).map(Value::origin) {
-            _ if layer.is_same(&host.facts) || layer.is_same(&host.injected) => false,
+            _ if [&host.facts, &host.injected, &host.inventory.local.vars].iter().any(|set| layer.is_same(set)) => {
+                false
+            }
             origin if layer.is_same(&host.included) => origin == Some(Origin::Role),
             _ if layer.is_same(&frame.include_params) => !frame.loop_variables.contains(name),
             _ => true,

@@ -14,8 +14,8 @@ use crate::{Effects, Event, FailedAt, Failure, TaskInfo, TaskStatus};
 
 const CENSORED: &str = "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
 
-pub(super) fn status_of(result: &Map, ignore_errors: bool) -> TaskStatus {
-    match ["failed", "skipped", "changed"].map(|key| is_set(result, key)) {
+pub(super) fn status_of(result: &Map, has_failed: bool, ignore_errors: bool) -> TaskStatus {
+    match [has_failed, is_set(result, "skipped"), is_set(result, "changed")] {
         [true, ..] if ignore_errors => TaskStatus::Ignored,
         [true, ..] => TaskStatus::Failed,
         [_, true, _] => TaskStatus::Skipped,
@@ -104,14 +104,12 @@ impl Run<'_> {
         }
 
         let Execution { result, items, .. } = &execution;
-        let status = status_of(result, items.iter().all(|item| item.ignore_errors || !is_set(&item.result, "failed")));
-        let shown = censored(result, items.iter().any(|item| item.no_log));
-        for result in items.iter().filter(|item| !item.no_log).map(|item| &item.result) {
-            result
-                .get("warnings")
-                .map_or(&[][..], listed)
-                .iter()
-                .for_each(|warning| self.warn(&format!("{info}: {warning}")));
+        let is_ignored = items.iter().all(|item| item.ignore_errors || !is_set(&item.result, "failed"));
+        let status = status_of(result, execution.has_failed(), is_ignored);
+        let no_log = items.iter().any(|item| item.no_log);
+        let shown = censored(result, no_log);
+        for warning in shown.get("warnings").map_or(&[][..], listed) {
+            self.warn(&format!("{info}: {warning}"));
         }
         let is_message = placed.task.action == Action::Debug;
         self.emit(&Event::TaskFinished {
@@ -146,12 +144,13 @@ impl Run<'_> {
             self.count(|recap| {
                 *(if placed.task.action.is_include() { &mut recap.failed } else { &mut recap.rescued }) += 1
             });
-            let name = if placed.task.info.name == task.action { "".into() } else { task.name.clone() };
+            let name = if placed.task.is_named { task.name.clone() } else { "".into() };
             let details = map! { "name" => name, "action" => task.action.clone(), "args" => placed.task.args.clone(), "register" => placed.task.register.clone() };
             let facts = map! { "ansible_failed_task" => Value::Map(details).marked(Origin::Data), "ansible_failed_result" => result.clone() };
             self.host.borrow_mut().facts.update(&facts);
         } else {
             self.count(|recap| recap.failed += 1);
+            self.has_left_play.set(true);
         }
         let stage = if fatal == Some(ErrorKind::Syntax) { FailedAt::Parsing } else { FailedAt::Task };
         let failure = Box::new(Failure { stage, task: Some(task), message });
@@ -162,8 +161,10 @@ impl Run<'_> {
     fn record(&self, placed: &Placed, Execution { result, items, .. }: &Execution, status: TaskStatus) -> Result<()> {
         if matches!(status, TaskStatus::Ok | TaskStatus::Changed) {
             for item in items {
-                self.apply(placed.task.action, item);
-                item.notify.iter().try_for_each(|topics| self.notify(topics))?;
+                self.apply(placed, item)?;
+                if let Some(topics) = item.notify.as_ref().filter(|_| status == TaskStatus::Changed) {
+                    self.notify(topics, placed)?;
+                }
             }
         }
         if let Some(name) = &placed.task.register {
@@ -184,29 +185,24 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn apply(&self, action: Action, Item { result, cacheable, effects, .. }: &Item) {
+    fn apply(&self, placed: &Placed, Item { result, action, cacheable, effects, fact_host, .. }: &Item) -> Result<()> {
+        let facts = result.get("ansible_facts").and_then(Value::as_map);
+        let Some(facts) = facts.filter(|_| effects.contains(Effects::SETS_FACTS)) else { return Ok(()) };
         let mut host = self.host.borrow_mut();
-        match (action, result.get("ansible_facts").and_then(Value::as_map)) {
-            (Action::SetFact, Some(facts)) => {
-                host.facts.update(facts);
-                if *cacheable {
-                    host.gather(facts, &self.engine.settings);
-                }
-            }
-            (Action::IncludeVars, Some(variables)) => self.engine.combine(&mut host.included, variables),
-            (Action::Module, Some(facts)) if effects.contains(Effects::SETS_FACTS) => {
-                host.gather(facts, &self.engine.settings)
-            }
+        if let Some(name) = fact_host {
+            host.inventory.others.get_mut(name).into_iter().for_each(|other| other.vars.update(facts));
+            return Ok(());
+        }
+        match action {
+            Action::SetFact => host.facts.update(facts),
+            Action::IncludeVars => self.engine.combine(&mut host.included, facts),
             _ => {}
         }
-        if !effects.contains(Effects::EDITS_INVENTORY) {
-            return;
+        if *action == Action::Module || *cacheable {
+            host.gather(facts, &self.engine.settings);
+            drop(host);
+            self.read_vars_files(&placed.frame.play)?;
         }
-        if let Some(added) = result.get("add_host") {
-            host.was_added = true;
-            host.groups.extend(added.get("groups").map_or(&[][..], listed).iter().map(Value::to_text));
-            added.get("host_vars").and_then(Value::as_map).inspect(|variables| host.injected.update(variables));
-        }
-        host.groups.extend(result.get("add_group").map(Value::to_text));
+        Ok(())
     }
 }

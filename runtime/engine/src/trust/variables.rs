@@ -97,9 +97,9 @@ impl Variables<'_> {
 
 impl Site<'_> {
     /// The variables in a file that a task or play names, with the rights that its place and its past allow.
-    pub(crate) fn variables_file(&self, path: &Path) -> Result<Map> {
+    pub(crate) fn variables_file(&self, path: &Path, read: fn(&Engine, &Path) -> Result<Map>) -> Result<Map> {
         self.trust.inspect(path, self.engine);
-        let variables = self.engine.variables_file(path)?;
+        let variables = read(self.engine, path)?;
         if self.trust.spec_origin == Origin::Role || self.engine.is_in_project(path) {
             return Ok(variables);
         }

@@ -161,7 +161,7 @@ fn a_fact_that_is_set_again_is_steady_again() {
 fn a_keyword_or_an_include_that_is_refused_shows_no_secret() {
     for task in [
         "{include_tasks: '{{ password }}.yml'}",
-        "{debug: {}, delegate_to: '{{ password }}'}",
+        "{ping: {}, delegate_to: '{{ password }}'}",
         "{debug: {}, loop: [1], loop_control: {loop_var: '{{ password }}'}}",
     ] {
         let message = failure(&with_secret(), &format!("    - {task}"));

@@ -21,7 +21,7 @@ fn settings(context: &Context<'_>) -> Map {
         "DEFAULT_GATHERING" => format!("{:?}", settings.gathering).to_lowercase(),
         "DEFAULT_HASH_BEHAVIOUR" => if settings.merge_hashes { "merge" } else { "replace" },
         "DEFAULT_JINJA2_NATIVE" => settings.template.native_types,
-        "DEFAULT_PRIVATE_ROLE_VARS" => settings.private_role_vars,
+        "DEFAULT_PRIVATE_ROLE_VARS" => settings.private_role_vars == Some(true),
         "DEFAULT_FORCE_HANDLERS" => settings.force_handlers,
         "DEFAULT_MANAGED_STR" => settings.ansible_managed.as_deref().unwrap_or("Ansible managed"),
         "DEFAULT_VERBOSITY" => u32::from(options.verbosity),

@@ -1,0 +1,166 @@
+//! Evaluates a task's keywords, and refuses those that would send it to another host or user.
+
+use std::time::Duration;
+
+use rolecall_template::{Error, Result, Text, Value};
+
+use super::inventory::is_local;
+use super::scope::TaskScope;
+use crate::model::{Action, KeywordType, builtin_name};
+
+/// The modules that Ansible carries out in its own process, beside those that have an [`Action`] of their own.
+const LOCAL_ACTIONS: [&str; 6] = ["fail", "pause", "set_stats", "add_host", "group_by", "validate_argument_spec"];
+/// The other modules that cannot run in the background there.
+const FOREGROUND_ACTIONS: [&str; 7] = ["assemble", "copy", "fetch", "raw", "script", "template", "unarchive"];
+
+fn to_number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+fn to_integer(value: &Value) -> Option<f64> {
+    to_number(value).filter(|number| number.fract() == 0.0)
+}
+
+fn typed<T>(keyword: &str, value: Option<Value>, kind: &str, read: fn(&Value) -> Option<T>) -> Result<Option<T>> {
+    let refuse = |value: &Value| Error::evaluation(format!("{keyword} must be {kind}, not {:?}", value.masked()));
+    value.map(|value| read(&value).ok_or_else(|| refuse(&value))).transpose()
+}
+
+/// Seconds as a duration, of at most a century so that it can be added to the clock.
+pub(super) fn to_duration(seconds: f64) -> Duration {
+    const CENTURY: f64 = 100.0 * 365.0 * 86_400.0;
+    Duration::try_from_secs_f64(seconds.min(CENTURY)).unwrap_or_default()
+}
+
+/// A number of seconds as a duration, if it is above zero.
+pub(super) fn positive(seconds: Option<f64>) -> Option<Duration> {
+    seconds.filter(|seconds| *seconds > 0.0).map(to_duration)
+}
+
+impl TaskScope<'_> {
+    /// The first of `written` that does not come to `omit`, unless that is null.
+    pub(super) fn evaluate<'v>(&self, written: impl IntoIterator<Item = &'v Value>) -> Result<Option<Value>> {
+        for written in written {
+            let value = self.template(written)?;
+            if value.as_text().is_none() || value.as_text() != self.run.omit.get() {
+                return Ok(Some(value).filter(|value| !value.is_none()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// An inherited keyword such as `notify`.
+    pub(super) fn keyword(&self, keyword: &str) -> Result<Option<Value>> {
+        self.evaluate(self.at.settings(keyword))
+    }
+
+    /// An inherited keyword that a variable shows. It has no value while it is itself being evaluated.
+    pub(super) fn keyword_for_template(&self, keyword: &str) -> Option<Value> {
+        if self.is_inside_keyword { None } else { Self { is_inside_keyword: true, ..*self }.keyword(keyword).ok()? }
+    }
+
+    pub(super) fn boolean<'v>(
+        &self,
+        keyword: &str,
+        written: impl IntoIterator<Item = &'v Value>,
+    ) -> Result<Option<bool>> {
+        typed(keyword, self.evaluate(written)?, "a boolean", Value::as_option_bool)
+    }
+
+    pub(super) fn number(&self, keyword: &str, written: Option<&Value>) -> Result<Option<f64>> {
+        typed(keyword, self.evaluate(written)?, "a number", to_number)
+    }
+
+    pub(super) fn integer<'v>(
+        &self,
+        keyword: &str,
+        written: impl IntoIterator<Item = &'v Value>,
+    ) -> Result<Option<f64>> {
+        typed(keyword, self.evaluate(written)?, "a whole number", to_integer)
+    }
+
+    /// An inherited keyword such as `check_mode`.
+    pub(super) fn flag(&self, keyword: &str) -> Result<Option<bool>> {
+        self.boolean(keyword, self.at.settings(keyword))
+    }
+
+    /// Whether the task has `no_log`. One that cannot be evaluated, or is being evaluated, falls on the safe side.
+    pub(super) fn has_no_log(&self) -> bool {
+        let usual = self.run.engine.settings.no_log;
+        self.is_inside_keyword
+            || Self { is_inside_keyword: true, ..*self }.flag("no_log").map_or(true, |flag| flag.unwrap_or(usual))
+    }
+
+    /// Fails on a keyword of the wrong type, so that it is found before the module has done anything.
+    pub(super) fn check_keywords(&self) -> Result<()> {
+        let keywords = self.at.task.keywords.settings.keys().chain(self.at.frame.keywords.settings.keys());
+        keywords.filter_map(Value::as_str).try_for_each(|keyword| match KeywordType::of(keyword) {
+            Some(KeywordType::Boolean) => self.flag(keyword).map(drop),
+            Some(KeywordType::Integer) => self.integer(keyword, self.at.settings(keyword)).map(drop),
+            _ => Ok(()),
+        })
+    }
+
+    /// Whether Ansible carries the task out in its own process, with no connection.
+    pub(super) fn is_local_action(&self) -> bool {
+        self.at.task.action != Action::Module || LOCAL_ACTIONS.contains(&builtin_name(&self.at.task.info.action))
+    }
+
+    pub(super) fn supports_async(&self) -> bool {
+        !self.is_local_action() && !FOREGROUND_ACTIONS.contains(&builtin_name(&self.at.task.info.action))
+    }
+
+    /// The host of `delegate_to`, if that is not localhost.
+    pub(super) fn other_host(&self) -> Result<Option<Text>> {
+        let is_given = self.at.setting("delegate_to").is_some_and(Value::is_truthy);
+        match self.keyword("delegate_to")?.filter(|_| is_given).map(|host| host.to_text()) {
+            Some(host) if host.is_empty() => Err(Error::evaluation("delegate_to has come to an empty name")),
+            host => Ok(host.filter(|host| !is_local(host))),
+        }
+    }
+
+    /// Whether the connection to another host is `local`, by its own variable or else by the keyword.
+    fn connects_locally(&self, host: &Text) -> Result<bool> {
+        let member = self.run.host.borrow().inventory.others.get(host).cloned().unwrap_or_default();
+        let connection =
+            self.evaluate(member.vars.get("ansible_connection").into_iter().chain(self.at.settings("connection")))?;
+        Ok(connection.is_some_and(|name| builtin_name(&name.to_text()) == "local"))
+    }
+
+    /// Refuses a task that is meant for another host or user, which would otherwise run here unnoticed.
+    pub(super) fn require_local(&self, other_host: Option<&Text>) -> Result<()> {
+        let unsupported = |what: String| {
+            Err(Error::evaluation(format!("{what} is not supported: tasks run in the operator's own process")))
+        };
+        if self.is_local_action() {
+            return Ok(());
+        } else if let Some(host) = other_host
+            && !self.connects_locally(host)?
+        {
+            return unsupported(format!("delegate_to: {}", host.masked()));
+        }
+        // A variable beats the keyword.
+        let text = |variable: &str, keyword: &str| {
+            let value = self.evaluate(self.assigned(variable).iter().chain(self.at.settings(keyword)))?;
+            Ok::<_, Error>(value.map(|value| value.to_text()))
+        };
+        // The implicit localhost's own connection beats the keyword too, unless that names a way into a pod.
+        let connections =
+            [text("ansible_connection", "connection")?, self.keyword("connection")?.map(|name| name.to_text())];
+        if let Some(name) =
+            connections.iter().flatten().find(|name| !matches!(builtin_name(name), "local" | "ssh" | "smart"))
+        {
+            return unsupported(format!("connection: {}", name.masked()));
+        }
+        if self.boolean("become", self.assigned("ansible_become").iter().chain(self.at.settings("become")))?
+            == Some(true)
+        {
+            let user = text("ansible_become_user", "become_user")?.unwrap_or_else(|| "root".into());
+            let wanted = nix::unistd::User::from_name(&user).ok().flatten();
+            if wanted.is_none_or(|wanted| wanted.uid != nix::unistd::geteuid()) {
+                return unsupported(format!("becoming the user {}", user.masked()));
+            }
+        }
+        Ok(())
+    }
+}
