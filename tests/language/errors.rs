@@ -43,6 +43,27 @@ fn a_task_for_another_host_is_refused_and_not_run_here() {
 }
 
 #[test]
+fn a_variable_or_a_play_cannot_send_a_task_elsewhere_unnoticed() {
+    for (variables, cause) in [
+        ("{ansible_connection: kubectl}", "connection: kubectl is not supported"),
+        ("{ansible_become: true, ansible_become_user: no-such-user}", "no-such-user"),
+    ] {
+        Playbook::with_tasks(&format!("- {{command: 'true', vars: {variables}}}")).run(&[]).assert_ended(2, &[cause]);
+    }
+    let plays = "- {hosts: localhost, gather_facts: false, tasks: [add_host: {name: db-1, groups: db}]}\n- hosts: db\n";
+    Playbook::empty().file("playbook.yml", plays).run(&[]).assert_ended(1, &["playbook.yml:2", "the host db-1"]);
+}
+
+#[test]
+fn the_no_log_setting_hides_every_task_that_does_not_say_otherwise() {
+    let ran = Playbook::with_tasks("- debug: {msg: hidden-word}\n- {debug: {msg: shown-word}, no_log: false}")
+        .file("ansible.cfg", "[defaults]\nno_log = true\n")
+        .run(&[]);
+    ran.assert_ended(0, &["shown-word"]);
+    assert!(!ran.output.contains("hidden-word"));
+}
+
+#[test]
 fn a_cycle_of_role_dependencies_names_its_path() {
     let playbook = Playbook::with_tasks("- import_role: {name: app}")
         .file("roles/app/meta/main.yml", "dependencies: [db]")
