@@ -30,6 +30,11 @@ kind: ConfigMap
 metadata: {name: hook, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}
 data: {revision: '{{ .Release.Revision }}'}
 ---
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec: {ports: [{port: 80, targetPort: port-{{ .Values.note }} }]}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web}

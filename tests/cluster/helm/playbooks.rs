@@ -87,7 +87,7 @@ const RELEASE: &str = r#"
           - dry is changed and dry.status.release_values.current == {} and first.status.revision == '1'
           - first is changed and first.status.chart == 'shop-1.0.0' and first.status.app_version == '2.10'
           - first.status.release_values == expected and again is not changed and again.status == first.status
-          - info.status['values'] == expected and info.status.manifest | length == 4 and info.status.hooks | length == 1
+          - info.status['values'] == expected and info.status.manifest | length == 5 and info.status.hooks | length == 1
           - "edit is changed and '+  note: other' in edit.diff.prepared"
           - reused.status.revision == '2' and reused.status.release_values.word == 'sesame' and reused_again is not changed
           - removed is changed and removed.status.status == 'uninstalled' and removed_again is not changed

@@ -56,6 +56,11 @@ fn is_owned_repaired_and_upgraded_only_for_a_change(program: &str) {
     project.cluster.patch(&project.wait("ConfigMap", "settings"), json!({"data": {"note": "edited"}}));
     eventually("the setting to come back", || project.data("settings") == settings);
 
+    let ports = || project.wait("Service", "web")["spec"]["ports"].clone();
+    let before = ports();
+    project.cluster.patch(&project.wait("Service", "web"), json!({"spec": {"ports": [{"port": 81}]}}));
+    eventually("the port to come back", || ports() == before);
+
     operator.stop(Signal::SIGTERM);
     project.cluster.patch(&web(&project), json!({"spec": {"replicas": 5}}));
     project.start();

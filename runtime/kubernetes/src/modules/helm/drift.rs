@@ -4,7 +4,7 @@
 //! edits what helm sends, an autoscaler sets `replicas`. So `managedFields` decides. A field is left as it is while
 //! helm, the role or a scaler is its manager.
 
-use rolecall_template::{Map, Value};
+use rolecall_template::{Map, Value, map};
 
 use crate::run::HELM_FIELD_MANAGER;
 use crate::{ROLE_FIELD_MANAGER, object};
@@ -17,8 +17,32 @@ struct Manager<'a> {
     fields: &'a Map,
 }
 
-/// What to write to `live` to bring it back to `wanted`, if it has drifted.
-pub(super) fn correction(wanted: &Map, live: &Value) -> Option<Value> {
+/// What brings an object back.
+pub(super) struct Correction {
+    /// A JSON patch that comes first. An item of a list whose key was edited, such as a port's number, is another item
+    /// to a merge, and cannot stay beside the chart's.
+    pub(super) replacements: Vec<Value>,
+    /// What to merge or apply.
+    pub(super) body: Value,
+}
+
+#[derive(Default)]
+struct Findings {
+    has_drifted: bool,
+    replacements: Vec<Value>,
+}
+
+/// A place in the live object.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    live: Option<&'a Value>,
+    /// As a JSON pointer.
+    path: &'a str,
+    managers: &'a [Manager<'a>],
+}
+
+/// What brings `live` back to `wanted`, if it has drifted.
+pub(super) fn correction(wanted: &Map, live: &Value) -> Option<Correction> {
     let managers = object::items(live, &["metadata", "managedFields"]).iter().filter_map(|entry| {
         let name = entry.str_at(&["manager"])?;
         let is_scaler = entry.str_at(&["subresource"]) == Some("scale") && !name.starts_with("kubectl");
@@ -27,9 +51,9 @@ pub(super) fn correction(wanted: &Map, live: &Value) -> Option<Value> {
             || [ROLE_FIELD_MANAGER, "kube-controller-manager"].contains(&name);
         Some(Manager { is_trusted, fields: entry.get("fieldsV1")?.as_map()? })
     });
-    let mut has_drifted = false;
-    let corrected = correct(&wanted.clone().into(), Some(live), &managers.collect::<Vec<_>>(), &mut has_drifted);
-    has_drifted.then_some(corrected)
+    let (managers, mut findings) = (managers.collect::<Vec<_>>(), Findings::default());
+    let body = findings.correct(&wanted.clone().into(), Place { live: Some(live), path: "", managers: &managers });
+    findings.has_drifted.then_some(Correction { replacements: findings.replacements, body })
 }
 
 fn below<'a>(managers: &[Manager<'a>], key: &str) -> Vec<Manager<'a>> {
@@ -42,58 +66,78 @@ fn is_blank(value: &Value) -> bool {
     value.as_map().map_or(!value.is_truthy(), |map| map.values().all(is_blank))
 }
 
-/// `wanted`, with the live values of the fields that are not to be put back.
-fn correct(wanted: &Value, live: Option<&Value>, managers: &[Manager<'_>], has_drifted: &mut bool) -> Value {
-    let Some(live) = live.filter(|live| !live.is_none()) else {
-        *has_drifted |= !is_blank(wanted);
-        return wanted.clone();
-    };
-    let is_whole = managers.iter().all(|manager| manager.fields.keys().all(|key| key.as_str() == Some(".")));
-    let is_emptied = live.as_map().is_some_and(Map::is_empty) || live.as_list().is_some_and(|items| items.is_empty());
-    // Charts leave such blanks for others to fill in, as with a webhook's `caBundle`.
-    let is_placeholder = wanted.as_str() == Some("") || wanted.as_list().is_some_and(|items| items.is_empty());
-    if is_placeholder || (is_whole && !is_emptied && managers.iter().any(|manager| manager.is_trusted)) {
-        return live.clone();
-    }
-    match (wanted, live) {
-        (Value::Map(wanted), Value::Map(live)) => {
-            let field = |(key, item): (&Value, &Value)| {
-                (key.clone(), correct(item, live.get_by(key), &below(managers, &format!("f:{key}")), has_drifted))
-            };
-            Value::Map(wanted.iter().filter(|(_, item)| !item.is_none()).map(field).collect())
-        }
-        (Value::List(wanted), Value::List(live)) if !is_whole => {
-            wanted.iter().map(|item| correct_item(item, live, managers, has_drifted)).collect()
-        }
-        (Value::List(wanted), Value::List(live)) if wanted.len() == live.len() => {
-            wanted.iter().zip(live.iter()).map(|(item, live)| correct(item, Some(live), &[], has_drifted)).collect()
-        }
-        _ => {
-            *has_drifted |= wanted != live;
-            wanted.clone()
-        }
-    }
-}
-
-/// [`correct`] for an item of a list that merges, and may hold others' items too.
-fn correct_item(wanted: &Value, live: &[Value], managers: &[Manager<'_>], has_drifted: &mut bool) -> Value {
-    let has_key = |item: &Value, key: &Map| {
-        key.iter().all(|(field, value)| match item.get(&field.to_text()) {
-            Some(own) => own == value,
-            None => field.as_str() != Some("protocol") || value.as_str() == Some("TCP"),
+/// The name under which one of `managers` has `item` of a list, such as `k:{"port":80,"protocol":"TCP"}`.
+fn key_of<'a>(item: &Value, managers: &[Manager<'a>]) -> Option<&'a str> {
+    let is_its = |name: &&str| {
+        let key = name.strip_prefix("k:").and_then(|json| object::parse(json.as_bytes()).ok()).unwrap_or_default();
+        key.as_map().is_some_and(|key| {
+            key.iter().all(|(field, value)| match item.get(&field.to_text()) {
+                Some(own) => own == value,
+                None => field.as_str() != Some("protocol") || value.as_str() == Some("TCP"),
+            })
         })
     };
-    let found = managers.iter().flat_map(|manager| manager.fields.keys()).find_map(|name| {
-        let key = object::parse(name.as_str()?.strip_prefix("k:")?.as_bytes()).ok()?;
-        let key = key.as_map().filter(|key| has_key(wanted, key))?;
-        Some((name.as_str()?, live.iter().find(|item| has_key(item, key))?))
-    });
-    match found {
-        Some((name, live)) => correct(wanted, Some(live), &below(managers, name), has_drifted),
-        None => {
-            *has_drifted |= !live.contains(wanted);
-            wanted.clone()
+    managers.iter().flat_map(|manager| manager.fields.keys()).filter_map(Value::as_str).find(is_its)
+}
+
+impl Findings {
+    /// `wanted`, with the live values of the fields that are not to be put back.
+    fn correct(&mut self, wanted: &Value, Place { live, path, managers }: Place<'_>) -> Value {
+        let Some(live) = live.filter(|live| !live.is_none()) else {
+            self.has_drifted |= !is_blank(wanted);
+            return wanted.clone();
+        };
+        let is_whole = managers.iter().all(|manager| manager.fields.keys().all(|key| key.as_str() == Some(".")));
+        let is_emptied = (live.as_map().is_some() || live.as_list().is_some()) && !live.is_truthy();
+        // Charts leave such blanks for others to fill in, as with a webhook's `caBundle`.
+        let is_placeholder = wanted.as_str() == Some("") || wanted.as_list().is_some_and(|items| items.is_empty());
+        if is_placeholder || (is_whole && !is_emptied && managers.iter().any(|manager| manager.is_trusted)) {
+            return live.clone();
         }
+        match (wanted, live) {
+            (Value::Map(wanted), Value::Map(live)) => {
+                let field = |(key, item): (&Value, &Value)| {
+                    let path = &format!("{path}/{}", key.to_text().replace('~', "~0").replace('/', "~1"));
+                    let managers = &below(managers, &format!("f:{key}"));
+                    (key.clone(), self.correct(item, Place { live: live.get_by(key), path, managers }))
+                };
+                Value::Map(wanted.iter().filter(|(_, item)| !item.is_none()).map(field).collect())
+            }
+            (Value::List(wanted), Value::List(live)) if !is_whole => self.correct_items(wanted, live, path, managers),
+            (Value::List(wanted), Value::List(live)) if wanted.len() == live.len() => {
+                let item = |(item, live)| self.correct(item, Place { live: Some(live), path, managers: &[] });
+                wanted.iter().zip(live.iter()).map(item).collect()
+            }
+            _ => {
+                self.has_drifted |= wanted != live;
+                wanted.clone()
+            }
+        }
+    }
+
+    /// [`Self::correct`] for a list that merges, and may hold others' items too.
+    fn correct_items(&mut self, wanted: &[Value], live: &[Value], path: &str, managers: &[Manager<'_>]) -> Value {
+        let keys = |items: &[Value]| items.iter().map(|item| key_of(item, managers)).collect::<Vec<_>>();
+        let (wanted_keys, live_keys) = (keys(wanted), keys(live));
+        let is_foreign = |key: &str| !below(managers, key).iter().any(|manager| manager.is_trusted);
+        let is_extra =
+            |index: &usize| !wanted_keys.contains(&live_keys[*index]) && live_keys[*index].is_some_and(is_foreign);
+        let mut extras: Vec<usize> = (0..live.len()).filter(is_extra).collect();
+        let item = |(item, key): (&Value, &Option<&str>)| {
+            if let Some((key, index)) = key.zip(live_keys.iter().position(|other| other == key)) {
+                let (path, managers) = (&format!("{path}/{index}"), &below(managers, key));
+                return self.correct(item, Place { live: live.get(index), path, managers });
+            }
+            self.has_drifted |= !live.contains(item);
+            if let Some(position) = extras.iter().position(|index| live[*index].get("name") == item.get("name")) {
+                let index = extras.remove(position);
+                let step =
+                    |op, value| map! { "op" => op, "path" => format!("{path}/{index}"), "value" => value }.into();
+                self.replacements.extend([step("test", live[index].clone()), step("replace", item.clone())]);
+            }
+            item.clone()
+        };
+        wanted.iter().zip(&wanted_keys).map(item).collect()
     }
 }
 
@@ -114,7 +158,7 @@ mod tests {
         };
         let entries = managers.iter().map(entry).collect::<Vec<_>>().join(", ");
         let live = read(&format!("{{metadata: {{managedFields: [{entries}]}}, spec: {live}}}"));
-        correction(&Map::new().with("spec", read(wanted)), &live).and_then(|object| object.get("spec").cloned())
+        correction(&Map::new().with("spec", read(wanted)), &live).and_then(|found| found.body.get("spec").cloned())
     }
 
     #[test]

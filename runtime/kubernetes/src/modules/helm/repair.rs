@@ -4,13 +4,14 @@
 //! chart's random passwords anew.
 
 use http::StatusCode;
-use rolecall_template::{Map, Value};
+use rolecall_template::{Map, Value, map};
 
 use super::binary::Helm;
+use super::drift::Correction;
 use super::records::{Record, Records};
 use super::{Step, drift, manifest};
 use crate::object::{self, apply, diff};
-use crate::run::{Verb, Write};
+use crate::run::{HELM_FIELD_MANAGER, Verb, Write};
 use crate::{Error, PatchType, Result, Target, failure};
 
 /// What a look at a release's objects is for.
@@ -84,11 +85,10 @@ impl Records<'_> {
             live = session.cached_base(target).map_or_else(fetch, |cached| Ok(Some(cached)))?;
         }
         let standing = session.follow_release_object(target, live.is_some(), purpose == Purpose::Follow);
-        let write = |verb, body: Value| self.put(target, verb, body, live.as_ref());
         let Some(live) = &live else {
             let is_lost = purpose == Purpose::Repair && !standing.is_deleted_by_role && !runs_once(target, wanted);
             if is_lost && !is_dry {
-                write(creation(record.is_applied_on_server()), wanted.clone().into())?;
+                self.put(target, creation(record.is_applied_on_server()), wanted.clone().into(), None)?;
                 tracing::info!(object = %target, release = self.name, "Made a missing object of a Helm release again");
             }
             return Ok(is_lost);
@@ -96,7 +96,7 @@ impl Records<'_> {
         if purpose == Purpose::Follow || standing.is_written_by_role || object::is_deleting(live) {
             return Ok(false);
         }
-        let Some(body) = drift::correction(wanted, live) else { return Ok(false) };
+        let Some(correction) = drift::correction(wanted, live) else { return Ok(false) };
         if is_dry {
             return Ok(true);
         } else if standing.is_new && purpose == Purpose::Repair && !helm.is_simulated {
@@ -107,19 +107,39 @@ impl Records<'_> {
             helm.warn(format!("{target} of release {} is left alone, as something keeps changing it", self.name));
             return Ok(false);
         }
-        let after = if record.is_applied_on_server() {
-            write(Verb::Patch(PatchType::Apply), body)?
-        } else {
-            let strategic = body.as_map().map(|body| apply::with_twins_whole(live, body));
-            match write(Verb::Patch(PatchType::Strategic), strategic.into()) {
-                Err(error) if is_for_custom_kind(&error) => write(Verb::Patch(PatchType::Merge), body)?,
-                outcome => outcome?,
-            }
-        };
+        let after = self.correct(target, live, correction, record.is_applied_on_server())?;
         let Some(field) = diff::changed_field(live, &after) else { return Ok(false) };
         session.note_repair(target);
         tracing::info!(object = %target, release = self.name, field, "Put back what had changed in a Helm release");
         Ok(true)
+    }
+
+    fn correct(&self, target: &Target, live: &Value, correction: Correction, is_applied: bool) -> Result<Value> {
+        let Correction { replacements, body } = correction;
+        let patch = |kind, body: Value, live: &Value| self.put(target, Verb::Patch(kind), body, Some(live));
+        let mut live = live.clone();
+        if !replacements.is_empty() {
+            live = patch(PatchType::Json, replacements.into(), &live)?;
+            // To the server a patch is by another manager than an apply, and helm's next apply would conflict with it.
+            let is_patch = |entry: &Value| {
+                entry.str_at(&["manager"]) == Some(HELM_FIELD_MANAGER) && entry.str_at(&["operation"]) == Some("Update")
+            };
+            let entries = object::items(&live, &["metadata", "managedFields"]);
+            if let Some(index) = entries.iter().position(is_patch).filter(|_| is_applied) {
+                let path = format!("/metadata/managedFields/{index}");
+                let test = map! { "op" => "test", "path" => format!("{path}/manager"), "value" => HELM_FIELD_MANAGER };
+                live =
+                    patch(PatchType::Json, Value::from_iter([test, map! { "op" => "remove", "path" => path }]), &live)?;
+            }
+        }
+        if is_applied {
+            return patch(PatchType::Apply, body, &live);
+        }
+        let strategic = body.as_map().map(|body| apply::with_twins_whole(&live, body));
+        match patch(PatchType::Strategic, strategic.into(), &live) {
+            Err(error) if is_for_custom_kind(&error) => patch(PatchType::Merge, body, &live),
+            outcome => outcome,
+        }
     }
 }
 
