@@ -143,6 +143,9 @@ fn tls_checks_the_server_and_presents_the_client() {
     play.fails(&request(""), "CERTIFICATE_VERIFY_FAILED");
     play.fails(&request("ca_path: ca"), "Status code was -1");
     play.fails(&request("ca_path: ca, client_cert: cert, client_key: wrong"), "cannot use client_key");
+    play.succeeds(
+        &request("ca_path: ca, client_cert: cert, client_key: key, return_content: true").replace("echo", "unsized"),
+    );
     let trusting = |variable: &str| {
         let environment = format!("{{{variable}: '{}'}}", play.path("bundle").display());
         format!("{}\n      environment: {environment}", request("client_cert: cert, client_key: key"))

@@ -69,6 +69,7 @@ pub fn serve(stream: impl Read + Write) -> io::Result<()> {
         }
         "/archive" => ("200 OK", "", crate::archives::tar(&[("inner", None)])),
         "/silent" => return stream.read_to_end(&mut body).map(drop),
+        "/unsized" => return stream.get_mut().write_all(b"HTTP/1.0 200 OK\r\n\r\nall"),
         "/endless" => {
             stream.get_mut().write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
             return io::copy(&mut io::repeat(b'x'), stream.get_mut()).map(drop);

@@ -113,7 +113,11 @@ impl Transport for Buffered {
     }
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
-        let amount = self.0.until(timeout).read(self.1.input_append_buf())?;
+        let amount = match self.0.until(timeout).read(self.1.input_append_buf()) {
+            // Python lets a server close without TLS's farewell. HTTP notices a body that falls short of its length.
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => 0,
+            outcome => outcome?,
+        };
         self.1.input_appended(amount);
         Ok(amount > 0)
     }

@@ -21,7 +21,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
-use tower::{BoxError, Service, ServiceExt};
+use tower::{BoxError, Service, ServiceExt, service_fn};
 
 use super::credentials::basic;
 use crate::client::config::{Config, ProxyServer};
@@ -31,7 +31,7 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 
 /// The connections that were made with the same certificates.
-pub(super) type Pool = Client<HttpsConnector<Dialer>, kube::client::Body>;
+pub(super) type Pool = Client<Connector, kube::client::Body>;
 
 pub(super) fn pool(config: &Config, tls: Arc<ClientConfig>) -> Result<Pool, String> {
     let mut tcp = HttpConnector::new();
@@ -45,8 +45,7 @@ pub(super) fn pool(config: &Config, tls: Arc<ClientConfig>) -> Result<Pool, Stri
         Some(name) => Arc::new(FixedServerNameResolver::new(name.map_err(|_| "`tls-server-name` is no host name")?)),
         None => Arc::new(DefaultServerNameResolver::default()),
     };
-    let dialer = Dialer { tcp, tls: tls.clone(), proxy: config.proxy.clone() };
-    let connector = HttpsConnector::new(dialer, tls, false, name);
+    let connector = Connector { tcp, tls, name, proxy: config.proxy.clone() };
     Ok(Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector))
 }
 
@@ -55,22 +54,30 @@ pub(super) fn forwards(proxy: &ProxyServer, server: &Uri) -> bool {
     server.scheme_str() == Some("http") && proxy.url.scheme_str() != Some("socks5")
 }
 
-/// Makes the stream over which TLS, if any, is then spoken with the server.
+/// The stream over which TLS, if any, is then spoken with the server.
+type Hop = MaybeHttpsStream<TokioIo<TcpStream>>;
+
 #[derive(Clone)]
-pub(super) struct Dialer {
+pub(super) struct Connector {
     tcp: HttpConnector,
     tls: Arc<ClientConfig>,
+    name: Arc<dyn ResolveServerName + Send + Sync>,
     proxy: Option<ProxyServer>,
 }
 
-impl Dialer {
-    async fn dial(self, server: Uri) -> Result<Stream, BoxError> {
-        let Some(proxy) = self.proxy else {
-            return Ok(Stream { io: self.tcp.oneshot(server).await?.into(), forwards: false });
-        };
+impl Connector {
+    async fn connect(self, server: Uri) -> Result<Stream, BoxError> {
+        let forwards = self.proxy.as_ref().is_some_and(|proxy| forwards(proxy, &server));
+        let (tls, name) = (self.tls.clone(), self.name.clone());
+        let hop = service_fn(move |server| self.clone().hop(server).boxed());
+        Ok(Stream { io: HttpsConnector::new(hop, tls, false, name).call(server).await?, forwards })
+    }
+
+    async fn hop(self, server: Uri) -> Result<Hop, BoxError> {
+        let Some(proxy) = self.proxy else { return Ok(self.tcp.oneshot(server).await?.into()) };
         let forwards = forwards(&proxy, &server);
         let ProxyServer { url, user, mut headers } = proxy;
-        let io = if url.scheme_str() == Some("socks5") {
+        Ok(if url.scheme_str() == Some("socks5") {
             let mut socks = SocksV5::new(url, self.tcp);
             if let Some((name, password)) = user {
                 socks = socks.with_auth(name, password);
@@ -81,12 +88,11 @@ impl Dialer {
         } else {
             headers.extend(user.as_ref().and_then(basic).map(|value| (PROXY_AUTHORIZATION, value)));
             Tunnel::new(url, HttpsConnector::from((self.tcp, self.tls))).with_headers(headers).oneshot(server).await?
-        };
-        Ok(Stream { io, forwards })
+        })
     }
 }
 
-impl Service<Uri> for Dialer {
+impl Service<Uri> for Connector {
     type Response = Stream;
     type Error = BoxError;
     type Future = BoxFuture<'static, Result<Stream, BoxError>>;
@@ -96,13 +102,15 @@ impl Service<Uri> for Dialer {
     }
 
     fn call(&mut self, server: Uri) -> Self::Future {
-        self.clone().dial(server).boxed()
+        let connecting = tokio::time::timeout(CONNECT_LIMIT, self.clone().connect(server));
+        async { connecting.await.map_err(|_| format!("no connection within {CONNECT_LIMIT:?}"))? }.boxed()
     }
 }
 
-/// A stream that tells hyper whether requests must name their server.
+/// A connection to the server.
 pub(super) struct Stream {
-    io: MaybeHttpsStream<TokioIo<TcpStream>>,
+    io: MaybeHttpsStream<Hop>,
+    /// Whether it ends at a proxy, so that requests must name their server.
     forwards: bool,
 }
 
@@ -114,7 +122,11 @@ impl Connection for Stream {
 
 impl Read for Stream {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_read(cx, buffer)
+        match Pin::new(&mut self.io).poll_read(cx, buffer) {
+            // Go and Python let a peer close without TLS's farewell. HTTP notices a body that falls short of its length.
+            Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),
+            outcome => outcome,
+        }
     }
 }
 

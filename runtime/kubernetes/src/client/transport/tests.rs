@@ -18,7 +18,8 @@ async fn echo(stream: impl AsyncRead + AsyncWrite + Unpin) -> std::io::Result<()
     while stream.read_line(&mut heard).await? > "\r\n".len() {}
     let code = if heard.contains("stale") { 401 } else { 200 };
     stream.write_all(format!("HTTP/1.1 {code} So\r\nconnection: close\r\n\r\n{heard}").as_bytes()).await?;
-    stream.shutdown().await
+    // Like many a small server, it closes without ending TLS first.
+    stream.flush().await
 }
 
 async fn server(tls: Option<TlsAcceptor>) -> String {
