@@ -1,6 +1,5 @@
 //! The `kubernetes.core.kustomize` lookup: the manifests that kustomize, or else kubectl, builds from a folder.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -8,6 +7,8 @@ use std::sync::LazyLock;
 use rolecall_engine::builtin::run_process;
 use rolecall_engine::{ArgSpec, Args, Context, Param, ParamType};
 use rolecall_template::{Error, Map, Result, Value};
+
+use super::program::find_program;
 
 /// Each tool and its command, in order of preference.
 const TOOLS: [(&str, &str); 2] = [("kustomize", "build"), ("kubectl", "kustomize")];
@@ -26,7 +27,8 @@ static SPEC: LazyLock<ArgSpec> = LazyLock::new(|| {
 
 pub(super) fn run(_terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
     let args = SPEC.check("kustomize", options)?;
-    let program = args.path("binary_path").map_or_else(|| find_tool(&args), |path| Ok(path.into()))?;
+    let program =
+        args.path("binary_path").map_or_else(|| find_tool(&args, context.start_dir()), |path| Ok(path.into()))?;
     let name = program.to_string_lossy();
     let (_, build) = TOOLS.iter().find(|(tool, _)| name.ends_with(tool)).ok_or_else(|| {
         Error::lookup(format!("unexpected tool provided as parameter {name}, expected one of kustomize, kubectl."))
@@ -49,12 +51,10 @@ pub(super) fn run(_terms: &[Value], options: &Map, context: &Context<'_>) -> Res
     Ok(vec![output.stdout.into()])
 }
 
-fn find_tool(args: &Args) -> Result<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders: Vec<_> = args.strings("opt_dirs").map(PathBuf::from).chain(std::env::split_paths(&path)).collect();
-    let is_program = |file: &Path| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-    let mut files = TOOLS.iter().flat_map(|(tool, _)| folders.iter().map(move |folder| folder.join(tool)));
-    files.find(|file| is_program(file)).ok_or_else(|| {
+fn find_tool(args: &Args, folder: &Path) -> Result<PathBuf> {
+    let path = std::env::var("PATH").unwrap_or_default();
+    let search = args.strings("opt_dirs").chain([path.as_str()]).collect::<Vec<_>>().join(":");
+    TOOLS.iter().find_map(|(tool, _)| find_program(tool, &search, folder)).ok_or_else(|| {
         Error::lookup("Failed to find required executable 'kubectl' and 'kustomize' in paths; add one to the image")
     })
 }

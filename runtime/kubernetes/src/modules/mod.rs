@@ -18,6 +18,7 @@ mod kustomize;
 mod lookup;
 mod nodes;
 mod pods;
+mod program;
 mod requeue_after;
 mod results;
 

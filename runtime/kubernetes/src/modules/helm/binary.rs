@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
-use nix::unistd::{AccessFlags, access};
 use parking_lot::Mutex;
 use rolecall_engine::builtin::{Output, run_process};
 use rolecall_engine::{Args, Context, ModuleError};
@@ -14,9 +13,7 @@ use rolecall_template::{Map, Value};
 use tempfile::TempDir;
 
 use super::{Step, failed_to, text};
-
-/// Where Ansible looks for a program after `PATH`.
-const SYSTEM_FOLDERS: [&str; 3] = ["/sbin", "/usr/sbin", "/usr/local/sbin"];
+use crate::modules::program::{find_program, is_program};
 
 /// A major and a minor version.
 pub(super) type Version = (u32, u32);
@@ -27,15 +24,15 @@ static VERSIONS: Mutex<Vec<(PathBuf, Option<SystemTime>, String)>> = Mutex::new(
 /// The binary that `binary_path` names from `folder`, or else the `helm` in the folders of `search`, which is a `PATH`.
 /// The error is the message for a role's author.
 pub fn find_helm(binary_path: Option<&str>, search: &str, folder: &Path) -> Result<PathBuf, String> {
-    let is_program = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
     let name = binary_path.unwrap_or("helm");
     if name.contains('/') {
         let path = folder.join(name);
         let cause = if path.exists() { "it is not an executable file" } else { "No such file or directory" };
-        return Some(path).filter(is_program).ok_or(format!("Failed to find the helm binary at {name}: {cause}"));
+        return Some(path)
+            .filter(|path| is_program(path))
+            .ok_or(format!("Failed to find the helm binary at {name}: {cause}"));
     }
-    let mut folders = search.split(':').filter(|folder| !folder.is_empty()).chain(SYSTEM_FOLDERS);
-    folders.find_map(|place| Some(folder.join(place).join(name)).filter(is_program)).ok_or_else(|| {
+    find_program(name, search, folder).ok_or_else(|| {
         format!(
             "Failed to find required executable \"{name}\" in paths: {search}. Install Helm 3 or 4, or set binary_path"
         )
