@@ -5,6 +5,7 @@ use num_traits::FromPrimitive;
 
 use super::Builtin;
 use super::arguments::{flag, given, number, only, printed, text};
+use crate::python::strings::is_space;
 use crate::{Call, Error, Result, Value};
 
 pub(super) const FILTERS: &[Builtin] = &[
@@ -79,7 +80,7 @@ fn human_to_bytes(value: &Value, call: &Call<'_>) -> Result<Value> {
         let unit = size.trim_start_matches(|character: char| character.is_ascii_digit() || character == '.');
         let amount: f64 =
             Some(&size[..size.len() - unit.len()]).filter(|digits| !digits.ends_with('.'))?.parse().ok()?;
-        let unit = Some(unit.trim()).filter(|unit| !unit.is_empty()).or(default_unit);
+        let unit = Some(unit.trim_matches(is_space)).filter(|unit| !unit.is_empty()).or(default_unit);
         BigInt::from_f64((amount * multiple(unit.map_or(Some(0), |unit| unit_step(unit, bits))?)).round_ties_even())
     };
     convert()

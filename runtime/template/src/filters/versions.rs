@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use super::Builtin;
 use super::arguments::{flag, given, printed, text_or, truthy, tuple};
 use crate::json::parse_integer;
+use crate::python::strings::is_space;
 use crate::regex::{Flags, Match, Regex};
 use crate::{Call, Error, Result, Value};
 
@@ -104,7 +105,7 @@ fn pep440(version: &str) -> Result<Option<Value>> {
         r"([-_.]?dev[-_.]?(\d+)?)?",
         r"(?:\+([a-z0-9]+(?:[-_.][a-z0-9]+)*))?\Z",
     );
-    let version = version.trim().to_lowercase();
+    let version = version.trim_matches(is_space).to_lowercase();
     Ok(parse(pattern, &version)?.map(|found| {
         let mut release: Vec<_> = found.group(2).unwrap_or_default().split('.').map(component).collect();
         while release.pop_if(|last| !last.is_truthy()).is_some() {}

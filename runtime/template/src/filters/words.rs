@@ -4,6 +4,7 @@ use super::Builtin;
 use super::arguments::{alone, number_or_text, printed, text, text_or, truthy};
 use crate::limits::check_text;
 use crate::python::methods;
+use crate::python::strings::is_space;
 use crate::{Call, Error, Result, Value};
 
 pub(super) const FILTERS: &[Builtin] = &[
@@ -50,7 +51,7 @@ fn comment(value: &Value, call: &Call<'_>) -> Result<Value> {
         }
     };
     let (decoration, newline) = (text_or(decoration, usual_decoration)?, text_or(newline, "\n")?);
-    let bare = decoration.trim_end();
+    let bare = decoration.trim_end_matches(is_space);
     let optional = |argument: Option<&Value>, usual: &str| match argument {
         Some(_) => truthy(argument)?.map(printed).transpose(),
         None => Ok((!usual.is_empty()).then(|| usual.into())),

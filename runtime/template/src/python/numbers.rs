@@ -4,7 +4,6 @@ use num_bigint::BigInt;
 use num_traits::{FromPrimitive, Signed, ToPrimitive, Zero};
 
 use super::operators::Operator;
-use super::strings::is_space;
 use super::wrong_type;
 use crate::{Error, Result, Value, limits};
 
@@ -127,7 +126,7 @@ fn without_underscores(digits: &str, radix: u32) -> Option<String> {
 
 /// `int(text, base)`. Base 0 means that of a literal.
 pub(crate) fn parse_integer(text: &str, base: u32) -> Option<BigInt> {
-    let text = text.trim_matches(is_space).to_ascii_lowercase();
+    let text = text.trim().to_ascii_lowercase();
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text);
     let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find_map(|(prefix, radix)| {
         let digits = unsigned.strip_prefix(prefix).filter(|_| base == 0 || base == radix)?;
@@ -151,7 +150,7 @@ pub(crate) fn parse_integer(text: &str, base: u32) -> Option<BigInt> {
 
 /// `float(text)`
 pub(crate) fn parse_float(text: &str) -> Option<f64> {
-    without_underscores(text.trim_matches(is_space), 10)?.parse().ok()
+    without_underscores(text.trim(), 10)?.parse().ok()
 }
 
 /// `round(number, digits)`: exact, with halves going to the even neighbour.

@@ -4,10 +4,12 @@ use minijinja::machinery::{Span, ast};
 
 use super::Kind;
 use super::lower::Lowering;
+use super::prepare::CALL;
 use crate::analysis::Guard;
 use crate::jinja::library;
 use crate::jinja::tree::{Apply, Arguments, Expr, Name, Slot};
 use crate::python::operators::{self, Comparison, Operator};
+use crate::python::strings::is_space;
 use crate::python::{literal, mutation};
 use crate::{Error, ErrorKind, List, PluginKind, Read, ReadSite, Result, Text, Undefined, Value};
 
@@ -91,7 +93,7 @@ impl Lowering<'_> {
         while let Some(quote) = source.get(..1) {
             let (inside, rest) = literal::split_string(&source[1..], quote)?;
             text += &literal::unescape_jinja(&inside.replace('\n', self.syntax.newline()))?;
-            source = rest.trim_start();
+            source = rest.trim_start_matches(is_space);
         }
         Some(text)
     }
@@ -191,6 +193,9 @@ impl Lowering<'_> {
         span: Span,
     ) -> Result<Expr> {
         let mut subject = subject.map_or(Ok(Expr::Captured), |subject| self.expression(subject))?;
+        if name == CALL {
+            return Ok(Expr::Call(Box::new(subject), Box::new(self.arguments(arguments)?)));
+        }
         let name = self.intern(&name.replace(char::is_whitespace, ""));
         let (native, line) = (library::find(kind, &name), self.enter(span));
         match (kind, native.map(|native| native.name)) {

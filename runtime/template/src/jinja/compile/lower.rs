@@ -7,6 +7,7 @@ use minijinja::machinery::{Span, ast};
 use super::prepare::{DO, PRINT, range};
 use super::{Kind, Syntax};
 use crate::jinja::tree::{AssignTarget, Body, Expr, FileUse, Function, Loop, Missing, Name, Statement, StatementKind};
+use crate::python::strings::is_space;
 use crate::{Error, PluginKind, Result, Settings, Text, limits};
 
 /// What lowering learns about the template as a whole.
@@ -160,8 +161,8 @@ impl<'a> Lowering<'a> {
     fn data(&self, span: Span) -> Text {
         let (opener, closer) = (self.syntax.openers()[1], self.syntax.closers()[1]);
         let follows_raw = (self.text.get(..range(span).start))
-            .and_then(|before| before.strip_suffix('\n')?.strip_suffix(closer)?.trim_end().strip_suffix("raw"))
-            .is_some_and(|before| before.trim_end().trim_end_matches(['-', '+']).ends_with(opener));
+            .and_then(|before| before.strip_suffix('\n')?.strip_suffix(closer)?.trim_end_matches(is_space).strip_suffix("raw"))
+            .is_some_and(|before| before.trim_end_matches(is_space).trim_end_matches(['-', '+']).ends_with(opener));
         let data = self.text.get(range(span).start - usize::from(follows_raw)..range(span).end).unwrap_or_default();
         Text::role(&data.replace('\n', self.syntax.newline()))
     }

@@ -18,6 +18,7 @@ pub(crate) use syntax::Syntax;
 
 use super::tree::{Expr, Function, Program, StatementKind, locate};
 use crate::analysis::Analysis;
+use crate::python::strings::is_space;
 use crate::{Error, Read, Result, Settings, Text, limits};
 
 /// Where a template comes from, which decides some of its rules.
@@ -98,7 +99,7 @@ fn parse_error(error: &minijinja::Error) -> (Error, u32) {
 }
 
 fn single_variable(text: &str, root: &Function) -> Option<Read> {
-    let inside = text.strip_suffix('\n').unwrap_or(text).strip_prefix("{{")?.strip_suffix("}}")?.trim();
+    let inside = text.strip_suffix('\n').unwrap_or(text).strip_prefix("{{")?.strip_suffix("}}")?.trim_matches(is_space);
     match &root.body.statements.first()?.kind {
         StatementKind::Print(Expr::Name(name)) if name.read.name.as_str() == inside => Some(name.read.clone()),
         _ => None,

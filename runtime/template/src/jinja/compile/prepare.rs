@@ -9,11 +9,14 @@ use minijinja::machinery::{Span, Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 
 use super::{Kind, Syntax, parse_error};
+use crate::python::strings::is_space;
 use crate::{Error, limits};
 
 /// What `{% print a %}` and `{% do a %}` are made to call, since minijinja knows only `{% do f() %}`.
 pub(super) const PRINT: &str = "__print__";
 pub(super) const DO: &str = "__do__";
+/// The filter that stands for calling another filter's result, as in `a | attr('b')()`.
+pub(super) const CALL: &str = "__call__";
 
 /// The longest run of digits that surely fits the parser's 128 bits.
 const PARSED_DIGITS: usize = 38;
@@ -100,7 +103,7 @@ fn insert(text: &str, insertions: &[(usize, String)]) -> String {
     result + &text[copied..]
 }
 
-/// Hides the escapes and the huge integers that minijinja's lexer refuses.
+/// Hides the escapes, the huge integers and the spaces beyond ASCII's that minijinja's lexer refuses.
 fn mask_literals(text: &str) -> String {
     let mut masked = String::with_capacity(text.len());
     let (mut previous, mut digits, mut in_word) = (' ', 0, false);
@@ -112,13 +115,14 @@ fn mask_literals(text: &str) -> String {
         }
         let hidden = digits > PARSED_DIGITS;
         let escaped = previous == '\\' && matches!(character, 'x' | 'u' | 'U' | '0'..='9');
-        masked.push(if hidden {
-            '0'
-        } else if escaped {
-            'n'
-        } else {
-            character
-        });
+        match character {
+            _ if hidden => masked.push('0'),
+            _ if escaped => masked.push('n'),
+            _ if is_space(character) && !character.is_ascii_whitespace() => {
+                masked.extend(std::iter::repeat_n(' ', character.len_utf8()));
+            }
+            _ => masked.push(character),
+        }
         previous = character;
     }
     masked
@@ -202,6 +206,20 @@ fn find_outside_brackets(tokens: &Tag<'_>, wanted: impl Fn(&Token<'_>) -> bool) 
     })
 }
 
+/// Whether `tokens` end with a filter and its arguments.
+fn ends_with_filter_call(tokens: &Tag<'_>) -> bool {
+    let mut depth = 0;
+    let opening = tokens.iter().rposition(|(token, _)| {
+        depth += i32::from(matches!(token, Token::ParenClose)) - i32::from(matches!(token, Token::ParenOpen));
+        depth == 0
+    });
+    let mut before = &tokens[..opening.unwrap_or_default()];
+    while let [rest @ .., (Token::Dot, _), (Token::Ident(_), _)] = before {
+        before = rest;
+    }
+    matches!(before, [.., (Token::Pipe, _), (Token::Ident(_), _)])
+}
+
 impl Edits {
     fn surround(&mut self, tokens: &Tag<'_>, opening: String) {
         if let (Some((_, first)), Some((_, last))) = (tokens.first(), tokens.last()) {
@@ -226,6 +244,9 @@ impl Edits {
                     | [.., (Token::Ident("is"), _), (Token::Ident("not"), _), (Token::Ident(_), _)],
                     Token::Plus | Token::Minus,
                 ) => self.insertions.push((range(*span).start, "()".to_owned())),
+                (before @ [.., (Token::ParenClose, _)], Token::ParenOpen) if ends_with_filter_call(before) => {
+                    self.insertions.push((range(*span).start, format!("|{CALL}")));
+                }
                 (before, Token::Plus) if !before.last().is_some_and(|(token, _)| ends_operand(token)) => {
                     self.masks.push((range(*span).start, "-"));
                 }

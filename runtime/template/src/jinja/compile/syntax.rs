@@ -3,6 +3,7 @@
 use minijinja::syntax::SyntaxConfig;
 
 use crate::python::literal::{self, Names};
+use crate::python::strings::is_space;
 use crate::{Error, Origin, Result, SyntaxOptions};
 
 /// What callers can choose, and what only a header can.
@@ -45,10 +46,10 @@ impl Syntax {
         for pair in header.split(',') {
             let invalid = || Error::syntax(format!("the #jinja2: header needs key:value pairs, not '{}'", pair.trim()));
             let (key, value) = pair.split_once(':').ok_or_else(invalid)?;
-            let value = || literal::parse(value.trim(), Names::Python, Origin::Role).ok_or_else(invalid);
+            let value = || literal::parse(value.trim_matches(is_space), Names::Python, Origin::Role).ok_or_else(invalid);
             let text = || value().map(|value| value.as_str().map(str::to_owned));
             let options = &mut syntax.options;
-            match key.trim() {
+            match key.trim_matches(is_space) {
                 "variable_start_string" => options.variable_start = text()?,
                 "variable_end_string" => options.variable_end = text()?,
                 "block_start_string" => options.block_start = text()?,
