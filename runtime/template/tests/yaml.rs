@@ -26,6 +26,15 @@ fn scalars_get_their_yaml_1_1_types() {
 }
 
 #[test]
+fn a_bare_equals_sign_or_merge_key_is_text_as_a_value() {
+    let text = "enum: [=, =~, <<]\n=: =\n";
+    let expected = "{'enum': ['=', '=~', '<<'], '=': '='}";
+    assert_eq!(printed(text), expected);
+    assert_eq!(yaml::parse(text, Origin::Data).unwrap().to_string(), expected);
+    assert_eq!(yaml::dump(&Value::from_iter(["=", "<<"])).unwrap(), "- '='\n- '<<'\n");
+}
+
+#[test]
 fn own_keys_beat_merged_ones_and_the_last_duplicate_wins() {
     let root = load("a: &a {x: 1, y: 1}\nb: &b {x: 2, z: 2}\nc:\n  y: 3\n  <<: [*a, *b]\n  y: 4\n").unwrap();
     let merged = root.get("c").unwrap();

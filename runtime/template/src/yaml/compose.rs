@@ -255,7 +255,8 @@ impl<'a, T: Tree> Composer<'a, T> {
             Some(tag) => return Err(unknown_tag(tag, "scalar")),
         };
         match kind {
-            Kind::Text => Ok(Text::new(text, self.origin).into()),
+            // PyYAML alone refuses `=` and `<<` as values. Kubernetes reads them as text, and CRDs list `=` in enums.
+            Kind::Text | Kind::Merge | Kind::Default => Ok(Text::new(text, self.origin).into()),
             _ => scalar::construct(kind, text),
         }
     }
@@ -298,7 +299,6 @@ impl<'a, T: Tree> Composer<'a, T> {
             let key = match plain {
                 _ if matches!(event, Event::MappingEnd { .. }) => break,
                 Some(("<<", _)) => None,
-                Some(("=", _)) => Some(T::scalar(Text::new("=", self.origin).into(), self.source, at)),
                 Some((letter @ ("y" | "Y" | "n" | "N"), _)) if self.dialect == Dialect::Go => {
                     Some(T::scalar(Text::new(letter, self.origin).into(), self.source, at))
                 }
