@@ -15,7 +15,7 @@ use crate::trace::Pending;
 use crate::value::{Digest, Digester, Summary, Whole};
 use crate::{
     Environment, Error, ErrorKind, Flavor, Map, Origin, Read, Result, Scope, SyntaxOptions, TemplateFile, Text,
-    Undefined, Value, Variable, did_you_mean, filters,
+    Undefined, Value, Variable, did_you_mean,
 };
 
 /// Whether rendered text that looks like a list, a mapping or a boolean becomes one: Ansible's `convert_data`.
@@ -48,6 +48,14 @@ struct Resolving<'a> {
 enum OnUndefined {
     Fail,
     KeepText,
+}
+
+/// What becomes of a `!vault` value that the run's passwords do not open.
+#[derive(Clone, Copy)]
+enum OnLocked<'a> {
+    Fail,
+    /// It fails when its text is used, in the name of this variable.
+    FailOnUse(&'a str),
 }
 
 /// Evaluates templates against one scope. It is cheap to make, and belongs to one thread.
@@ -104,7 +112,7 @@ impl<'a> Templar<'a> {
 
     /// Like [`Self::template`], but text that uses an undefined value stays as written: `fail_on_undefined=False`.
     pub fn template_leniently(&self, value: &Value) -> Result<Value> {
-        self.enter(|| self.evaluate_all(value, OnUndefined::KeepText))
+        self.enter(|| self.evaluate_all(value, OnUndefined::KeepText, OnLocked::Fail))
     }
 
     /// The variable `name` with its templates evaluated, or `None` if the scope has none.
@@ -247,11 +255,14 @@ impl<'a> Templar<'a> {
     }
 
     pub(crate) fn evaluate(&self, value: &Value) -> Result<Value> {
-        let keeps = self.environment.settings().keep_undefined;
-        self.evaluate_all(value, if keeps { OnUndefined::KeepText } else { OnUndefined::Fail })
+        self.evaluate_all(value, self.on_undefined(), OnLocked::Fail)
     }
 
-    fn evaluate_all(&self, value: &Value, on_undefined: OnUndefined) -> Result<Value> {
+    fn on_undefined(&self) -> OnUndefined {
+        if self.environment.settings().keep_undefined { OnUndefined::KeepText } else { OnUndefined::Fail }
+    }
+
+    fn evaluate_all(&self, value: &Value, on_undefined: OnUndefined, on_locked: OnLocked<'_>) -> Result<Value> {
         if !value.needs_templating() {
             return Ok(value.clone());
         }
@@ -264,21 +275,28 @@ impl<'a> Templar<'a> {
             },
             Value::List(items) | Value::Tuple(items) => {
                 let items =
-                    items.iter().map(|item| self.evaluate_all(item, on_undefined)).collect::<Result<Value>>()?;
+                    items.iter().map(|item| self.evaluate_all(item, on_undefined, on_locked)).collect::<Result<Value>>()?;
                 Ok(items.with_shape_digest(value.shape_digest()))
             }
             Value::Map(map) => {
                 let mut map = map.clone();
                 for item in map.edit().values_mut().filter(|item| item.needs_templating()) {
-                    *item = self.evaluate_all(item, on_undefined)?;
+                    *item = self.evaluate_all(item, on_undefined, on_locked)?;
                 }
                 Ok(Value::Map(map).with_shape_digest(value.shape_digest()))
             }
-            _ if self.works_for_spec() && value.downcast::<Vaulted>().is_some() => Err(forbidden("read a vault")),
-            _ => match filters::open_vaulted(value, &self.environment.settings().vault_passwords).transpose()? {
-                Some(Value::Text(opened)) => Ok(opened.with_flavor(Flavor::Vaulted).into()),
-                opened => Ok(opened.unwrap_or_else(|| value.clone())),
-            },
+            _ => value.downcast().map_or_else(|| Ok(value.clone()), |vault| self.open(vault, on_locked)),
+        }
+    }
+
+    fn open(&self, vault: &Vaulted, on_locked: OnLocked<'_>) -> Result<Value> {
+        if self.works_for_spec() {
+            return Err(forbidden("read a vault"));
+        }
+        match (vault.open(&self.environment.settings().vault_passwords), on_locked) {
+            (Ok(opened), _) => Ok(opened.to_text().with_flavor(Flavor::Vaulted).into()),
+            (Err(error), OnLocked::FailOnUse(name)) => Ok(vault.locked(in_variable(error, name))),
+            (Err(error), OnLocked::Fail) => Err(error),
         }
     }
 
@@ -398,12 +416,13 @@ impl<'a> Templar<'a> {
         }
         let link = Resolving { name, outer: self.resolving };
         let reach = if self.is_vouched(name) { Reach::All } else { self.reach };
-        match (Templar { resolving: Some(&link), reach, vouched: "", ..self.nested()? }).evaluate(&raw) {
+        let templar = Templar { resolving: Some(&link), reach, vouched: "", ..self.nested()? };
+        match templar.evaluate_all(&raw, self.on_undefined(), OnLocked::FailOnUse(name)) {
             Ok(value) => limits::check_value_bytes(Summary::of(&value).bytes()).map(|()| value),
             Err(error) => match error.kind() {
                 ErrorKind::Undefined => Ok(Value::Undefined(Undefined::new(error))),
                 ErrorKind::Limit | ErrorKind::Interrupted => Err(error),
-                _ => Err(error.map_message(|cause| format!("in the variable '{name}': {cause}"))),
+                _ => Err(in_variable(error, name)),
             },
         }
     }
@@ -411,7 +430,7 @@ impl<'a> Templar<'a> {
     /// One of a host's variables, which sees only the others of that host and stays as written where one is undefined.
     pub(crate) fn host_variable(&self, variables: &Map, raw: &Value) -> Result<Value> {
         let templar = Templar { variables: Variables::Host(variables), resolving: None, vouched: "", ..self.nested()? };
-        templar.evaluate_all(raw, OnUndefined::KeepText)
+        templar.evaluate_all(raw, OnUndefined::KeepText, OnLocked::Fail)
     }
 
     fn check(&self, condition: &Value) -> Result<bool> {
@@ -430,6 +449,10 @@ impl<'a> Templar<'a> {
             other => Ok(other.is_truthy()),
         }
     }
+}
+
+fn in_variable(error: Error, name: &str) -> Error {
+    error.map_message(|cause| format!("in the variable '{name}': {cause}"))
 }
 
 /// The error of reading a variable that does not exist.

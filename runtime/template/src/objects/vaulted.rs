@@ -4,19 +4,40 @@ use std::cmp::Ordering;
 use std::sync::OnceLock;
 
 use super::Bytes;
-use crate::{Object, Result, Text, Value, vault};
+use crate::value::Summary;
+use crate::{Error, Object, Result, Text, Value, vault};
 
 /// Encrypted text.
 pub struct Vaulted {
     ciphertext: String,
     /// The secret and the passwords that opened it, since deriving the keys is slow on purpose.
     opened: OnceLock<(Vec<Vec<u8>>, Text)>,
+    /// Why the run's passwords did not open it, if they were tried.
+    failure: Option<Error>,
 }
 
 impl Vaulted {
     /// Wraps the text of a vault.
     pub fn new(ciphertext: &str) -> Self {
-        Self { ciphertext: ciphertext.into(), opened: OnceLock::new() }
+        Self { ciphertext: ciphertext.into(), opened: OnceLock::new(), failure: None }
+    }
+
+    /// This vault as a template sees it when the run's passwords do not fit: `unvault` may yet open it, and any use of
+    /// its text raises `failure`.
+    pub(crate) fn locked(&self, failure: Error) -> Value {
+        Value::object(Self { failure: Some(failure), ..Self::new(&self.ciphertext) })
+    }
+
+    /// Fails if `value` is, or holds, a vault that is [locked](Self::locked).
+    pub(crate) fn require_unlocked(value: &Value) -> Result<()> {
+        match value {
+            Value::Object(_) => value.downcast::<Self>().and_then(|vault| vault.failure.clone()).map_or(Ok(()), Err),
+            Value::List(items) | Value::Tuple(items) if Summary::of(value).is_opaque() => {
+                items.iter().try_for_each(Self::require_unlocked)
+            }
+            Value::Map(map) if Summary::of(value).is_opaque() => map.values().try_for_each(Self::require_unlocked),
+            _ => Ok(()),
+        }
     }
 
     /// The text of the vault.
@@ -38,6 +59,10 @@ impl Vaulted {
 impl Object for Vaulted {
     fn type_name(&self) -> &'static str {
         "AnsibleVaultEncryptedUnicode"
+    }
+
+    fn call_method(&self, _: &str, _: &crate::Call<'_>) -> Option<Result<Value>> {
+        self.failure.clone().map(Err)
     }
 
     fn repr(&self) -> String {

@@ -16,6 +16,7 @@ pub(crate) use html::escape;
 pub(crate) use lorem::lipsum;
 
 use crate::filters::{self, Builtin, Function};
+use crate::objects::Vaulted;
 use crate::python::views;
 use crate::trace::Flow;
 use crate::{Call, Error, Flavor, Origin, Plugin, PluginKind, Result, Templar, Text, Value, did_you_mean, limits};
@@ -44,6 +45,17 @@ impl Native {
     /// Whether its result is its subject or one of its arguments, not a copy.
     pub(crate) fn chooses(&self) -> bool {
         matches!(self.name, "default" | "d" | "mandatory" | "ternary")
+    }
+
+    /// Whether it has no need of the text in a vault.
+    fn takes_locked_vaults(&self) -> bool {
+        let passes_items_on = matches!(
+            self.name,
+            "map" | "selectattr" | "rejectattr" | "list" | "first" | "last" | "dict2items" | "items2dict" | "combine"
+        );
+        let asks_for_type = matches!(self.name, "defined" | "undefined" | "mapping" | "none" | "type_debug" | "length" | "count");
+        let knows_vaults = matches!(self.name, "unvault" | "vault_encrypted" | "to_yaml" | "to_nice_yaml");
+        self.chooses() || passes_items_on || asks_for_type || knows_vaults
     }
 }
 
@@ -163,6 +175,11 @@ impl Templar<'_> {
     ) -> Result<Value> {
         let own = self.overriding_plugin(kind, call.name);
         let is_native = own.is_none();
+        if let Err(locked) = call.values().chain([subject]).try_for_each(Vaulted::require_unlocked)
+            && !(is_native && native.is_some_and(Native::takes_locked_vaults))
+        {
+            return Err(locked);
+        }
         let (result, keeps_origins) = match (own, native) {
             (None, Some(native)) => {
                 let flow = if native.pure { Flow::of(native.name) } else { Flow::Opaque };
@@ -217,8 +234,9 @@ impl Templar<'_> {
         match native.name {
             "vault_encrypted" if flavor == Some(Flavor::Vaulted) => Ok(true.into()),
             "type_debug" if flavor == Some(Flavor::Markup) => Ok("Markup".into()),
-            "type_debug" if flavor == Some(Flavor::Verbatim) && subject.origin() != Origin::Data => {
-                Ok("NativeJinjaText".into())
+            "type_debug" if flavor == Some(Flavor::Vaulted) => Ok("AnsibleVaultEncryptedUnicode".into()),
+            "type_debug" if flavor == Some(Flavor::Verbatim) => {
+                Ok(if subject.origin() == Origin::Data { "NativeJinjaUnsafeText" } else { "NativeJinjaText" }.into())
             }
             // These see, or refuse, the very type that they are given.
             "type_debug" | "mandatory" | "to_json" | "to_nice_json" | "to_yaml" | "to_nice_yaml" => {

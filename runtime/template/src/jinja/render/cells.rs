@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::objects::Vaulted;
 use crate::python::views::View;
 use crate::python::{self, access};
 use crate::value::{Digest, Summary, Whole};
@@ -229,6 +230,8 @@ pub(crate) fn settle(value: &Value, templar: &Templar<'_>) -> Result<Value> {
             templar.host_variable(variables, &variables.clone().into())
         } else if let Some(view) = value.downcast::<View>() {
             Ok(Value::object(View { items: settle_at(&view.items, templar, depth + 1)?, ..*view }))
+        } else if value.downcast::<Vaulted>().is_some() {
+            Vaulted::require_unlocked(value).map(|()| value.clone())
         } else {
             let settled = map_children(value, |child| settle_at(child, templar, depth + 1))?;
             Ok(settled.with_shape_digest(value.shape_digest()))

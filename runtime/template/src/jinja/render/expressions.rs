@@ -6,6 +6,7 @@ use super::Render;
 use super::cells::{Cell, Host};
 use crate::analysis::Guard;
 use crate::jinja::tree::{Apply, Expr, Name};
+use crate::objects::Vaulted;
 use crate::python::operators::{self, Comparison, Operator};
 use crate::python::{self, access};
 use crate::templar::not_found;
@@ -32,8 +33,23 @@ impl Render<'_> {
     pub(super) fn value(&mut self, expression: &Expr) -> Result<Value> {
         match expression {
             Expr::Constant(value) => Ok(value.clone()),
-            Expr::Apply(apply) => self.apply(apply).map(|value| self.notice(value)),
+            Expr::Apply(_) => {
+                let value = self.operand(expression)?;
+                Vaulted::require_unlocked(&value).map(|()| value)
+            }
             _ => self.live(expression).and_then(|value| self.freeze(value)),
+        }
+    }
+
+    /// Evaluates to a plain value for a filter or test, which may be one that takes a locked vault.
+    fn operand(&mut self, expression: &Expr) -> Result<Value> {
+        match expression {
+            Expr::Constant(value) => Ok(value.clone()),
+            Expr::Apply(apply) => self.apply(apply).map(|value| self.notice(value)),
+            _ => match self.live(expression)? {
+                value if !self.cells.are_needed && Vaulted::require_unlocked(&value).is_err() => Ok(value),
+                value => self.freeze(value),
+            },
         }
     }
 
@@ -42,8 +58,10 @@ impl Render<'_> {
     }
 
     fn truth_of(&self, value: &Value) -> Result<bool> {
-        if value.as_text().is_some() {
-            self.templar.note_use(value);
+        match value {
+            Value::Text(_) => self.templar.note_use(value),
+            Value::Object(_) => Vaulted::require_unlocked(value)?,
+            _ => {}
         }
         python::truth(value)
     }
@@ -234,9 +252,9 @@ impl Render<'_> {
             Some("length" | "count") => {
                 self.live(&apply.subject).map(|live| Cell::of(&live).map(Cell::get).unwrap_or(live))?
             }
-            _ => self.value(&apply.subject)?,
+            _ => self.operand(&apply.subject)?,
         };
-        let arguments = self.arguments(&apply.arguments, Self::value)?;
+        let arguments = self.arguments(&apply.arguments, Self::operand)?;
         self.templar.apply(apply.kind, apply.native, &subject, &arguments.call(&apply.name, &self.templar))
     }
 
