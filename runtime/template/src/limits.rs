@@ -150,7 +150,7 @@ pub fn check_items(count: usize) -> Result<()> {
 pub(crate) fn check_nesting(depth: usize) -> Result<()> {
     if depth > VALUE_DEPTH {
         return Err(Error::limit(format!(
-            "a value holds itself, or passed the limit on value nesting, {VALUE_DEPTH} levels"
+            "a value passed the limit on value nesting, {VALUE_DEPTH} levels"
         )));
     }
     Ok(())

@@ -74,6 +74,21 @@ pub(crate) fn keywords<'a, const N: usize>(call: &Call<'a>, parameters: [&str; N
     Call { positional: &[], ..*call }.bind(parameters)
 }
 
+/// Binds the arguments of a filter to which Ansible lets a role give any keyword. One that means nothing is reported.
+pub(crate) fn known_arguments<'a, const N: usize>(call: &Call<'a>, parameters: [&str; N]) -> Result<[Option<&'a Value>; N]> {
+    let mut bound = Call { keywords: &[], ..*call }.bind(parameters)?;
+    for (keyword, value) in call.keywords {
+        match parameters.iter().position(|parameter| *parameter == keyword.as_str()) {
+            Some(index) => bound[index] = Some(value),
+            None => {
+                let hint = crate::did_you_mean(keyword, parameters);
+                call.templar.scope().warn(&format!("{} ignores the keyword '{keyword}'{hint}", call.name));
+            }
+        }
+    }
+    Ok(bound)
+}
+
 /// Fails if anything inside `value` is undefined.
 pub(crate) fn wholly_defined(value: &Value) -> Result<()> {
     match value.defined()? {

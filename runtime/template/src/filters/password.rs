@@ -28,7 +28,7 @@ const MAX_PASSWORD_BYTES: usize = 4096;
 /// How to hash a password.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Scheme<'a> {
-    /// `md5_crypt`, `sha256_crypt`, `sha512_crypt` or `bcrypt`.
+    /// `md5_crypt`, `apr_md5_crypt`, `sha256_crypt`, `sha512_crypt` or `bcrypt`.
     pub algorithm: &'a str,
     /// The salt; random if there is none.
     pub salt: Option<&'a str>,
@@ -43,7 +43,7 @@ pub struct Scheme<'a> {
 /// The longest salt of an algorithm, which is also its usual one; `None` for an unknown algorithm.
 pub fn salt_size(algorithm: &str) -> Option<usize> {
     match algorithm {
-        "md5_crypt" => Some(8),
+        "md5_crypt" | "apr_md5_crypt" => Some(8),
         "sha256_crypt" | "sha512_crypt" => Some(16),
         "bcrypt" => Some(22),
         _ => None,
@@ -54,7 +54,7 @@ pub fn salt_size(algorithm: &str) -> Option<usize> {
 pub fn hash(secret: &[u8], scheme: &Scheme<'_>) -> Result<String> {
     let algorithm = scheme.algorithm;
     let longest = salt_size(algorithm).ok_or_else(|| {
-        Error::evaluation(format!("'{algorithm}' is not one of md5_crypt, sha256_crypt, sha512_crypt and bcrypt"))
+        Error::evaluation(format!("'{algorithm}' is not one of md5_crypt, apr_md5_crypt, sha256_crypt, sha512_crypt and bcrypt"))
     })?;
     if secret.contains(&0) || secret.len() > MAX_PASSWORD_BYTES {
         return Err(Error::evaluation(format!("a password cannot hold a NUL or more than {MAX_PASSWORD_BYTES} bytes")));
@@ -71,8 +71,11 @@ pub fn hash(secret: &[u8], scheme: &Scheme<'_>) -> Result<String> {
         )));
     }
     match algorithm {
-        "md5_crypt" if scheme.rounds.is_some() => Err(Error::evaluation("md5_crypt takes no rounds")),
-        "md5_crypt" => Ok(format!("$1${salt}${}", md5_crypt(secret, salt.as_bytes()))),
+        "md5_crypt" | "apr_md5_crypt" if scheme.rounds.is_some() => {
+            Err(Error::evaluation(format!("{algorithm} takes no rounds")))
+        }
+        "md5_crypt" => Ok(md5_crypt(secret, "$1$", &salt)),
+        "apr_md5_crypt" => Ok(md5_crypt(secret, "$apr1$", &salt)),
         "bcrypt" => blowfish(secret, &salt, scheme),
         _ => sha_crypt(secret, &salt, scheme),
     }
@@ -87,10 +90,11 @@ fn encode<G: AsRef<[usize]>>(digest: &[u8], groups: impl IntoIterator<Item = G>)
     digits.collect()
 }
 
-/// Poul-Henning Kamp's scheme from FreeBSD.
-fn md5_crypt(secret: &[u8], salt: &[u8]) -> String {
+/// Poul-Henning Kamp's scheme from FreeBSD. Apache's htpasswd uses it with another `prefix`.
+fn md5_crypt(secret: &[u8], prefix: &str, salt: &str) -> String {
+    let (head, salt) = (format!("{prefix}{salt}$"), salt.as_bytes());
     let mixed = Md5::digest([secret, salt, secret].concat());
-    let mut start = [secret, b"$1$", salt].concat();
+    let mut start = [secret, prefix.as_bytes(), salt].concat();
     start.extend(mixed.iter().cycle().take(secret.len()));
     let bits = std::iter::successors(Some(secret.len()), |bits| Some(bits >> 1)).take_while(|bits| *bits > 0);
     start.extend(bits.map(|bits| if bits & 1 == 1 { 0 } else { secret[0] }));
@@ -100,7 +104,7 @@ fn md5_crypt(secret: &[u8], salt: &[u8]) -> String {
             [first, if round % 3 == 0 { &[] } else { salt }, if round % 7 == 0 { &[] } else { secret }, last].concat(),
         )
     });
-    encode(&digest, [&[0, 6, 12][..], &[1, 7, 13], &[2, 8, 14], &[3, 9, 15], &[4, 10, 5], &[11]])
+    head + &encode(&digest, [&[0, 6, 12][..], &[1, 7, 13], &[2, 8, 14], &[3, 9, 15], &[4, 10, 5], &[11]])
 }
 
 fn sha_crypt(secret: &[u8], salt: &str, scheme: &Scheme<'_>) -> Result<String> {
@@ -179,7 +183,7 @@ fn steps(secret: &[u8], scheme: &Scheme<'_>) -> u64 {
     let blocks = 1 + secret.len() as u64 / 32;
     match scheme.algorithm {
         "bcrypt" => 128 << rounds(bcrypt::DEFAULT_COST as usize).min(32),
-        "md5_crypt" => 1000 * blocks,
+        "md5_crypt" | "apr_md5_crypt" => 1000 * blocks,
         _ => rounds(SHA512_ROUNDS).saturating_mul(blocks),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::arguments::{flag, integer, keywords, printed, text, text_or, truthy, tuple};
+use super::arguments::{flag, integer, known_arguments, printed, text, text_or, truthy, tuple};
 use super::{Builtin, check_item_count};
 use crate::regex::{self, Flags, Regex};
 use crate::{Call, Error, Result, Value};
@@ -57,7 +57,7 @@ fn replace(value: &Value, call: &Call<'_>) -> Result<Value> {
 }
 
 fn search(value: &Value, call: &Call<'_>) -> Result<Value> {
-    let [named, ignore_case, multiline] = keywords(call, ["regex", "ignorecase", "multiline"])?;
+    let [named, ignore_case, multiline] = known_arguments(&Call { positional: &[], ..*call }, ["regex", "ignorecase", "multiline"])?;
     let pattern = call.require("regex", call.positional.first().or(named))?;
     let (subject, regex) = (printed(value)?, compile([Some(pattern), ignore_case, multiline])?);
     let wanted = call.positional.iter().skip(1).map(|argument| {

@@ -6,6 +6,7 @@ use sha2::{Digest, Sha512};
 
 use super::Builtin;
 use super::arguments::{bytes, given, iterate, text, truthy, wrong_type};
+use crate::python::numbers;
 use crate::{Call, Error, Result, Value};
 
 pub(super) const FILTERS: &[Builtin] = &[
@@ -133,8 +134,11 @@ fn random(value: &Value, call: &Call<'_>) -> Result<Value> {
             .ok_or_else(|| Error::evaluation("nothing to choose from"));
     };
     let whole = |argument: Option<&Value>, default: i32| {
-        argument
-            .map_or(Ok(default.into()), |number| number.to_big_int().ok_or_else(|| wrong_type(number, "an integer")))
+        match argument {
+            Some(float @ Value::Float(number)) if number.fract() == 0.0 => numbers::to_integer(float),
+            Some(number) => number.to_big_int().ok_or_else(|| wrong_type(number, "an integer")),
+            None => Ok(default.into()),
+        }
     };
     let (start, step) = (whole(start, 0)?, whole(step, 1)?);
     let count: BigInt = (end - &start + &step - step.signum()) / &step;

@@ -18,7 +18,7 @@ pub(super) const TESTS: &[Builtin] = &[
         Ok(with_scheme(value, call)?.is_some_and(|url| !url.authority.is_empty() || url.scheme == "file").into())
     }),
     Builtin::new("urn", |value, call| {
-        Ok(alone(value, call)?.as_str().and_then(Url::split).is_some_and(|url| url.scheme == "urn").into())
+        call.bind([]).map(|[]| Url::of(value).is_some_and(|url| url.scheme == "urn").into())
     }),
 ];
 
@@ -31,6 +31,11 @@ struct Url {
 }
 
 impl Url {
+    /// What the tests make of any value. They never fail, and take what is false for empty text.
+    fn of(value: &Value) -> Option<Self> {
+        Self::split(if value.is_undefined() || value.is_truthy() { value.as_str()? } else { "" })
+    }
+
     /// `None` only if the host is in brackets that do not hold an IPv6 address.
     fn split(url: &str) -> Option<Self> {
         let url = url.trim_start_matches(|character| character <= ' ').replace(['\t', '\r', '\n'], "");
@@ -54,7 +59,7 @@ impl Url {
 
 /// The parts of `value`, if it is a URI with one of the call's schemes.
 fn with_scheme(value: &Value, call: &Call<'_>) -> Result<Option<Url>> {
-    let Some(url) = value.defined()?.as_str().and_then(Url::split) else { return Ok(None) };
+    let Some(url) = Url::of(value) else { return Ok(None) };
     let is_allowed = match truthy(call.bind(["schemes"])?[0])? {
         None => true,
         Some(Value::Text(schemes)) => schemes.contains(&url.scheme),

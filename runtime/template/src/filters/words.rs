@@ -1,7 +1,7 @@
 //! Filters that quote, split and decorate text.
 
 use super::Builtin;
-use super::arguments::{alone, number_or_text, printed, text, text_or, truthy};
+use super::arguments::{alone, known_arguments, number_or_text, printed, text, text_or, truthy};
 use crate::limits::check_text;
 use crate::python::methods;
 use crate::python::strings::is_space;
@@ -29,7 +29,7 @@ pub fn shell_quote(text: &str) -> String {
 }
 
 fn comment(value: &Value, call: &Call<'_>) -> Result<Value> {
-    let [style, decoration, beginning, end, prefix, prefix_count, postfix, postfix_count, newline] = call.bind([
+    let [style, decoration, beginning, end, prefix, prefix_count, postfix, postfix_count, newline] = known_arguments(call, [
         "style",
         "decoration",
         "beginning",

@@ -2,12 +2,13 @@
 
 use std::cmp::Ordering;
 
-use jiff::tz::TimeZone;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp, civil};
 
 use super::strftime::{Zone, strftime};
 use super::{TimeDelta, strptime};
-use crate::filters::arguments::{integer, text, text_or};
+use crate::filters::arguments::{integer, only, text, text_or};
 use crate::{Call, Error, Object, Result, Value};
 
 const EPOCH: civil::DateTime = civil::date(1970, 1, 1).at(0, 0, 0, 0);
@@ -87,6 +88,12 @@ impl DateTime {
             civil::DateTime::new(year, small(1)?, small(2)?, small(3)?, small(4)?, small(5)?, nanoseconds).ok()
         };
         Ok(Self { civil: build().ok_or_else(out_of_range)?, offset })
+    }
+
+    fn from_iso(text: &str) -> Result<Self> {
+        let pieces = Pieces::parse(text).map_err(|_| Error::evaluation(format!("'{text}' is no date in ISO 8601")))?;
+        let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+        Self::from_fields(Self { civil, offset: None }.fields(), pieces.to_numeric_offset().map(Offset::seconds))
     }
 
     fn fields(&self) -> [i64; 7] {
@@ -208,6 +215,7 @@ impl DateTime {
                 let [date, format] = call.bind(["string", "format"])?;
                 Value::object(strptime(text(call.require("string", date)?)?, text(call.require("format", format)?)?)?)
             }
+            "fromisoformat" => Value::object(Self::from_iso(text(only(call, "date_string")?)?)?),
             "timestamp" => (self.instant()?.as_microsecond() as f64 / 1e6).into(),
             "date" => Value::object(Date(self.civil.date())),
             "time" => Value::object(Time(self.civil.time())),
@@ -263,7 +271,7 @@ impl Object for DateTime {
 }
 
 impl Date {
-    fn midnight(&self) -> DateTime {
+    pub(crate) fn midnight(&self) -> DateTime {
         DateTime { civil: self.0.into(), offset: None }
     }
 }

@@ -21,6 +21,10 @@ impl TimeDelta {
         Value::object(Self(duration.as_micros()))
     }
 
+    pub(crate) fn abs(self) -> Self {
+        Self(self.0.abs())
+    }
+
     pub(super) fn days(self) -> i64 {
         self.0.div_euclid(DAY) as i64
     }

@@ -65,6 +65,7 @@ pub(crate) fn own_attribute(subject: &Value, name: &Text) -> Option<Value> {
         (Value::Tuple(pair), "grouper" | "list") if matches!(**pair, [_, Value::List(_) | Value::Object(_)]) => {
             pair.get(usize::from(name.as_str() == "list")).cloned()
         }
+        (Value::Tuple(fields), _) => date_field(fields, name),
         (Value::Float(_), "real") => Some(subject.clone()),
         (Value::Float(_), "imag") => Some(0.0.into()),
         (_, "real" | "numerator") => subject.to_big_int().map(Value::from),
@@ -72,6 +73,15 @@ pub(crate) fn own_attribute(subject: &Value, name: &Text) -> Option<Value> {
         (_, "denominator") => subject.to_big_int().map(|_| 1.into()),
         _ => None,
     }
+}
+
+/// A field by its name, in the tuple that a date's `isocalendar` or `timetuple` gives.
+fn date_field(fields: &[Value], name: &str) -> Option<Value> {
+    const WEEK_DATE: &[&str] = &["year", "week", "weekday"];
+    const TIME: &[&str] =
+        &["tm_year", "tm_mon", "tm_mday", "tm_hour", "tm_min", "tm_sec", "tm_wday", "tm_yday", "tm_isdst"];
+    let names = [WEEK_DATE, TIME].into_iter().find(|names| names.len() == fields.len())?;
+    fields[names.iter().position(|field| *field == name)?].as_i64().map(Value::from)
 }
 
 /// The position that `index` means among `length` items.

@@ -4,6 +4,7 @@ use num_traits::Signed;
 
 use super::strings::pad;
 use super::{access, integer, numbers, text};
+use crate::objects::{Date, DateTime};
 use crate::{Error, Map, Result, Value, format_float, limits};
 
 /// More digits than any float has, and few enough for Rust's formatter.
@@ -180,6 +181,9 @@ fn scientific(size: f64, precision: usize) -> (String, i32) {
 fn format_value(value: &Value, specification: &str) -> Result<String> {
     if specification.is_empty() {
         return convert(value, 's');
+    }
+    if let Some(time) = value.downcast::<DateTime>().copied().or_else(|| value.downcast().map(Date::midnight)) {
+        return time.format(specification);
     }
     let invalid =
         || Error::evaluation(format!("'{specification}' is no format for a value of type {}", value.type_name()));

@@ -173,6 +173,9 @@ pub(crate) fn contains(container: &Value, wanted: &Value) -> Result<bool> {
     match (container, container.downcast::<Range>(), container.downcast().zip(wanted.downcast())) {
         (Value::Text(text), ..) => Ok(text.contains(super::string(wanted)?.as_str())),
         (Value::Map(map), ..) => Ok(map.get_by(hashable(wanted)?).is_some()),
+        (Value::Object(view), ..) if view.type_name() == "dict_keys" => {
+            Ok(find(&iterate(container)?, hashable(wanted)?)?.is_some())
+        }
         (_, Some(range), _) => Ok(range.len() > 0 && range.contains(usable(wanted)?)),
         (_, _, Some((Bytes(all), Bytes(part)))) => {
             Ok(part.is_empty() || all.windows(part.len()).any(|window| window == part))

@@ -42,10 +42,12 @@ fn sizes_are_refused_before_they_are_built() {
             (&grow("1", "[n.v]"), "value nesting"),
             (&grow("1", "{'k': n.v}.values()"), "value nesting"),
             (&grow("1", "cycler(n.v)"), "value nesting"),
-            ("{% set l = [] %}{{ l.append(l) }}{{ l }}", "value nesting"),
+            (&grow("[]", "n.v + [n.v]"), "value size"),
         ] {
             assert_limit(&Task::default(), template, limit);
         }
+        let error = Task::default().template("{% set l = [] %}{{ l.append(l) }}{{ l }}").unwrap_err();
+        assert!(error.kind() == ErrorKind::Evaluation && error.message().contains("holds itself"), "{error}");
     });
 }
 

@@ -215,7 +215,7 @@ impl Templar<'_> {
                 limits::check_value(&result)?;
                 mark(result)
             }
-            _ => result,
+            _ => views::unroll(result)?,
         })
     }
 
@@ -240,6 +240,13 @@ impl Templar<'_> {
             }
             // These see, or refuse, the very type that they are given.
             "type_debug" | "mandatory" | "to_json" | "to_nice_json" | "to_yaml" | "to_nice_yaml" => {
+                (native.function)(subject, call)
+            }
+            // These print their subject, and a range prints as itself.
+            "quote" | "b64encode" | "hash" | "md5" | "sha1" | "checksum" | "to_uuid" | "regex_escape"
+            | "regex_replace" | "regex_search" | "regex_findall" | "match" | "search" | "regex"
+                if matches!(subject, Value::Object(_)) =>
+            {
                 (native.function)(subject, call)
             }
             _ if native.is_jinjas => (native.function)(subject, call),

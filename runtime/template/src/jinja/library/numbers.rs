@@ -1,6 +1,7 @@
 //! Jinja's filters for numbers.
 
 use crate::filters::Function;
+use crate::objects::TimeDelta;
 use crate::python::operators::{self, Operator};
 use crate::python::{self, numbers};
 use crate::{Call, Error, Result, Value};
@@ -12,6 +13,7 @@ fn absolute(subject: &Value, call: &Call<'_>) -> Result<Value> {
     call.bind([])?;
     match subject {
         Value::Float(number) => Ok(number.abs().into()),
+        _ if let Some(delta) = subject.downcast::<TimeDelta>() => Ok(Value::object(delta.abs())),
         _ => numbers::to_integer(subject).map(|number| num_traits::Signed::abs(&number).into()),
     }
 }

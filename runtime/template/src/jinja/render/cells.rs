@@ -11,7 +11,7 @@ use crate::objects::Vaulted;
 use crate::python::views::View;
 use crate::python::{self, access};
 use crate::value::{Digest, Summary, Whole};
-use crate::{List, Map, Object, Result, Templar, Value, limits};
+use crate::{Error, List, Map, Object, Result, Templar, Value, limits};
 
 /// What an object that lives until the end of the render costs, so that the budget bounds their memory.
 pub(super) const KEPT_OBJECT_STEPS: u64 = 8;
@@ -221,7 +221,9 @@ pub(crate) fn settle(value: &Value, templar: &Templar<'_>) -> Result<Value> {
         if !Summary::of(value).is_opaque() {
             return Ok(value.clone());
         }
-        limits::check_nesting(depth)?;
+        if depth > limits::VALUE_DEPTH {
+            return Err(Error::evaluation("a list or mapping holds itself, or is nested too deeply"));
+        }
         templar.spend(limits::cost_of(value))?;
         if let Some(cell) = Cell::of(value) {
             let settled = settle_at(&cell.get(), templar, depth)?;
