@@ -9,9 +9,11 @@ use crate::value::Summary;
 use crate::{Error, Result, Value};
 
 /// The steps of one evaluation, lookups and lazy variables included. A step is a statement, a call or a turn of a loop.
-pub const WORK: u64 = 20_000_000;
-/// How many steps each step of a spec's text counts for: whoever edits an object gets a tenth of the budget.
-pub const SPEC_STEP_COST: u64 = 10;
+pub const WORK: u64 = 200_000_000;
+/// How many steps each step of a spec's text counts for: whoever edits an object gets a hundredth of the budget.
+pub const SPEC_STEP_COST: u64 = 100;
+/// How many steps each step of a role counts for if it holds on to memory, so that the budget bounds that too.
+pub(crate) const MEMORY_STEP_COST: u64 = 10;
 /// What a regular expression counts for in a spec's text, since a short one can backtrack for milliseconds.
 pub(crate) const REGEX_STEPS: u64 = 500;
 /// The bytes of a template's source, of its output and of any text that it builds.
@@ -101,6 +103,11 @@ pub(crate) fn cost_of(value: &Value) -> u64 {
     cost_of_bytes(own_bytes(value))
 }
 
+/// Whether `value` is so large that making it counts as holding memory.
+pub(crate) fn is_large(value: &Value) -> bool {
+    own_bytes(value) > LARGE_BYTES
+}
+
 /// The steps that copying or scanning this many items stands for.
 pub(crate) fn cost_of_items(count: usize) -> u64 {
     cost_of_bytes(count * ITEM_BYTES)
@@ -149,9 +156,7 @@ pub fn check_items(count: usize) -> Result<()> {
 
 pub(crate) fn check_nesting(depth: usize) -> Result<()> {
     if depth > VALUE_DEPTH {
-        return Err(Error::limit(format!(
-            "a value passed the limit on value nesting, {VALUE_DEPTH} levels"
-        )));
+        return Err(Error::limit(format!("a value passed the limit on value nesting, {VALUE_DEPTH} levels")));
     }
     Ok(())
 }

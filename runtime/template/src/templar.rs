@@ -197,6 +197,11 @@ impl<'a> Templar<'a> {
         self.budget().spend(if !self.works_for_spec() { steps } else { steps.saturating_mul(limits::SPEC_STEP_COST) })
     }
 
+    /// Pays for something that may be kept until the end of the render.
+    pub(crate) fn spend_on_memory(&self, steps: u64) -> Result<()> {
+        self.spend(if self.works_for_spec() { steps } else { steps.saturating_mul(limits::MEMORY_STEP_COST) })
+    }
+
     /// Pays for slow work, such as a password hash, which a role may do as it likes.
     pub(crate) fn spend_for_spec(&self, steps: u64) -> Result<()> {
         if self.works_for_spec() { self.spend(steps) } else { Ok(()) }
@@ -214,8 +219,12 @@ impl<'a> Templar<'a> {
     /// Checks a value that a template has just built, and pays for it.
     pub(crate) fn admit(&self, value: Value) -> Result<Value> {
         limits::check_value(&value)?;
-        let cost = if self.works_for_spec() { limits::cost_of_keeping } else { limits::cost_of };
-        self.spend(cost(&value)).map(|()| value)
+        let paid = match &value {
+            value if self.works_for_spec() => self.spend(limits::cost_of_keeping(value)),
+            value if limits::is_large(value) => self.spend_on_memory(limits::cost_of(value)),
+            value => self.spend(limits::cost_of(value)),
+        };
+        paid.map(|()| value)
     }
 
     /// The depth of a call from here, if one is allowed.
@@ -274,8 +283,10 @@ impl<'a> Templar<'a> {
                 result => result,
             },
             Value::List(items) | Value::Tuple(items) => {
-                let items =
-                    items.iter().map(|item| self.evaluate_all(item, on_undefined, on_locked)).collect::<Result<Value>>()?;
+                let items = items
+                    .iter()
+                    .map(|item| self.evaluate_all(item, on_undefined, on_locked))
+                    .collect::<Result<Value>>()?;
                 Ok(items.with_shape_digest(value.shape_digest()))
             }
             Value::Map(map) => {

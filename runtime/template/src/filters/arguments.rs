@@ -75,7 +75,10 @@ pub(crate) fn keywords<'a, const N: usize>(call: &Call<'a>, parameters: [&str; N
 }
 
 /// Binds the arguments of a filter to which Ansible lets a role give any keyword. One that means nothing is reported.
-pub(crate) fn known_arguments<'a, const N: usize>(call: &Call<'a>, parameters: [&str; N]) -> Result<[Option<&'a Value>; N]> {
+pub(crate) fn known_arguments<'a, const N: usize>(
+    call: &Call<'a>,
+    parameters: [&str; N],
+) -> Result<[Option<&'a Value>; N]> {
     let mut bound = Call { keywords: &[], ..*call }.bind(parameters)?;
     for (keyword, value) in call.keywords {
         match parameters.iter().position(|parameter| *parameter == keyword.as_str()) {

@@ -54,7 +54,9 @@ pub fn salt_size(algorithm: &str) -> Option<usize> {
 pub fn hash(secret: &[u8], scheme: &Scheme<'_>) -> Result<String> {
     let algorithm = scheme.algorithm;
     let longest = salt_size(algorithm).ok_or_else(|| {
-        Error::evaluation(format!("'{algorithm}' is not one of md5_crypt, apr_md5_crypt, sha256_crypt, sha512_crypt and bcrypt"))
+        Error::evaluation(format!(
+            "'{algorithm}' is not one of md5_crypt, apr_md5_crypt, sha256_crypt, sha512_crypt and bcrypt"
+        ))
     })?;
     if secret.contains(&0) || secret.len() > MAX_PASSWORD_BYTES {
         return Err(Error::evaluation(format!("a password cannot hold a NUL or more than {MAX_PASSWORD_BYTES} bytes")));

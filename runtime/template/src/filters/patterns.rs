@@ -57,7 +57,8 @@ fn replace(value: &Value, call: &Call<'_>) -> Result<Value> {
 }
 
 fn search(value: &Value, call: &Call<'_>) -> Result<Value> {
-    let [named, ignore_case, multiline] = known_arguments(&Call { positional: &[], ..*call }, ["regex", "ignorecase", "multiline"])?;
+    let [named, ignore_case, multiline] =
+        known_arguments(&Call { positional: &[], ..*call }, ["regex", "ignorecase", "multiline"])?;
     let pattern = call.require("regex", call.positional.first().or(named))?;
     let (subject, regex) = (printed(value)?, compile([Some(pattern), ignore_case, multiline])?);
     let wanted = call.positional.iter().skip(1).map(|argument| {

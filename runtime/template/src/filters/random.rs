@@ -133,12 +133,10 @@ fn random(value: &Value, call: &Call<'_>) -> Result<Value> {
             .cloned()
             .ok_or_else(|| Error::evaluation("nothing to choose from"));
     };
-    let whole = |argument: Option<&Value>, default: i32| {
-        match argument {
-            Some(float @ Value::Float(number)) if number.fract() == 0.0 => numbers::to_integer(float),
-            Some(number) => number.to_big_int().ok_or_else(|| wrong_type(number, "an integer")),
-            None => Ok(default.into()),
-        }
+    let whole = |argument: Option<&Value>, default: i32| match argument {
+        Some(float @ Value::Float(number)) if number.fract() == 0.0 => numbers::to_integer(float),
+        Some(number) => number.to_big_int().ok_or_else(|| wrong_type(number, "an integer")),
+        None => Ok(default.into()),
     };
     let (start, step) = (whole(start, 0)?, whole(step, 1)?);
     let count: BigInt = (end - &start + &step - step.signum()) / &step;

@@ -29,17 +29,10 @@ pub fn shell_quote(text: &str) -> String {
 }
 
 fn comment(value: &Value, call: &Call<'_>) -> Result<Value> {
-    let [style, decoration, beginning, end, prefix, prefix_count, postfix, postfix_count, newline] = known_arguments(call, [
-        "style",
-        "decoration",
-        "beginning",
-        "end",
-        "prefix",
-        "prefix_count",
-        "postfix",
-        "postfix_count",
-        "newline",
-    ])?;
+    let [style, decoration, beginning, end, prefix, prefix_count, postfix, postfix_count, newline] = known_arguments(
+        call,
+        ["style", "decoration", "beginning", "end", "prefix", "prefix_count", "postfix", "postfix_count", "newline"],
+    )?;
     let (usual_beginning, usual_decoration, usual_end) = match text_or(style, "plain")? {
         "plain" => ("", "# ", ""),
         "erlang" => ("", "% ", ""),

@@ -89,7 +89,7 @@ fn on_list(items: &mut Vec<Value>, call: &Call<'_>, freeze: Freeze<'_>) -> Resul
         ("reverse", []) => items.reverse(),
         _ => return Err(methods::bad_arguments(call)),
     }
-    call.templar.spend(items.len().saturating_sub(length) as u64)?;
+    call.templar.spend_on_memory(items.len().saturating_sub(length) as u64)?;
     limits::check_items(items.len()).map(|()| Value::None)
 }
 

@@ -101,6 +101,18 @@ impl List {
         Shared::edit(&mut self.0)
     }
 
+    /// Whether a change would have to copy it first.
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    /// Appends the items of `other`, with no new walk over those that are there. Neither may be volatile as a whole.
+    pub(crate) fn append(&mut self, other: &Self) {
+        let summary = self.summary().joined(other.summary());
+        self.edit().extend_from_slice(other);
+        self.0.summary.store(summary.pack(), Ordering::Relaxed);
+    }
+
     /// Appends an item.
     pub fn push(&mut self, item: impl Into<Value>) {
         self.edit().push(item.into());

@@ -58,6 +58,12 @@ impl Summary {
         })
     }
 
+    /// The summary of a list that has the items of both.
+    pub(super) fn joined(self, other: Self) -> Self {
+        let bytes = self.bytes.saturating_add(other.bytes - Self::ITEM_BYTES);
+        Self { flags: self.flags | other.flags, depth: self.depth.max(other.depth), bytes }
+    }
+
     /// An estimate for a mapping of data that is still `length` bytes of JSON.
     pub(super) fn of_unread_data(length: usize) -> Self {
         let bytes = u32::try_from(length).unwrap_or(u32::MAX).saturating_mul(Self::BYTES_FOR_A_JSON_BYTE);

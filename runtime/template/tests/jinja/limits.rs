@@ -104,6 +104,10 @@ fn large_honest_work_stays_below_the_limits() {
     let collect = "{% set d = {} %}{% for n in range(20000) %}{% if n not in d and d | length == n %}\
                    {{ d.update({n: [n]}) }}{% endif %}{% endfor %}{{ d | length }}";
     assert_eq!(Task::default().shown(collect), "'20000'");
+    // A spec's small budget would not last if each step copied the list.
+    let append = "{% set ns = namespace(l=[]) %}{% for n in range(20000) %}{% set ns.l = ns.l + [n] %}{% endfor %}";
+    assert_eq!(Task::default().shown(spec(&format!("{append}{{{{ ns.l | length }}}}"))), "'20000'");
+    assert_eq!(Task::default().shown(spec("{{ ([[1, 2, 3]] * 20000) | sum(start=[]) | length }}")), "'60000'");
     assert_eq!(
         Task::default().shown("{{ [range(10 ** 12) | length, 7 in range(10 ** 12)] }}"),
         "[1000000000000, True]"

@@ -161,7 +161,9 @@ impl<'a> Lowering<'a> {
     fn data(&self, span: Span) -> Text {
         let (opener, closer) = (self.syntax.openers()[1], self.syntax.closers()[1]);
         let follows_raw = (self.text.get(..range(span).start))
-            .and_then(|before| before.strip_suffix('\n')?.strip_suffix(closer)?.trim_end_matches(is_space).strip_suffix("raw"))
+            .and_then(|before| {
+                before.strip_suffix('\n')?.strip_suffix(closer)?.trim_end_matches(is_space).strip_suffix("raw")
+            })
             .is_some_and(|before| before.trim_end_matches(is_space).trim_end_matches(['-', '+']).ends_with(opener));
         let data = self.text.get(range(span).start - usize::from(follows_raw)..range(span).end).unwrap_or_default();
         Text::role(&data.replace('\n', self.syntax.newline()))

@@ -46,7 +46,8 @@ impl Syntax {
         for pair in header.split(',') {
             let invalid = || Error::syntax(format!("the #jinja2: header needs key:value pairs, not '{}'", pair.trim()));
             let (key, value) = pair.split_once(':').ok_or_else(invalid)?;
-            let value = || literal::parse(value.trim_matches(is_space), Names::Python, Origin::Role).ok_or_else(invalid);
+            let value =
+                || literal::parse(value.trim_matches(is_space), Names::Python, Origin::Role).ok_or_else(invalid);
             let text = || value().map(|value| value.as_str().map(str::to_owned));
             let options = &mut syntax.options;
             match key.trim_matches(is_space) {

@@ -53,7 +53,8 @@ impl Native {
             self.name,
             "map" | "selectattr" | "rejectattr" | "list" | "first" | "last" | "dict2items" | "items2dict" | "combine"
         );
-        let asks_for_type = matches!(self.name, "defined" | "undefined" | "mapping" | "none" | "type_debug" | "length" | "count");
+        let asks_for_type =
+            matches!(self.name, "defined" | "undefined" | "mapping" | "none" | "type_debug" | "length" | "count");
         let knows_vaults = matches!(self.name, "unvault" | "vault_encrypted" | "to_yaml" | "to_nice_yaml");
         self.chooses() || passes_items_on || asks_for_type || knows_vaults
     }

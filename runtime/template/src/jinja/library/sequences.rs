@@ -68,9 +68,15 @@ fn sum(subject: &Value, call: &Call<'_>) -> Result<Value> {
         return Err(Error::evaluation("sum cannot add text; use join"));
     }
     let path = Path::new(attribute);
-    iterate(subject)?.iter().try_fold(start.cloned().unwrap_or(0.into()), |total, item| {
+    iterate(subject)?.iter().try_fold(start.cloned().unwrap_or(0.into()), |mut total, item| {
+        let item = path.follow(item, None)?;
+        if let (Value::List(all), Value::List(more)) | (Value::Tuple(all), Value::Tuple(more)) = (&mut total, &item) {
+            limits::check_items(all.len() + more.len())?;
+            all.edit().extend_from_slice(more);
+            return call.templar.spend(limits::cost_of(&item)).map(|()| total);
+        }
         call.templar.spend(limits::cost_of(&total))?;
-        operators::binary(Operator::Add, &total, &path.follow(item, None)?)
+        operators::binary(Operator::Add, &total, &item)
     })
 }
 

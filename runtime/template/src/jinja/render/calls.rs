@@ -262,7 +262,7 @@ impl Render<'_> {
         let contents = match name.as_str() {
             _ if mutation::is_mutator(name) => {
                 let call = given.call(name, &self.templar);
-                call.values().try_for_each(|value| self.templar.spend(limits::cost_of_keeping(value)))?;
+                call.values().try_for_each(|value| self.templar.spend_on_memory(limits::cost_of_keeping(value)))?;
                 return cell.edit(|contents| mutation::call(contents, &call, &|value| settle(value, &self.templar)));
             }
             "get" | "keys" | "__getitem__" => cell.get(),

@@ -127,7 +127,7 @@ fn map_children(value: &Value, mut change: impl FnMut(&Value) -> Result<Value>) 
 
 impl Cells {
     pub(super) fn create(&mut self, contents: Value, is_namespace: bool, templar: &Templar<'_>) -> Result<Value> {
-        templar.spend(KEPT_OBJECT_STEPS)?;
+        templar.spend_on_memory(KEPT_OBJECT_STEPS)?;
         let cell = Arc::new(Cell {
             digest: Mutex::new(contents.shape_digest()),
             contents: Mutex::new(contents),

@@ -11,6 +11,7 @@ use crate::python::operators::{self, Comparison, Operator};
 use crate::python::{self, access};
 use crate::templar::not_found;
 use crate::trace::Flow;
+use crate::value::Summary;
 use crate::{Call, List, Map, PluginKind, Result, Undefined, Value, limits};
 
 /// The result of a guarded read that finds nothing. The guard takes it, so its message is never seen.
@@ -182,6 +183,32 @@ impl Render<'_> {
     fn binary(&mut self, operator: Operator, left: &Expr, right: &Expr) -> Result<Value> {
         let operand = if operator == Operator::Add { Self::opened } else { Self::value };
         let (left, right) = (operand(self, left)?, operand(self, right)?);
+        self.combine(operator, left, right)
+    }
+
+    /// Evaluates `ns.key + more`, whose result is about to replace `ns.key`. A list that nothing else holds then grows
+    /// in place, so that collecting in a loop takes linear time.
+    pub(super) fn grown(&mut self, expression: &Expr) -> Result<Value> {
+        let Expr::Binary(Operator::Add, left, right) = expression else { return self.live(expression) };
+        let Expr::Attribute(owner, key, _) = &**left else { return self.live(expression) };
+        let (owner, left, right) = (self.live(owner)?, self.opened(left)?, self.opened(right)?);
+        let has_marks = [&left, &right].into_iter().any(|side| Summary::of(side).has_marks());
+        match (left, right, owner.downcast::<Cell>()) {
+            (Value::List(mut items), Value::List(more), Some(namespace)) if !has_marks => {
+                limits::check_items(items.len() + more.len())?;
+                namespace.edit(|contents| contents.as_map_mut()?.get_mut(key).map(std::mem::take));
+                let copied = if items.is_shared() { items.len() } else { 0 };
+                self.templar.spend(limits::cost_of_items(copied))?;
+                self.templar.spend_on_memory(more.len() as u64)?;
+                items.append(&more);
+                let grown = Value::List(items);
+                limits::check_value(&grown).map(|()| grown)
+            }
+            (left, right, _) => self.combine(Operator::Add, left, right).map(|value| self.notice(value)),
+        }
+    }
+
+    fn combine(&self, operator: Operator, left: Value, right: Value) -> Result<Value> {
         if operator == Operator::Add && left.as_text().is_some() {
             // Joining keeps the marks.
             return self.templar.admit(operators::binary(operator, &left, &right)?);

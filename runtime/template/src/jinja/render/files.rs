@@ -81,7 +81,7 @@ impl Render<'_> {
             context.inherited = own.inherited.iter().cloned().chain(shared).chain(local).collect();
             context.is_isolated = own.is_isolated;
         }
-        self.templar.spend(FILE_STEPS + 2 * context.inherited.len() as u64)?;
+        self.templar.spend_on_memory(FILE_STEPS + 2 * context.inherited.len() as u64)?;
         self.contexts.push(context);
         Ok(self.contexts.len() - 1)
     }

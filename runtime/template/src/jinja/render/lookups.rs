@@ -15,7 +15,7 @@ const LOOKUP_STEPS: u64 = 50;
 impl Render<'_> {
     pub(super) fn lookup(&mut self, mut given: Given, is_query: bool) -> Result<Value> {
         self.templar.require_rights("call a lookup")?;
-        self.templar.spend(LOOKUP_STEPS)?;
+        self.templar.spend_on_memory(LOOKUP_STEPS)?;
         let mut flag = |name| given.take_keyword(name).map_or(Ok(false), |value| python::truth(&value));
         let (wants_list, allows_unsafe) = (flag("wantlist")? || is_query, flag("allow_unsafe")?);
         let errors = given.take_keyword("errors");

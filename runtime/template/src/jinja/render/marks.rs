@@ -121,7 +121,15 @@ impl<'a> Render<'a> {
 
     /// Evaluates something that is about to get a name.
     pub(super) fn named(&mut self, expression: &Expr) -> Result<Value> {
-        let (value, marks) = self.with_marks(expression, Self::live)?;
+        self.named_by(expression, Self::live)
+    }
+
+    pub(super) fn named_by(
+        &mut self,
+        expression: &Expr,
+        evaluate: fn(&mut Self, &Expr) -> Result<Value>,
+    ) -> Result<Value> {
+        let (value, marks) = self.with_marks(expression, evaluate)?;
         Ok(marks.attach(self.thaw(value)?))
     }
 

@@ -141,7 +141,7 @@ impl<'a> Render<'a> {
     fn in_frame<T>(&mut self, place: Place, slots: usize, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (caller, depth) = (self.current, self.templar.depth);
         self.templar.depth = self.templar.deeper()?;
-        self.templar.spend(slots as u64)?;
+        self.templar.spend_on_memory(slots as u64)?;
         self.current = self.frames.len();
         self.frames.push(Frame { slots: vec![None; slots], place, is_captured: false, extends: None });
         let result = work(self);
@@ -155,7 +155,7 @@ impl<'a> Render<'a> {
     /// The place of something that is defined here and now.
     fn closure(&mut self) -> Result<Closure> {
         static RENDERS: AtomicU64 = AtomicU64::new(0);
-        self.templar.spend(cells::KEPT_OBJECT_STEPS)?;
+        self.templar.spend_on_memory(cells::KEPT_OBJECT_STEPS)?;
         self.frames[self.current].is_captured = true;
         let render = *self.identity.get_or_insert_with(|| RENDERS.fetch_add(1, Ordering::Relaxed));
         Ok(Closure { render, place: Place { outer: self.current, ..self.frame().place.clone() } })

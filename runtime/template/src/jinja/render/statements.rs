@@ -8,6 +8,7 @@ use super::marks::Marked;
 use super::objects::{LoopState, Macro};
 use super::{Closure, Output, Render};
 use crate::jinja::tree::{AssignTarget, Body, Expr, Function, Loop, Statement, StatementKind};
+use crate::python::operators::Operator;
 use crate::python::{self, mutation};
 use crate::{Error, List, Origin, Result, Text, Value, limits};
 
@@ -17,6 +18,17 @@ pub(super) enum Flow {
     Next,
     Break,
     Continue,
+}
+
+/// Whether a `set` has the form `ns.key = ns.key + more`.
+fn adds_to_itself(target: &AssignTarget, expression: &Expr) -> bool {
+    match (target, expression) {
+        (AssignTarget::Attribute(name, key), Expr::Binary(Operator::Add, left, _)) => matches!(
+            &**left,
+            Expr::Attribute(owner, read, _) if read == key && matches!(&**owner, Expr::Name(own) if own.read.name == name.read.name)
+        ),
+        _ => false,
+    }
 }
 
 impl Render<'_> {
@@ -80,7 +92,8 @@ impl Render<'_> {
 
     fn set(&mut self, target: &AssignTarget, expression: &Expr) -> Result<()> {
         let first = self.fetched.len();
-        let value = self.named(expression)?;
+        let value =
+            self.named_by(expression, if adds_to_itself(target, expression) { Self::grown } else { Self::live })?;
         // A namespace that is volatile as a whole must take in all that is set in it.
         if let AssignTarget::Attribute(name, attribute) = target
             && let Some(namespace) = self.slot(name.slot).cloned()
