@@ -40,9 +40,11 @@ pub struct PlaybookFlags {
 
 impl PlaybookFlags {
     pub fn add_vault_passwords(&self, settings: &mut Settings) -> anyhow::Result<()> {
-        let labelled = self.vault_id.iter().map(|id| id.split_once('@').map_or(&**id, |(_, file)| file).into());
-        for file in self.vault_password_file.iter().cloned().chain(labelled) {
-            settings.add_vault_password_file(&file)?;
+        for identity in &self.vault_id {
+            settings.add_vault_identity(identity)?;
+        }
+        for file in &self.vault_password_file {
+            settings.add_vault_password_file(file)?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rolecall_template::{Error, ErrorKind, Location, Result, Value};
 
-use crate::files::{read_text, unreadable};
+use crate::files::{read_bytes, read_text, unreadable};
 use crate::ini::{self, Ini};
 use crate::{Release, expand_path, normalize_path};
 
@@ -134,6 +134,9 @@ impl Settings {
                 }
             }
         }
+        for identity in source.get("vault_identity_list").iter().flat_map(Setting::list) {
+            settings.add_vault_identity(&identity)?;
+        }
         for file in source.paths(&["vault_password_file"], "") {
             settings.add_vault_password_file(&file)?;
         }
@@ -149,13 +152,28 @@ impl Settings {
         }
     }
 
+    /// Adds the vault password of `LABEL@FILE`, or of a file alone.
+    pub fn add_vault_identity(&mut self, identity: &str) -> Result<()> {
+        let (label, file) = identity.split_once('@').map_or((None, identity), |(label, file)| (Some(label), file));
+        self.add_vault_password(Path::new(&expand_path(file)), label)
+    }
+
     /// Adds the vault password that `file` holds, or prints if it is a program.
     pub fn add_vault_password_file(&mut self, file: &Path) -> Result<()> {
+        self.add_vault_password(file, None)
+    }
+
+    fn add_vault_password(&mut self, file: &Path, label: Option<&str>) -> Result<()> {
         let failed = |cause: std::io::Error| unreadable(file, &cause);
         let content = if file.metadata().map_err(failed)?.permissions().mode() & 0o111 == 0 {
-            std::fs::read(file).map_err(failed)?
+            // It may itself be a vault, which an earlier password opens.
+            read_bytes(file, &self.template.vault_passwords)?
         } else {
-            let output = std::process::Command::new(normalize_path(file)).output().map_err(failed)?;
+            let mut program = std::process::Command::new(normalize_path(file));
+            if file.file_stem().is_some_and(|name| name.to_string_lossy().ends_with("-client")) {
+                program.args(["--vault-id", label.unwrap_or("default")]);
+            }
+            let output = program.output().map_err(failed)?;
             if !output.status.success() {
                 return Err(Error::new(ErrorKind::File, format!("{} ended with {}", file.display(), output.status)));
             }
