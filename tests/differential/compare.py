@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -15,30 +16,30 @@ from ansible.parsing.dataloader import DataLoader
 from ansible.plugins.loader import init_plugin_loader
 from ansible.template import Templar
 from ansible.utils.display import Display
+from documented import Answer, Outcome, adjust_ansible, adjust_templar, difference
 from generate import Case, cases
-
-Outcome = dict[str, Any]
 
 BATCH = 200
 TIMEOUT_SECONDS = 300
-# Results that show Python's own objects, which no role can rely on.
-INTERNALS = (" at 0x", "AnsibleUndefined(hint")
+# A result that shows the address of a Python object, which no role can rely on.
+ADDRESS = " at 0x"
 
 
-def ask_ansible(case: Case) -> Outcome | None:
+def ask_ansible(case: Case) -> Answer | None:
     """What a task's argument would be, in this process; `None` if that cannot be compared."""
+    templar, answer = Templar(DataLoader(), json.loads(json.dumps(case.variables))), Answer({"error": True})
+    adjust_templar(templar, answer)
     try:
-        result = Templar(DataLoader(), json.loads(json.dumps(case.variables))).template(case.template)
-    except Exception:  # noqa: BLE001 - any failure of the template fails the task
-        return {"error": True}
-    if result == case.template:
-        # Ansible leaves a template as written when Jinja trips over an undefined constant while compiling it.
-        return None
+        result = templar.template(case.template)
+    except Exception as exception:  # noqa: BLE001 - any failure of the template fails the task
+        answer.exception = exception
+        return answer
     try:
         text = json.dumps(result, cls=AnsibleJSONEncoder)
     except TypeError:
         return None
-    return None if any(mark in text for mark in INTERNALS) else {"expect": json.loads(text)}
+    answer.outcome = {"expect": json.loads(text)}
+    return None if ADDRESS in text else answer
 
 
 def ask_rolecall(binary: Path, batch: list[Case]) -> list[Outcome]:
@@ -76,20 +77,28 @@ def main() -> int:
     warnings.simplefilter("ignore")
     Display().warning = lambda *_args, **_options: None
     init_plugin_loader()
+    adjust_ansible()
 
     generated = enumerate(itertools.islice(cases(options.seed), options.cases))
     compared = failing = different = 0
+    documented: Counter[str] = Counter()
     while batch := list(itertools.islice(generated, BATCH)):
-        known = [(number, case, outcome) for number, case in batch if (outcome := ask_ansible(case))]
+        known = [(number, case, answer) for number, case in batch if (answer := ask_ansible(case))]
         answers = ask_rolecall(options.binary.resolve(), [case for _, case, _ in known])
-        for (number, case, expected), got in zip(known, answers, strict=True):
+        for (number, case, answer), got in zip(known, answers, strict=True):
             compared += 1
-            failing += "error" in expected
-            if not agree(expected, got):
+            failing += "error" in answer.outcome
+            if agree(answer.outcome, got):
+                continue
+            if reason := difference(case.template, answer, got):
+                documented[reason] += 1
+            else:
                 different += 1
                 name = f"differential/{options.seed}-{number}"
-                line = {"id": name, "vars": case.variables, "template": case.template} | expected
+                line = {"id": name, "vars": case.variables, "template": case.template} | answer.outcome
                 print(json.dumps(line, ensure_ascii=False), f"  got {json.dumps(got)}", sep="\n", flush=True)
+    for reason, count in documented.items():
+        print(f"documented, {count} times: {reason}")
     print(f"seed {options.seed}: {compared} compared, of which {failing} fail in Ansible; {different} differ")
     return 1 if different else 0
 

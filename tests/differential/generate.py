@@ -86,6 +86,7 @@ BRANCHES = {
         ;; {% set n = namespace(v=$A) %}{% for x in $L %}{% set n.v = n.v ~ x %}{% endfor %}{{ n.v }}""",
 }
 TEMPLATES = ["{{ $A }}", "{{ [$N] }}", "{{ $S }}", "<{{ $S }}>", "{{ $L }}", "{{ [$B, $A] }}", "$T", "$T$T$T", "[$T]$D"]
+SPACES = "\t\x0b\x0c\x1f\xa0\u2003\u3000"
 
 SCALARS = r"""a ;; two words ;; yes ;; No ;; on ;; y ;; ~ ;; null ;; 1 ;; -1 ;; 0644 ;; 0o17 ;; 0x1F ;; 0b11 ;; 1_000
     ;; 1:30 ;; 1.5 ;; 1e3 ;; 1.0e+3 ;; .5 ;; 08 ;; 2001-02-03 ;; 2001-02-03T04:05:06Z ;; 'it''s' ;; "a\tb\u00e9"
@@ -167,4 +168,6 @@ def cases(seed: int) -> Iterator[Case]:
                 yield Case("{{ data | " + writer + " }}", {"data": value(rng, 3)})
             case _:
                 template = expand(rng, rng.choice(TEMPLATES), 3)
+                if rng.randrange(20) == 0:
+                    template = template.replace(" ", rng.choice(SPACES))
                 yield Case(template, named_variables(template))
