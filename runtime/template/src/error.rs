@@ -58,12 +58,20 @@ struct Details {
     location: Option<Location>,
     source_text: Option<String>,
     read: Option<Read>,
+    is_exception: bool,
 }
 
 impl Error {
     /// An error with no place yet.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), location: None, source_text: None, read: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            location: None,
+            source_text: None,
+            read: None,
+            is_exception: false,
+        }))
     }
 
     /// An [`ErrorKind::Evaluation`] error.
@@ -105,6 +113,19 @@ impl Error {
     pub fn with_read(mut self, read: Read) -> Self {
         self.0.read = Some(read);
         self
+    }
+
+    /// Says whether Ansible would meet this as one of Python's own exceptions, for which it has no handler.
+    #[must_use]
+    pub(crate) fn with_exception(mut self, is_exception: bool) -> Self {
+        self.0.is_exception = is_exception;
+        self
+    }
+
+    /// Whether Ansible would meet this as one of Python's own exceptions, such as a division by zero. In a task's
+    /// arguments, that fails one item of a loop, where any other error ends the loop.
+    pub fn is_exception(&self) -> bool {
+        self.0.is_exception
     }
 
     /// Rewrites the message and keeps the rest.

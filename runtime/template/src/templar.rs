@@ -463,7 +463,7 @@ impl<'a> Templar<'a> {
 }
 
 fn in_variable(error: Error, name: &str) -> Error {
-    error.map_message(|cause| format!("in the variable '{name}': {cause}"))
+    error.map_message(|cause| format!("in the variable '{name}': {cause}")).with_exception(false)
 }
 
 /// The error of reading a variable that does not exist.

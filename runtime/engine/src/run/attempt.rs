@@ -10,6 +10,7 @@ use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value, map}
 use super::keywords::{positive, to_duration};
 use super::order::EarlyReads;
 use super::scope::TaskScope;
+use super::task::failed_result;
 use crate::model::Action;
 use crate::{Args, Context, Control, Effects, Event, Module, ModuleError, Site, Waited};
 
@@ -119,7 +120,13 @@ impl TaskScope<'_> {
         let other_host = scope.other_host()?;
         scope.require_local(other_host.as_ref())?;
         let fact_host = other_host.filter(|_| scope.flag("delegate_facts").is_ok_and(|flag| flag == Some(true)));
-        let call = early.evaluate(&scope, |scope| scope.prepare_call())?;
+        let call = match early.evaluate(&scope, |scope| scope.prepare_call()) {
+            Err(error) if error.is_exception() => {
+                let result = failed_result(&error).with("changed", false).with("exception", error.to_string());
+                return Ok(scope.item(result));
+            }
+            call => call?,
+        };
         let result = self.attempts(&call, overlay, early)?;
         let is_judged = self.at.task.controls.contains("failed_when");
         let verdict = result.get("failed_when_result").filter(|_| is_judged).map(Value::is_truthy);

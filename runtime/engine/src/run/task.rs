@@ -53,7 +53,7 @@ fn cause_of(result: &Map) -> String {
     if parts.is_empty() { "the module reported a failure".into() } else { parts.join(": ") }
 }
 
-fn failed_result(error: &Error) -> Map {
+pub(super) fn failed_result(error: &Error) -> Map {
     map! { "failed" => true, "msg" => Value::from(error.to_string()).marked(Origin::Data) }
 }
 

@@ -8,7 +8,7 @@ use super::arguments::{
 };
 use crate::limits::check_text;
 use crate::objects::{Bytes, Vaulted};
-use crate::{Call, Error, Map, Result, Value, json, vault, yaml};
+use crate::{Call, Error, ErrorKind, Map, Result, Value, json, vault, yaml};
 
 pub(super) const FILTERS: &[Builtin] = &[
     Builtin::new("to_json", |value, call| to_json(value, call, false)),
@@ -17,11 +17,11 @@ pub(super) const FILTERS: &[Builtin] = &[
     Builtin::new("to_yaml", |value, call| to_yaml(value, call, false)),
     Builtin::new("to_nice_yaml", |value, call| to_yaml(value, call, true)),
     Builtin::new("from_yaml", |value, call| match call.bind([]).map(|[]| value)? {
-        Value::Text(text) => yaml::parse(text, text.origin()),
+        Value::Text(text) => yaml::parse(text, text.origin()).map_err(yaml_exception),
         other => Ok(other.clone()),
     }),
     Builtin::new("from_yaml_all", |value, call| match call.bind([]).map(|[]| value)? {
-        Value::Text(text) => yaml::parse_all(text, text.origin()).map(Value::from),
+        Value::Text(text) => yaml::parse_all(text, text.origin()).map(Value::from).map_err(yaml_exception),
         other => Ok(other.clone()),
     }),
     Builtin::new("b64encode", b64encode),
@@ -87,6 +87,11 @@ fn to_json(value: &Value, call: &Call<'_>, nice: bool) -> Result<Value> {
     };
     let value = if flag_or(vault_to_text, true)? { opened(value, call)? } else { value.clone() };
     json::dump_with(&value, &options).map(Value::from)
+}
+
+fn yaml_exception(error: Error) -> Error {
+    let is_syntax = error.kind() == ErrorKind::Syntax;
+    error.with_exception(is_syntax)
 }
 
 fn keywords_only(call: &Call<'_>) -> Error {

@@ -53,7 +53,7 @@ pub(super) fn bad_arguments(call: &Call<'_>) -> Error {
 }
 
 pub(super) fn no_key(key: &Value) -> Error {
-    Error::evaluation(format!("there is no key {key:?}"))
+    Error::evaluation(format!("there is no key {key:?}")).with_exception(true)
 }
 
 pub(crate) fn pair(first: impl Into<Value>, second: impl Into<Value>) -> Value {

@@ -38,7 +38,7 @@ pub(crate) fn call(subject: &mut Value, call: &Call<'_>, freeze: Freeze<'_>) -> 
 }
 
 fn out_of_range() -> Error {
-    Error::evaluation("list index out of range")
+    Error::evaluation("list index out of range").with_exception(true)
 }
 
 /// `subject[key] = value`
@@ -82,7 +82,7 @@ fn on_list(items: &mut Vec<Value>, call: &Call<'_>, freeze: Freeze<'_>) -> Resul
             let found = operators::find(&items.iter().map(freeze).collect::<Result<Vec<_>>>()?, &freeze(item)?)?;
             items.remove(found.ok_or_else(|| Error::evaluation("list.remove(x): x not in list"))?);
         }
-        ("pop", []) => return items.pop().ok_or_else(|| Error::evaluation("pop from empty list")),
+        ("pop", []) => return items.pop().ok_or_else(|| Error::evaluation("pop from empty list").with_exception(true)),
         ("pop", [index]) => return Ok(items.remove(position(integer(index)?)?)),
         ("__delitem__", [index]) => drop(items.remove(position(integer(index)?)?)),
         ("clear", []) => items.clear(),

@@ -11,7 +11,7 @@ use crate::{Error, Result, Value, limits};
 const READ_DIGITS: usize = 4300;
 
 fn division_by_zero() -> Error {
-    Error::evaluation("division by zero")
+    Error::evaluation("division by zero").with_exception(true)
 }
 
 /// `float(number)`

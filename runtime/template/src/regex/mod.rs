@@ -170,7 +170,7 @@ impl Regex {
 }
 
 fn invalid(pattern: &str, cause: impl std::fmt::Display) -> Error {
-    Error::evaluation(format!("invalid regular expression '{pattern}': {cause}"))
+    Error::evaluation(format!("invalid regular expression '{pattern}': {cause}")).with_exception(true)
 }
 
 /// Python's `re.escape`.

@@ -43,7 +43,7 @@ impl Render<'_> {
                 }
                 return Ok(if wants_list { Vec::new().into() } else { Value::None });
             }
-            (found, _) => found?,
+            (found, _) => found.map_err(|error| error.with_exception(false))?,
         };
         if let Some(undefined) = undefined_default
             && found.iter().any(|value| value.as_str() == Some(UNDEFINED_DEFAULT))

@@ -143,7 +143,6 @@ impl Output {
             {
                 return text.marked(origin).into();
             }
-            (Some(Value::Text(text)), Conversion::Literals) if text.flavor() == Flavor::Markup => text.marked(origin),
             (Some(Value::Text(text)), _) => text.with_flavor(Flavor::Plain).marked(origin),
             (Some(value), Conversion::Native) => return value.marked(origin),
             (Some(value), Conversion::Literals) if reads_back(&value) => return value.marked(origin),
@@ -180,7 +179,6 @@ impl Output {
                 whole.push_str(&newlines);
                 whole.finish(text.origin()).into()
             }
-            Value::Text(text) if text.flavor() == Flavor::Markup => text.with_flavor(Flavor::Plain).into(),
             value => value,
         })
     }
