@@ -4,6 +4,8 @@
 //! process to the next, so anything else keeps the order in which it first appears.
 
 use foldhash::HashSet;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use super::Builtin;
 use super::arguments::{flag, hashable, iterate, only, subscript, truthy};
@@ -38,14 +40,15 @@ fn operate(
 ) -> Result<Value> {
     let (left, right) = (iterate(value)?, iterate(only(call, "b")?)?);
     left.iter().chain(&right).try_for_each(|item| item.defined().map(drop))?;
-    let (in_left, in_right): (HashSet<_>, HashSet<_>) = (left.iter().collect(), right.iter().collect());
     let integers = |list: &List| list.iter().map(Value::as_i64).collect::<Option<IntegerSet>>();
     if let Some((left, right)) = integers(&left).zip(integers(&right)) {
         return Ok(on_integers(&left, &right).iter().collect());
     }
-    let mut seen = HashSet::default();
-    let wanted = |item: &&Value| keep(in_left.contains(item), in_right.contains(item));
-    Ok(left.iter().chain(&right).filter(wanted).filter(|item| seen.insert(*item)).collect())
+    let mut sides = IndexMap::<_, [bool; 2], RandomState>::default();
+    for (side, items) in [&left, &right].into_iter().enumerate() {
+        items.iter().for_each(|item| sides.entry(item).or_default()[side] = true);
+    }
+    Ok(sides.into_iter().filter(|(_, [left, right])| keep(*left, *right)).map(|(item, _)| item).collect())
 }
 
 /// Letter case is ignored, unless some item is a list or a mapping: then Ansible compares them all exactly.

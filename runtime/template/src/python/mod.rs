@@ -116,16 +116,37 @@ pub(crate) fn hashable(value: &Value) -> Result<&Value> {
     }
 }
 
-/// Python's stable sort of `(key, item)` pairs. It is a merge sort of our own, as keys may fail to compare.
+/// Python's stable sort of `(key, item)` pairs.
 pub(crate) fn sort(mut pairs: Vec<(Value, Value)>, reverse: bool) -> Result<Vec<(Value, Value)>> {
+    if !pairs.windows(2).all(|two| have_total_order(&two[0].0, &two[1].0)) {
+        return merge_sort(pairs, reverse);
+    }
+    pairs.sort_by(|(a, _), (b, _)| {
+        let order = if reverse { b.compare(a) } else { a.compare(b) };
+        order.ok().flatten().unwrap_or(Ordering::Equal)
+    });
+    Ok(pairs)
+}
+
+/// Whether both are texts, integers, or lists of those in the same places.
+fn have_total_order(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Text(_), Value::Text(_)) | (Value::Int(_), Value::Int(_)) => true,
+        (Value::List(a), Value::List(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| have_total_order(a, b)),
+        _ => false,
+    }
+}
+
+/// A sort of our own, for keys that may fail to compare.
+fn merge_sort(mut pairs: Vec<(Value, Value)>, reverse: bool) -> Result<Vec<(Value, Value)>> {
     if pairs.len() < 2 {
         return Ok(pairs);
     }
-    let second = sort(pairs.split_off(pairs.len() / 2), reverse)?;
+    let second = merge_sort(pairs.split_off(pairs.len() / 2), reverse)?;
     let mut merged = Vec::with_capacity(pairs.len() + second.len());
     let mut second = second.into_iter().peekable();
     let ahead = Some(if reverse { Ordering::Greater } else { Ordering::Less });
-    for pair in sort(pairs, reverse)? {
+    for pair in merge_sort(pairs, reverse)? {
         while let Some(other) = second.peek()
             && other.0.compare(&pair.0)? == ahead
         {

@@ -155,7 +155,7 @@ fn split(text: &Text, call: &Call<'_>) -> Result<Value> {
     if from_right {
         parts.reverse();
     }
-    Ok(parts.into_iter().map(|part| Text::new(part, text.origin())).collect())
+    Ok(parts.into_iter().map(|part| Text::copy_of(part, text.origin())).collect())
 }
 
 fn split_words(mut rest: &str, splits: usize, from_right: bool) -> Vec<&str> {

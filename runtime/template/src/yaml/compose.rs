@@ -256,7 +256,7 @@ impl<'a, T: Tree> Composer<'a, T> {
         };
         match kind {
             // PyYAML alone refuses `=` and `<<` as values. Kubernetes reads them as text, and CRDs list `=` in enums.
-            Kind::Text | Kind::Merge | Kind::Default => Ok(Text::new(text, self.origin).into()),
+            Kind::Text | Kind::Merge | Kind::Default => Ok(Text::copy_of(text, self.origin).into()),
             _ => scalar::construct(kind, text),
         }
     }

@@ -1,5 +1,7 @@
 //! Writes YAML as PyYAML does through libyaml.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use foldhash::HashMap;
 use libyaml_safer::{Break, Emitter, Encoding, Event, MappingStyle, ScalarStyle, SequenceStyle};
@@ -190,6 +192,9 @@ impl Writer<'_> {
         }
         self.shared.insert(identity, Recurring::default());
         match value {
+            Value::Map(map) if map.values().filter(|item| !is_scalar(item)).count() < 2 => {
+                map.values().for_each(|item| self.find_repeats(item));
+            }
             Value::Map(map) => self.entries(map).iter().for_each(|(_, item)| self.find_repeats(item)),
             _ => value.as_list().into_iter().flatten().for_each(|item| self.find_repeats(item)),
         }
@@ -266,6 +271,13 @@ impl Writer<'_> {
         };
         self.size += text.len() + 1;
         crate::limits::check_text(self.size)?;
+        let written = if text.is_ascii() { Cow::Borrowed(text) } else { self.without_emoji(text).into() };
+        // Text shows its tag only in the canonical form, and the emitter would copy and check it all the same.
+        let full_tag = (tag != "str" || self.options.canonical).then(|| ["tag:yaml.org,2002:", tag].concat());
+        self.emit(Event::scalar(None, full_tag.as_deref(), &written, may_be_plain, tag == "str", style))
+    }
+
+    fn without_emoji(&mut self, text: &str) -> String {
         let mut written = String::with_capacity(text.len());
         for character in text.chars() {
             if character.len_utf16() > 1 {
@@ -275,7 +287,6 @@ impl Writer<'_> {
                 written.push(character);
             }
         }
-        let full_tag = ["tag:yaml.org,2002:", tag].concat();
-        self.emit(Event::scalar(None, Some(&full_tag), &written, may_be_plain, tag == "str", style))
+        written
     }
 }

@@ -33,6 +33,10 @@ impl Path {
 
     /// What lies at the end. `default` stands in for each step that is missing.
     pub(super) fn follow(&self, item: &Value, default: Option<&Value>) -> Result<Value> {
+        let through_mappings = self.0.iter().try_fold(item, |item, key| item.as_map()?.get_by(key));
+        if let Some(found) = through_mappings.filter(|found| !found.is_undefined()) {
+            return Ok(found.clone());
+        }
         self.0.iter().try_fold(item.clone(), |item, key| {
             let found = match &item {
                 Value::Undefined(_) => access::through_undefined(&item)?,
@@ -104,7 +108,7 @@ fn select(subject: &Value, call: &Call<'_>, attribute: Option<&Value>, wanted: b
         let test = (!call.positional.is_empty()).then(|| named(PluginKind::Test, call)).transpose()?;
         for item in &python::iterate(subject)? {
             let tested = path.follow(item, None)?;
-            if python::truth(&test.as_ref().map_or(Ok(tested.clone()), |test| test(&tested))?)? == wanted {
+            if python::truth(&test.as_ref().map_or_else(|| Ok(tested.clone()), |test| test(&tested))?)? == wanted {
                 kept.push(item.clone());
             }
         }
