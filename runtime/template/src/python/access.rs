@@ -161,10 +161,10 @@ pub(crate) fn absent(subject: &Value, key: &Value, suggests: bool) -> Value {
 /// A larger mapping is a table of data, in which a near miss means nothing and is slow to find.
 const SUGGESTED_KEYS: usize = 200;
 
-/// The positions that a slice takes from `length` items.
-fn positions(length: usize, [start, stop, step]: [&Value; 3]) -> Result<impl Iterator<Item = usize>> {
+/// The start, stop and step of a slice, among `length` items.
+fn indices(length: usize, [start, stop, step]: [&Value; 3]) -> Result<[i64; 3]> {
     let bound = |value| given(Some(value)).map(integer).transpose();
-    let (length, step) = (length as i64, bound(step)?.unwrap_or(1));
+    let (length, step) = (i64::try_from(length).unwrap_or(i64::MAX), bound(step)?.unwrap_or(1));
     if step == 0 {
         return Err(Error::evaluation("slice step cannot be zero"));
     }
@@ -172,6 +172,12 @@ fn positions(length: usize, [start, stop, step]: [&Value; 3]) -> Result<impl Ite
     let clamp = |index: i64| if index < 0 { index + length } else { index }.clamp(lowest, highest);
     let start = bound(start)?.map_or(if step > 0 { lowest } else { highest }, clamp);
     let stop = bound(stop)?.map_or(if step > 0 { highest } else { lowest }, clamp);
+    Ok([start, stop, step])
+}
+
+/// The positions that a slice takes from `length` items.
+fn positions(length: usize, bounds: [&Value; 3]) -> Result<impl Iterator<Item = usize>> {
+    let [start, stop, step] = indices(length, bounds)?;
     let all = std::iter::successors(Some(start), move |index| index.checked_add(step));
     Ok(all.take_while(move |index| if step > 0 { *index < stop } else { *index > stop }).map(|index| index as usize))
 }
@@ -186,7 +192,7 @@ pub(crate) fn slice(subject: &Value, bounds: [&Value; 3]) -> Result<Value> {
         (Value::List(items), ..) => take(items, bounds).map(Value::List),
         (Value::Tuple(items), ..) => take(items, bounds).map(Value::Tuple),
         (Value::Text(text), ..) => Ok(same_kind(text, take::<_, String>(&text.chars().collect::<Vec<_>>(), bounds)?)),
-        (_, Some(range), _) => take(&range.to_list()?, bounds).map(Value::List),
+        (_, Some(range), _) => range.slice(indices(range.len(), bounds)?),
         (_, _, Some(Bytes(bytes))) => take(bytes, bounds).map(|bytes| Value::object(Bytes(bytes))),
         _ => Err(Error::evaluation(format!("'{}' object cannot be sliced", subject.type_name()))),
     }

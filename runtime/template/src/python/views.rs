@@ -77,6 +77,13 @@ impl Range {
         self.start.wrapping_add(self.step.wrapping_mul(index as i64))
     }
 
+    /// The range of the items at these positions.
+    pub(super) fn slice(&self, [start, stop, step]: [i64; 3]) -> Result<Value> {
+        let at = |index: i64| self.step.checked_mul(index)?.checked_add(self.start);
+        let sliced = || Some(Self { start: at(start)?, stop: at(stop)?, step: self.step.checked_mul(step)? });
+        sliced().map(Value::object).ok_or_else(|| Error::evaluation("the slice of the range is too large"))
+    }
+
     pub(crate) fn contains(&self, value: &Value) -> bool {
         let number = value.as_f64().map(|number| number as i64).or(value.as_bool().map(i64::from));
         value.as_i64().or(number).filter(|number| *value == Value::Int(*number)).is_some_and(|number| {
