@@ -176,10 +176,8 @@ impl Templar<'_> {
     ) -> Result<Value> {
         let own = self.overriding_plugin(kind, call.name);
         let is_native = own.is_none();
-        if let Err(locked) = call.values().chain([subject]).try_for_each(Vaulted::require_unlocked)
-            && !(is_native && native.is_some_and(Native::takes_locked_vaults))
-        {
-            return Err(locked);
+        if !(is_native && native.is_some_and(Native::takes_locked_vaults)) {
+            call.values().chain([subject]).try_for_each(Vaulted::require_unlocked)?;
         }
         let (result, keeps_origins) = match (own, native) {
             (None, Some(native)) => {
