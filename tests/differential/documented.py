@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ansible.module_utils.common.yaml import SafeLoader
-from ansible.template import AnsibleUndefined, Templar
+from ansible.template import AnsibleEnvironment, AnsibleUndefined, Templar
 from jinja2 import UndefinedError
 from markupsafe import Markup
 
@@ -25,7 +25,14 @@ class Answer:
 
 
 def adjust_ansible() -> None:
-    """A bare `=` is text in YAML, and an undefined value prints without its fields."""
+    """A bare `=` is text in YAML, an undefined value prints without its fields, and printed `Markup` is plain text."""
+    concat = AnsibleEnvironment.concat
+
+    def join(pieces: Any) -> Any:
+        joined = concat(pieces)
+        return str(joined) if isinstance(joined, Markup) else joined
+
+    AnsibleEnvironment.concat = staticmethod(join)
     SafeLoader.add_constructor("tag:yaml.org,2002:value", SafeLoader.construct_yaml_str)
     AnsibleUndefined.__repr__ = lambda _self: "AnsibleUndefined"
 
@@ -38,11 +45,8 @@ def snapshot(value: Any) -> Any:
 
 
 def adjust_templar(templar: Templar, answer: Answer) -> None:
-    """A list or mapping is printed as it is at that moment, and `Markup` as plain text. Notes how compiling went."""
+    """A list or mapping is printed as it is at that moment. Also notes in `answer` how compiling went."""
     finalize, compile_text = templar.environment.finalize, templar.environment.from_string
-
-    def printed(value: Any) -> Any:
-        return str(value) if isinstance(value, Markup) else snapshot(finalize(value))
 
     def from_string(text: str) -> Any:
         try:
@@ -51,7 +55,7 @@ def adjust_templar(templar: Templar, answer: Answer) -> None:
             answer.is_left_as_written = True
             raise
 
-    templar.environment.finalize = printed
+    templar.environment.finalize = lambda value: snapshot(finalize(value))
     templar.environment.from_string = from_string
 
 
