@@ -4,19 +4,20 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
+use super::compressed::Compressed;
 use crate::object::ObjectKey;
-use crate::{ObjectRef, RawObject, ResourceVersion};
+use crate::{ObjectRef, ResourceVersion};
 
 /// The content hash of a version. Most objects never change, so it is not worked out before it is needed.
 pub(super) enum ContentHash {
-    Of(RawObject),
+    Of(Compressed),
     Known(u64),
 }
 
 impl ContentHash {
     pub(super) fn get(&self) -> u64 {
         match self {
-            Self::Of(object) => object.content_hash(),
+            Self::Of(object) => object.expand().content_hash(),
             Self::Known(hash) => *hash,
         }
     }
@@ -25,7 +26,7 @@ impl ContentHash {
 /// An object that is owned or read.
 pub(super) struct Entry {
     /// The latest version, from the watch or from an answer.
-    pub(super) object: RawObject,
+    pub(super) object: Compressed,
     pub(super) version: ResourceVersion,
     owners: Box<[ObjectKey]>,
     /// The version that the next event is compared with. Answers do not move it, so a change that came just before one
@@ -36,13 +37,13 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(object: &RawObject, version: ResourceVersion, owners: &[ObjectRef]) -> Self {
+    pub(super) fn new(object: Compressed, version: ResourceVersion, owners: &[ObjectRef]) -> Self {
         let (baseline, owners) = ((version, ContentHash::Of(object.clone())), owners.iter().map(ObjectRef::key));
-        Self { object: object.clone(), version, owners: owners.collect(), baseline, is_invalid: false }
+        Self { object, version, owners: owners.collect(), baseline, is_invalid: false }
     }
 
     /// This entry with a later state of its object.
-    pub(super) fn advanced(self, object: &RawObject, version: ResourceVersion, owners: &[ObjectRef]) -> Self {
+    pub(super) fn advanced(self, object: Compressed, version: ResourceVersion, owners: &[ObjectRef]) -> Self {
         Self { baseline: self.baseline, is_invalid: self.is_invalid, ..Self::new(object, version, owners) }
     }
 

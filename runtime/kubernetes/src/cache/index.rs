@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 
+use super::compressed::Compressor;
 use super::entries::{ContentHash, Entries, Entry};
 use super::owner::OwnerKind;
 use super::readers::Readers;
@@ -25,6 +26,7 @@ pub(super) struct Index {
     /// The version of the latest event, or the highest of a list.
     newest: Option<ResourceVersion>,
     pub(super) entries: Entries,
+    compressor: Compressor,
     /// Each with whether it came before the first object did, so that none of its dependents was passed over.
     owner_kinds: Vec<(OwnerKind, bool)>,
     pub(super) readers: Readers,
@@ -48,6 +50,7 @@ impl Index {
             unlisted: None,
             newest: None,
             entries: Entries::default(),
+            compressor: Compressor::default(),
             owner_kinds: Vec::new(),
             readers: Readers::default(),
             events: Vec::new(),
@@ -127,7 +130,7 @@ impl Index {
 
     fn verify(&mut self, key: ObjectKey) {
         if let Some(entry) = self.entries.get(key) {
-            self.unverified.push((self.target(&entry.object.meta()), entry.version));
+            self.unverified.push((self.target(&entry.object.expand().meta()), entry.version));
         }
     }
 
@@ -140,7 +143,7 @@ impl Index {
 
     fn remove_unseen(&mut self, key: ObjectKey) {
         if let Some(entry) = self.entries.remove(key) {
-            self.deleted(&entry.object);
+            self.deleted(&entry.object.expand());
         }
     }
 
@@ -160,7 +163,7 @@ impl Index {
         let wanted = !owners.is_empty() || self.readers.object(key).is_some();
         if earlier == Some(version) {
             if wanted {
-                self.entries.insert(key, Entry::new(object, version, &owners));
+                self.entries.insert(key, Entry::new(self.compressor.compress(object), version, &owners));
             }
             return;
         }
@@ -173,18 +176,18 @@ impl Index {
                 if follows(version, entry.baseline.0) {
                     let hash = object.content_hash();
                     if std::mem::replace(&mut entry.baseline, (version, ContentHash::Known(hash))).1.get() != hash {
-                        concerned.extend(owners.iter().cloned().chain(self.owners(&entry.object.meta())));
+                        concerned.extend(owners.iter().cloned().chain(self.owners(&entry.object.expand().meta())));
                     }
                 }
                 if follows(version, entry.version) {
-                    entry = entry.advanced(object, version, &owners);
+                    entry = entry.advanced(self.compressor.compress(object), version, &owners);
                 }
                 if wanted || entry.version.is_after(version) {
                     self.entries.insert(key, entry);
                 }
             }
             None if wanted => {
-                self.entries.insert(key, Entry::new(object, version, &owners));
+                self.entries.insert(key, Entry::new(self.compressor.compress(object), version, &owners));
                 // With nothing to compare it to, an update has to count. A creation never does.
                 concerned.extend(owners.into_iter().filter(|_| existed));
             }
@@ -217,12 +220,12 @@ impl Index {
         let key = target.key();
         if let Some(mut entry) = self.entries.remove(key) {
             if version >= entry.version {
-                entry = entry.advanced(object, version, &owners);
+                entry = entry.advanced(self.compressor.compress(object), version, &owners);
                 entry.is_invalid = false;
             }
             // The event came first. One copy serves as both.
-            if matches!(entry.baseline, (seen, ContentHash::Of(_)) if seen == version) {
-                entry.baseline.1 = ContentHash::Of(object.clone());
+            if matches!(entry.baseline, (seen, ContentHash::Of(_)) if seen == entry.version) {
+                entry.baseline.1 = ContentHash::Of(entry.object.clone());
             }
             return self.entries.insert(key, entry);
         }
@@ -233,7 +236,7 @@ impl Index {
         if watched.is_some_and(|watched| watched.is_after(version)) {
             return self.notify(owners, &target, EventKind::Updated, None);
         }
-        self.entries.insert(key, Entry::new(object, version, &owners));
+        self.entries.insert(key, Entry::new(self.compressor.compress(object), version, &owners));
         // If the watch is past this version and has not got the object, no event would ever remove the entry.
         let passed = self.synced_at.is_some_and(|synced_at| synced_at >= asked_at || self.newest >= Some(version));
         if watched.is_none() && passed {
@@ -264,7 +267,7 @@ impl Index {
         if !self.is_live() || !self.owner_kinds.contains(&(owner.owner_kind(), true)) {
             return None;
         }
-        self.entries.owned_by(owner).map(|entry| entry.is_usable().then(|| entry.object.clone())).collect()
+        self.entries.owned_by(owner).map(|entry| entry.is_usable().then(|| entry.object.expand())).collect()
     }
 
     /// Whether a whole list and the events since have shown no such object.
@@ -324,7 +327,7 @@ mod tests {
     }
 
     fn cached_revision(index: &Index) -> Option<u64> {
-        index.cached(key()).map(|entry| entry.object.meta().resource_version.parse().unwrap())
+        index.cached(key()).map(|entry| entry.object.expand().meta().resource_version.parse().unwrap())
     }
 
     #[test]

@@ -4,6 +4,7 @@
 //! each change concerns. It runs while someone has a [`Subscription`] to it, and those end up in each owner's
 //! [`WriteHistory`].
 
+mod compressed;
 mod entries;
 mod event;
 mod history;

@@ -190,7 +190,7 @@ impl Store {
         let is_read = index.readers.has_read(owner, target.key());
         let object = (is_read || entry.is_owned_by(owner)).then(|| entry.object.clone())?;
         drop(index);
-        let object = object.unpack(&target.kind);
+        let object = object.expand().unpack(&target.kind);
         let has_status = target.kind.has_subresource("status") || object.get("status").is_some();
         (is_read || !status_too || !has_status).then_some(object)
     }

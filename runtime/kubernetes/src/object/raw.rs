@@ -98,6 +98,10 @@ impl RawObject {
         Self(json.into())
     }
 
+    pub(crate) fn json(&self) -> &[u8] {
+        &self.0
+    }
+
     /// The object, with the `apiVersion` and `kind` that lists leave out.
     pub fn unpack(&self, kind: &ApiResource) -> Value {
         kind.complete(super::parse(&self.0).unwrap_or_default())
