@@ -24,6 +24,8 @@ pub(super) struct Item {
     pub(super) result: Map,
     /// What it did, which a template in `action` may have chosen.
     pub(super) action: Action,
+    /// The arguments that its module was given, if they could be evaluated.
+    pub(super) given: Option<Map>,
     /// What `failed_when` said. It outranks the result's `failed`, even after the last retry.
     pub(super) verdict: Option<bool>,
     pub(super) ignore_errors: bool,
@@ -59,6 +61,7 @@ pub(super) fn is_fatal(error: &Error) -> bool {
 struct Call {
     module: Arc<dyn Module>,
     action: Action,
+    given: Map,
     args: Result<Args>,
     effects: Effects,
     check_mode: bool,
@@ -88,6 +91,7 @@ impl TaskScope<'_> {
         Item {
             result,
             action: self.at.task.action,
+            given: None,
             verdict: None,
             ignore_errors,
             no_log,
@@ -134,6 +138,7 @@ impl TaskScope<'_> {
         let item = self.with(overlay).item(result);
         Ok(Item {
             action: call.action,
+            given: Some(call.given).filter(|_| self.at.task.looping.is_none()),
             verdict,
             notify: call.notify,
             cacheable,
@@ -175,6 +180,7 @@ impl TaskScope<'_> {
             effects: args.as_ref().map_or(Effects::NONE, |args| module.effects(args)),
             action: if task.info.action.is_template() { Action::named(&action) } else { task.action },
             module,
+            given,
             args,
             check_mode: self.flag("check_mode")?.unwrap_or(self.run.options.check_mode),
             environment,

@@ -42,7 +42,8 @@ impl TaskScope<'_> {
             Action::IncludeRole => map! { "include_args" => options.with("name", name) },
             _ => map! { "include" => name, "include_args" => options },
         };
-        Ok(Item { inclusion: Some((args, Map::new())), ..self.item(result.with("changed", false)) })
+        let result = if self.at.task.looping.is_some() { result } else { result.with("changed", false) };
+        Ok(Item { inclusion: Some((args, Map::new())), ..self.item(result) })
     }
 }
 

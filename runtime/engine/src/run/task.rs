@@ -57,6 +57,26 @@ pub(super) fn failed_result(error: &Error) -> Map {
     map! { "failed" => true, "msg" => Value::from(error.to_string()).marked(Origin::Data) }
 }
 
+/// `ansible_failed_task`: the task's keywords as written, with its name and its arguments evaluated.
+fn described(placed: &Placed, info: &TaskInfo, execution: &Execution) -> Map {
+    let task = &placed.task;
+    let given = execution.items.first().and_then(|item| item.given.clone());
+    let mut details = map! {
+        "name" => if task.is_named { info.name.clone() } else { "".into() },
+        "action" => info.action.clone(),
+        "args" => given.unwrap_or_else(|| task.args.clone()),
+        "register" => task.register.clone(),
+        "vars" => task.keywords.vars.clone(),
+        "when" => Value::from_iter(placed.conditions()),
+        "tags" => Value::from_iter(placed.inherited(|keywords| &keywords.tags)),
+        "loop" => task.looping.as_ref().map(|looping| &looping.source),
+    };
+    for keywords in [&placed.frame.keywords.settings, &task.keywords.settings, &task.controls] {
+        details.update(keywords);
+    }
+    details
+}
+
 impl Run<'_> {
     pub(super) fn run_task(&self, placed: &Placed) -> Flow {
         self.control.check()?;
@@ -133,20 +153,26 @@ impl Run<'_> {
         drop(hold);
         if status == TaskStatus::Failed {
             let message = shown.get_str("censored").map_or_else(|| cause_of(&shown), str::to_owned);
-            return Err(self.fail(placed, TaskInfo { name: title, ..info }, result, message, fatal));
+            return Err(self.fail(placed, TaskInfo { name: title, ..info }, &execution, message, fatal));
         }
         included.map_or(Ok(()), |nodes| self.run_nodes(&nodes))
     }
 
-    fn fail(&self, placed: &Placed, task: TaskInfo, result: &Map, message: String, fatal: Option<ErrorKind>) -> Stop {
+    fn fail(
+        &self,
+        placed: &Placed,
+        task: TaskInfo,
+        execution: &Execution,
+        message: String,
+        fatal: Option<ErrorKind>,
+    ) -> Stop {
         if self.rescuers.get() > 0 && fatal.is_none() {
             // Ansible counts an include that cannot be loaded as failed, though it lets a rescue catch it.
             self.count(|recap| {
                 *(if placed.task.action.is_include() { &mut recap.failed } else { &mut recap.rescued }) += 1
             });
-            let name = if placed.task.is_named { task.name.clone() } else { "".into() };
-            let details = map! { "name" => name, "action" => task.action.clone(), "args" => placed.task.args.clone(), "register" => placed.task.register.clone() };
-            let facts = map! { "ansible_failed_task" => Value::Map(details).marked(Origin::Data), "ansible_failed_result" => result.clone() };
+            let details = Value::Map(described(placed, &task, execution)).marked(Origin::Data);
+            let facts = map! { "ansible_failed_task" => details, "ansible_failed_result" => execution.result.clone() };
             self.host.borrow_mut().facts.update(&facts);
         } else {
             self.count(|recap| recap.failed += 1);
