@@ -1,4 +1,4 @@
-//! The authors' commands on a role that installs a chart.
+//! The authors' commands on a role that installs a chart or builds a kustomization.
 
 use rolecall_tests::{Project, Signal, json, tool};
 
@@ -62,6 +62,19 @@ fn check_reports_a_helm_that_neither_this_machine_nor_the_image_has() {
     run_with_helm(&folder, "check --strict").expect(0, &[]);
     folder.write("Dockerfile", "FROM rolecall:slim\nCOPY helm-charts/ helm-charts/\n");
     run_with_helm(&folder, "check").expect(0, &["the Dockerfile does not install helm"]);
+}
+
+#[test]
+fn check_reports_a_missing_kustomize_unless_the_role_or_the_image_may_have_it() {
+    let folder =
+        |options: &str| Folder::new(&format!("- k8s: {{definition: \"{{{{ lookup('kustomize'{options}) }}}}\"}}"));
+    let run = |folder: &Folder, line| Ended::of(command(folder.0.path(), line).env("PATH", folder.0.path()));
+    let plain = folder("");
+    run(&plain, "check").expect(1, &["missing-binary", "'kubectl' and 'kustomize'"]);
+    plain.write("Dockerfile", "FROM rolecall:slim\nCOPY --from=tools /usr/bin/kubectl /usr/bin/\n");
+    run(&plain, "check --strict").expect(0, &[]);
+    run(&folder(", binary_path='/no/kustomize'"), "check").expect(1, &["missing-binary", "/no/kustomize"]);
+    run(&folder(", opt_dirs='/opt/tools'"), "check --strict").expect(0, &[]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `ansible-operator check`: reads the watches file and all that it reaches, with no cluster.
 
-mod helm;
+mod binaries;
 mod output;
 mod spec_keys;
 
@@ -108,7 +108,8 @@ impl Report {
 
     fn look_for_binaries(&mut self) {
         let dockerfile = Dockerfile::find();
-        for finding in std::mem::take(&mut self.binaries).iter().filter_map(|used| helm::finding(used, &dockerfile)) {
+        for finding in std::mem::take(&mut self.binaries).iter().filter_map(|used| binaries::finding(used, &dockerfile))
+        {
             // One task is enough to say that a binary is missing.
             if !self.findings.iter().any(|known| known.message == finding.message && known.severity >= finding.severity)
             {

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use rolecall_template::analysis::{self, Analysis};
+use rolecall_template::analysis::{self, Analysis, LookupUse};
 use rolecall_template::{Error, Location, PluginKind, Result, Scope, Text, Value, Variable, did_you_mean};
 
 use super::facts::Reading;
+use super::params::BINARY_PATH;
 use super::source::Place;
-use super::{Finding, Linter};
+use super::{BinaryUse, Finding, Linter};
 use crate::ArgSpec;
 use crate::model::{Action, builtin_name, listed};
 use crate::run::probe::{Probe, matching};
@@ -274,6 +275,9 @@ impl Inspection<'_, '_> {
         for lookup in &analysis.lookups {
             let Some(name) = &lookup.name else { continue };
             self.lookup_plugin(name, place, lookup.line);
+            if name.ends_with("kustomize") && self.linter.plugins.contains(&("lookup", name.clone())) {
+                self.note_binary(name, lookup, place);
+            }
             let Some(folder) = folder_of(name) else { continue };
             let is_jinja = !lookup.options.iter().any(|(name, _)| name.ends_with("_start_string"));
             let is_required = !lookup
@@ -307,6 +311,19 @@ impl Inspection<'_, '_> {
         if !is_exact && are_jinja && computed.contains("templates") {
             self.guess_templates(&ending.map_or_else(|| "{{ }}".to_owned(), |ending| format!("*.{ending}")));
         }
+    }
+
+    /// Notes that a native lookup runs a program, unless it may be anywhere or be the role's own.
+    fn note_binary(&mut self, name: &Text, lookup: &LookupUse, place: &Place) {
+        let option = |wanted: &str| lookup.options.iter().find(|(name, _)| name.as_str() == wanted).map(|it| &it.1);
+        let path = match option(BINARY_PATH) {
+            Some(Some(path)) if !path.has_template_syntax() && !self.linter.may_be_written(path) => Some(path.clone()),
+            None if option("opt_dirs").or(option("**")).is_none() => None,
+            _ => return,
+        };
+        let is_certain = !self.linter.is_guess && option("errors").is_none();
+        let location = self.linter.locate(self.index, place, lookup.line, name);
+        self.linter.lint.binaries.push(BinaryUse { module: name.clone(), path, is_certain, location });
     }
 
     fn lookup_plugin(&mut self, name: &Text, place: &Place, line: u32) {

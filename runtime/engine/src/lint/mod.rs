@@ -80,16 +80,16 @@ pub struct Unset {
     pub is_guarded: bool,
 }
 
-/// A task whose native module runs a program that its `binary_path` may name.
+/// A task whose native module or lookup runs a program that its `binary_path` may name.
 #[derive(Clone, Debug)]
 pub struct BinaryUse {
-    /// The module, as written.
+    /// The module or the lookup, as written.
     pub module: Text,
     /// Its `binary_path`.
     pub path: Option<Text>,
     /// Whether a run can look nowhere else: no variable makes the path, and the task has no `environment`.
     pub is_certain: bool,
-    /// Where the task names the module.
+    /// Where the task names it.
     pub location: Location,
 }
 

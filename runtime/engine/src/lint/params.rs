@@ -11,7 +11,7 @@ use crate::run::probe::Probe;
 use crate::run::scope::TaskScope;
 use crate::{ArgSpec, Param};
 
-const BINARY_PATH: &str = "binary_path";
+pub(super) const BINARY_PATH: &str = "binary_path";
 
 impl Linter<'_> {
     pub(super) fn check_module(&mut self, index: usize) {

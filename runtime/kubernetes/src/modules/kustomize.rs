@@ -8,7 +8,7 @@ use rolecall_engine::builtin::run_process;
 use rolecall_engine::{ArgSpec, Args, Context, Param, ParamType};
 use rolecall_template::{Error, Map, Result, Value};
 
-use super::program::find_program;
+use super::program::{find_program, is_program};
 
 /// Each tool and its command, in order of preference.
 const TOOLS: [(&str, &str); 2] = [("kustomize", "build"), ("kubectl", "kustomize")];
@@ -27,8 +27,9 @@ static SPEC: LazyLock<ArgSpec> = LazyLock::new(|| {
 
 pub(super) fn run(_terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
     let args = SPEC.check("kustomize", options)?;
-    let program =
-        args.path("binary_path").map_or_else(|| find_tool(&args, context.start_dir()), |path| Ok(path.into()))?;
+    let path = std::env::var("PATH").unwrap_or_default();
+    let search = args.strings("opt_dirs").chain([path.as_str()]).collect::<Vec<_>>().join(":");
+    let program = find_kustomize(args.str("binary_path"), &search, context.start_dir()).map_err(Error::lookup)?;
     let name = program.to_string_lossy();
     let (_, build) = TOOLS.iter().find(|(tool, _)| name.ends_with(tool)).ok_or_else(|| {
         Error::lookup(format!("unexpected tool provided as parameter {name}, expected one of kustomize, kubectl."))
@@ -51,12 +52,18 @@ pub(super) fn run(_terms: &[Value], options: &Map, context: &Context<'_>) -> Res
     Ok(vec![output.stdout.into()])
 }
 
-fn find_tool(args: &Args, folder: &Path) -> Result<PathBuf> {
-    let path = std::env::var("PATH").unwrap_or_default();
-    let search = args.strings("opt_dirs").chain([path.as_str()]).collect::<Vec<_>>().join(":");
-    TOOLS.iter().find_map(|(tool, _)| find_program(tool, &search, folder)).ok_or_else(|| {
-        Error::lookup("Failed to find required executable 'kubectl' and 'kustomize' in paths; add one to the image")
-    })
+/// The binary that `binary_path` names from `folder`, or else the first of the tools in the folders of `search`, which is
+/// a `PATH`. The error is the message for a role's author.
+pub fn find_kustomize(binary_path: Option<&str>, search: &str, folder: &Path) -> Result<PathBuf, String> {
+    let Some(name) = binary_path else {
+        let found = TOOLS.iter().find_map(|(tool, _)| find_program(tool, search, folder));
+        return found.ok_or_else(|| "Failed to find required executable 'kubectl' and 'kustomize' in paths".into());
+    };
+    let found = match name.contains('/') {
+        true => Some(folder.join(name)).filter(|path| is_program(path)),
+        false => find_program(name, search, folder),
+    };
+    found.ok_or_else(|| format!("Failed to find required executable '{name}', which is the binary_path of kustomize"))
 }
 
 /// The option `environment`: a mapping, or pairs such as `A=1 B=2`.

@@ -25,6 +25,7 @@ mod results;
 use rolecall_engine::{Effects, Lookup, Module, Registry, module};
 
 pub use helm::{SimulateHelm, find_helm, helm_simulation};
+pub use kustomize::find_kustomize;
 pub use results::failure;
 
 /// Adds the Kubernetes modules and lookups.
