@@ -142,8 +142,12 @@ impl Requirement {
         Self { collection, versions: entry.get("version").map_or_else(|| versions.into(), Value::to_string) }
     }
 
-    /// The newest release in its range. A branch, a commit and `*` name none.
+    /// The newest release in its range, or on its stable branch. Another branch, a commit and `*` name none.
     fn release(&self) -> Option<Release> {
+        if let Some(series) = self.versions.strip_prefix("stable-") {
+            let series: Vec<u32> = series.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+            return LAST_PATCHES.into_iter().rfind(|release| release.starts_with(&series)).map(Release);
+        }
         let limits = self.versions.split(',').map(|limit| {
             let number = limit.trim().trim_start_matches(['=', '<', '>', '!']);
             Some((limit.trim().strip_suffix(number)?, Release::parse(number)?))
@@ -185,6 +189,8 @@ mod tests {
             ("'kubernetes.core:<4'", Some("3.3.1")),
             ("{name: 'https://example.com/kubernetes.core.git', type: git, version: 4.0.0}", Some("4.0.0")),
             ("'git+https://example.com/kubernetes.core.git,5.1.0'", Some("5.1.0")),
+            ("{name: 'git@example.com:a/kubernetes.core.git', type: git, version: stable-5}", Some("5.4.4")),
+            ("'git+https://example.com/kubernetes.core.git,stable-2.3'", Some("2.3.2")),
             ("/tmp/kubernetes-core-3.2.0.tar.gz", Some("3.2.0")),
             ("{name: community.kubernetes, version: 1.2.1}", Some("1.2.1")),
             ("{name: community.kubernetes, version: 2.0.1}", None),
