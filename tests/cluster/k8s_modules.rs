@@ -226,6 +226,39 @@ fn validate_names_unknown_fields_and_wrong_types() {
 }
 
 #[test]
+fn validate_only_warns_about_a_custom_kind() {
+    let project = Project::new();
+    let mut crd = project.crd_manifest("App", &["v1"]);
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+        json!({"type": "object", "properties": {"spec": {"type": "object"}}});
+    project.cluster.install_crd(&crd);
+    let object = project.manifest("v1", "App", "one", json!({}));
+    let tasks = "
+        - k8s: {definition: '{{ app | combine(dict(sepc=1)) }}', validate: {fail_on_error: true}}
+          vars: {app: APP}
+          register: made
+          # The server publishes a CRD's schema a moment after it serves the kind.
+          until: made.warnings | default([]) is search('sepc is not a known field')
+          retries: 300
+          delay: 0.1
+        ";
+    play(&project, &tasks.replace("APP", &object.to_string()));
+}
+
+#[test]
+fn a_new_order_of_a_keyed_list_is_no_change() {
+    play(
+        &Project::new(),
+        "
+        - k8s: {kind: Service, name: web, definition: {spec: {ports: '{{ item }}'}}}
+          loop: [[{name: a, port: 80}, {name: b, port: 81}], [{name: b, port: 81}, {name: a, port: 80}]]
+          register: made
+        - assert: {that: made.results.1.result.spec.ports.0.name == 'b' and not made.results.1.changed}
+        ",
+    );
+}
+
+#[test]
 fn numbers_in_text_become_numbers_only_where_the_api_needs_them() {
     play(
         &Project::new(),
@@ -431,7 +464,8 @@ fn a_drain_stops_at_a_disruption_budget_and_warns_of_pods_that_linger() {
     );
     let grace = |name| project.get("Pod", name).unwrap()["metadata"]["deletionGracePeriodSeconds"].as_i64();
     assert_eq!([grace("db"), grace("web")], [None, Some(7)]);
-    assert_eq!(project.writes_since(mark).len(), 3);
+    // The cordon, nine tries for the one pod, and one for the other.
+    assert_eq!(project.writes_since(mark).len(), 11);
 }
 
 #[test]

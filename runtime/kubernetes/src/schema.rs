@@ -162,6 +162,13 @@ impl Schema {
         faults
     }
 
+    /// Whether the kind comes with Kubernetes. The name of a CRD's schema starts with its group, reversed.
+    pub(crate) fn is_of_kubernetes(&self) -> bool {
+        ["io.k8s.api.", "io.k8s.apiextensions-apiserver.", "io.k8s.kube-aggregator."]
+            .iter()
+            .any(|package| self.name.starts_with(package))
+    }
+
     /// `object` as a server would store it under a CRD: with defaults, and without unknown fields.
     pub(crate) fn admit(&self, object: &Map) -> (Map, Findings) {
         self.walk(object, true)

@@ -80,8 +80,7 @@ impl Updated {
     pub(crate) fn changed(&self) -> bool {
         match (&self.before, &self.after) {
             (Some(before), Some(after)) => {
-                before != after
-                    && (diff::significant(before) != diff::significant(after) || !appliers(before).eq(appliers(after)))
+                before != after && (diff::differs(before, after) || !appliers(before).eq(appliers(after)))
             }
             (_, after) => after.is_some(),
         }

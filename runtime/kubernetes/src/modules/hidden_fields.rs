@@ -29,7 +29,7 @@ pub(super) fn shows_change(updated: &Updated, args: &Args, context: &Context<'_>
     };
     let [before, after] = [before, after].map(|object| hide(object.clone(), args, context));
     let shows_writer = after.at(&["metadata", "managedFields"]).is_some();
-    updated.changed() && (shows_writer || diff::changed_field(&before, &after).is_some())
+    updated.changed() && (shows_writer || diff::differs(&before, &after))
 }
 
 fn steps(mut path: &str) -> Vec<&str> {

@@ -156,7 +156,8 @@ impl Task<'_> {
         };
         let faults: Vec<String> =
             schema.faults(definition, options.flag("strict")).iter().map(|fault| about(fault)).collect();
-        if options.flag("fail_on_error") && !faults.is_empty() {
+        // Under Ansible there is no schema for a custom kind, so that one only ever draws a warning.
+        if options.flag("fail_on_error") && !faults.is_empty() && schema.is_of_kubernetes() {
             return Err(ModuleError::new(faults.join("\n")));
         }
         Ok(faults)

@@ -41,7 +41,7 @@ pub(super) fn add_diff(result: &mut Map, before: Option<&Value>, after: &Value, 
         return;
     }
     let mut sides = Map::new();
-    if before.is_none_or(|before| diff::changed_field(before, after).is_some()) {
+    if before.is_none_or(|before| diff::differs(before, after)) {
         let shown =
             |object: Option<&Value>| object.and_then(|it| without_marks(it).as_map().cloned()).unwrap_or_default();
         let (before, after) = (shown(before), shown(Some(after)));

@@ -38,6 +38,35 @@ fn first_difference(before: &Value, after: &Value) -> Option<String> {
     }
 }
 
+/// Whether they differ in what is significant, other than in the order of a list that merges by key. To kubernetes.core
+/// that order is no change, and a patch may well alter it on every run.
+pub(crate) fn differs(before: &Value, after: &Value) -> bool {
+    !is_alike(&significant(before), &significant(after), after.str_at(&["kind"]).unwrap_or_default())
+}
+
+fn is_alike(before: &Value, after: &Value, position: &str) -> bool {
+    match (before, after) {
+        _ if before == after => true,
+        (Value::Map(old), Value::Map(new)) if old.len() == new.len() => old
+            .iter()
+            .all(|(key, old)| new.get_by(key).is_some_and(|new| is_alike(old, new, &format!("{position}.{key}")))),
+        (Value::List(old), Value::List(new)) if old.len() == new.len() => {
+            unique_key(old, new, position).is_some_and(|field| {
+                old.iter().all(|old| {
+                    let same_key = |new: &&Value| old.get(field).is_some() && new.get(field) == old.get(field);
+                    new.iter().find(same_key).is_some_and(|new| is_alike(old, new, position))
+                })
+            })
+        }
+        _ => false,
+    }
+}
+
+/// The field by which the items of two versions of the list at `position` can be paired.
+fn unique_key(items: &[Value], others: &[Value], position: &str) -> Option<&'static str> {
+    merge_key(position).filter(|field| !has_twins(items, field) && !has_twins(others, field))
+}
+
 /// The parts of `object` that `other` lacks or has differently. Lists are taken whole, unless they merge by key.
 pub(crate) fn differing_part(object: &Map, other: &Map) -> Map {
     differing_fields(object, other, object.get_str("kind").unwrap_or_default())
@@ -57,7 +86,7 @@ fn differing_fields(object: &Map, other: &Map, position: &str) -> Map {
 
 /// Of each item that differs, its key and the fields that do.
 fn differing_items(items: &[Value], others: &[Value], position: &str) -> Option<Value> {
-    let field = merge_key(position).filter(|field| !has_twins(items, field) && !has_twins(others, field))?;
+    let field = unique_key(items, others, position)?;
     let differing = items.iter().filter(|item| !others.contains(item)).map(|item| {
         let key = item.get(field)?;
         Some(match others.iter().find(|other| other.get(field) == Some(key)) {
@@ -80,6 +109,23 @@ mod tests {
         };
         assert_eq!(changed_field(&object(1, 80), &object(2, 80)), None);
         assert_eq!(changed_field(&object(1, 80), &object(2, 81)).unwrap(), "ports[0].port");
+    }
+
+    #[test]
+    fn order_counts_only_in_a_list_without_a_unique_key() {
+        let pod = |container: &str| {
+            let text = format!("{{kind: Pod, spec: {{containers: [{{name: c, {container}}}]}}}}");
+            rolecall_template::yaml::parse(&text, rolecall_template::Origin::Data).unwrap()
+        };
+        for (old, new, expected) in [
+            ("env: [{name: a}, {name: b}]", "env: [{name: b}, {name: a}]", false),
+            ("env: [{name: a}, {name: b}]", "env: [{name: b}, {name: a, value: x}]", true),
+            ("env: [{name: a}, {name: b}]", "env: [{name: b}, {name: c}]", true),
+            ("env: [{name: a}, {name: a, value: x}]", "env: [{name: a, value: x}, {name: a}]", true),
+            ("args: [p, q]", "args: [q, p]", true),
+        ] {
+            assert_eq!(differs(&pod(old), &pod(new)), expected, "{new}");
+        }
     }
 
     #[test]

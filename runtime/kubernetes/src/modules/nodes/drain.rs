@@ -1,5 +1,8 @@
 //! `kubernetes.core.k8s_drain`: cordons a node and evicts its pods, or opens it again.
 
+use std::time::Duration;
+
+use http::StatusCode;
 use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, ParamType};
 use rolecall_template::{Map, Value, map};
 
@@ -9,6 +12,10 @@ use crate::access::{Intent, Wait};
 use crate::modules::results::{joined, with_warnings};
 use crate::run::{Verb, Write};
 use crate::{Access, Error, ErrorKind, Target, connection_params, failure, object};
+
+/// A budget's controller gets the two seconds that it had between Ansible's tasks, to count a pod or an edit.
+const BUDGET_POLL: Duration = Duration::from_millis(250);
+const BUDGET_POLLS: u32 = 8;
 
 pub(crate) fn spec() -> ArgSpec {
     let flags = ["force", "ignore_daemonsets", "delete_emptydir_data", "disable_eviction"].map(Param::bool);
@@ -36,9 +43,9 @@ pub(crate) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     if state != "drain" {
         return Ok(map! { "changed" => has_switched, "result" => summary });
     }
-    let on_node = Target::new(&drain.access.kind("v1", "Pod")?, None, None)
-        .selecting(joined(args, "pod_selectors"), format!("spec.nodeName={name}"));
-    let Plan { leaving, mut warnings, .. } = match drain.plan(&on_node) {
+    let pods = drain.access.kind("v1", "Pod")?;
+    let on_node = |labels: &str| Target::new(&pods, None, None).selecting(labels, format!("spec.nodeName={name}"));
+    let Plan { leaving, mut warnings, .. } = match drain.plan(&on_node(&joined(args, "pod_selectors"))) {
         Err(refusal) if has_switched => return drain.set_unschedulable(false).and(Err(refusal)),
         plan => plan?,
     };
@@ -46,8 +53,9 @@ pub(crate) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
     if count > 0 && context.check_mode() {
         summary += &format!(" Would have deleted {count} Pod(s) from node if not in check mode.");
     } else if count > 0 {
-        leaving.iter().try_for_each(|pod| drain.remove(&Target::of(&on_node.kind, pod), pod))?;
-        if !drain.await_departure(&on_node, &leaving)? {
+        leaving.iter().try_for_each(|pod| drain.remove(&Target::of(&pods, pod), pod))?;
+        // A pod may lose a label while it stops, as a database's primary does.
+        if !drain.await_departure(&on_node(""), &leaving)? {
             warnings.push("timeout reached while pods were still running.".into());
         }
         summary += &format!(" {count} Pod(s) deleted from node.");
@@ -119,8 +127,19 @@ impl Drain<'_> {
         }
         let metadata = map! { "name" => object::name(pod), "namespace" => object::namespace(pod) };
         let eviction = map! { "apiVersion" => "policy/v1", "kind" => "Eviction", "metadata" => metadata, "deleteOptions" => options };
-        self.access.write(Write::new(target, Some("eviction"), Verb::Create, eviction.into())?.before(Some(pod)))?;
-        self.access.cluster().expect_pod_missed(pod);
+        let evict = || {
+            let write = Write::new(target, Some("eviction"), Verb::Create, eviction.clone().into())?;
+            self.access.write(write.before(Some(pod)))
+        };
+        let (cluster, mut polls) = (self.access.cluster(), 0);
+        while let Err(error) = evict() {
+            if error.status() != Some(StatusCode::TOO_MANY_REQUESTS) || polls == BUDGET_POLLS {
+                return Err(error);
+            }
+            cluster.block_on(cluster.pause(BUDGET_POLL))?;
+            polls += 1;
+        }
+        cluster.expect_pod_missed(pod);
         Ok(())
     }
 

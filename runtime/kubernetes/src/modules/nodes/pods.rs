@@ -52,7 +52,7 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// The plan for `pods` under the task's `delete_options`. Roles match on its messages.
+    /// The plan for `pods` under the task's `delete_options`. Roles match on how its messages start.
     pub(super) fn new(pods: &[Value], options: &Args, context: &Context<'_>) -> Self {
         let all = |sort| pods.iter().filter(move |pod| sort_of(pod, context) == sort);
         let names = |sort| Some(all(sort).map(full_name).collect::<Vec<_>>().join(",")).filter(|text| !text.is_empty());

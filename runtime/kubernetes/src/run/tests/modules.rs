@@ -61,6 +61,17 @@ fn a_drain_takes_what_its_options_allow_or_else_nothing() {
 }
 
 #[test]
+fn a_drain_lets_a_budget_catch_up_and_awaits_its_pods_whatever_their_labels_become() {
+    let fixture = with_node(Fixture::new());
+    fixture.fake.fail_next("POST", "/eviction", Fault::Refuse(StatusCode::TOO_MANY_REQUESTS));
+    fixture.run(&["- k8s_drain: {name: n, pod_selectors: [app=web], delete_options: {wait_timeout: 0}}"]);
+    let requests = fixture.fake.take_requests();
+    let lists = requests.iter().filter(|request| request.starts_with("GET /api/v1/pods?"));
+    assert_eq!(lists.map(|request| request.contains("labelSelector")).collect::<Vec<_>>(), [true, false]);
+    assert_eq!(pods(&fixture), ["bare", "cache", "agent", "far"]);
+}
+
+#[test]
 fn an_older_drain_warns_and_takes_a_daemon_sets_pod_for_its_storage() {
     let fixture = with_node(pinned("5.3.0"));
     fixture.run(&[DRAIN, "- assert: {that: drained.warnings | length == 2}"]);
