@@ -174,9 +174,9 @@ impl Reply {
         Self { status, headers, body, value: OnceLock::new() }
     }
 
-    /// Turns an answer with an error status into its error.
+    /// Turns any other answer into its error. A redirect, as to a gateway's login page, has done nothing either.
     pub(super) fn successful(self) -> Result<Self> {
-        if self.status.is_client_error() || self.status.is_server_error() {
+        if !self.status.is_success() {
             return Err(ApiError::from_response(self.status, self.headers, &self.body).into());
         }
         Ok(self)

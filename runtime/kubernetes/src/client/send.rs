@@ -136,7 +136,7 @@ impl Cluster {
     /// Sends a request once and without a time limit, and leaves the body of a successful answer unread.
     pub(super) async fn open(&self, request: &Request) -> Result<Response<Body>> {
         let answer = self.pass(request.to_http()?).await?;
-        if answer.status().is_client_error() || answer.status().is_server_error() {
+        if !answer.status().is_success() {
             let Reply { status, headers, body, .. } = collect(answer).await?;
             return Err(ApiError::from_response(status, headers, &body).into());
         }
@@ -239,6 +239,14 @@ mod tests {
             assert_eq!(cluster.send(&request).await.unwrap_err().kind(), ErrorKind::Throttled);
             assert_eq!(count.load(Ordering::Relaxed), 1);
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_redirect_is_no_success() {
+        let (cluster, _) = slow(&[0, 0], StatusCode::FOUND);
+        let deletion = cluster.send(&Request::delete(PATH, &()).unwrap()).await;
+        assert_eq!(deletion.unwrap_err().status(), Some(StatusCode::FOUND));
+        assert_eq!(cluster.open(&Request::get(PATH)).await.unwrap_err().status(), Some(StatusCode::FOUND));
     }
 
     #[tokio::test(start_paused = true)]
