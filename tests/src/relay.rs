@@ -65,6 +65,7 @@ struct State {
 
 struct Shared {
     server: String,
+    token: String,
     tls: Arc<ClientConfig>,
     state: Mutex<State>,
     released: Condvar,
@@ -91,7 +92,13 @@ impl Relay {
             .with_root_certificates(roots)
             .with_no_client_auth();
         let server = project.cluster.url().trim_start_matches("https://").to_owned();
-        let shared = Arc::new(Shared { server, tls: tls.into(), state: Mutex::default(), released: Condvar::new() });
+        let shared = Arc::new(Shared {
+            server,
+            token: project.identity.token.clone(),
+            tls: tls.into(),
+            state: Mutex::default(),
+            released: Condvar::new(),
+        });
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let kubeconfig = write_kubeconfig(project, &listener);
         let accepting = shared.clone();
@@ -167,7 +174,7 @@ impl Shared {
     /// Serves one request. Both connections end with it, so an answer needs no parsing.
     fn serve(&self, connection: &Arc<TcpStream>) -> io::Result<()> {
         let mut client = &**connection;
-        let (first_line, request) = read_request(client)?;
+        let (first_line, request) = read_request(client, &self.token)?;
         let (fault, releases) = {
             let mut state = self.state.lock();
             let client = Arc::downgrade(connection);
@@ -224,8 +231,9 @@ fn answer(mut client: &TcpStream, code: u16, headers: &str, body: Value) -> io::
     client.write_all(format!("HTTP/1.1 {code} Spoilt\r\nConnection: close\r\n{headers}\r\n{body}\n").as_bytes())
 }
 
-/// The first line, and the whole request as it is to be passed on.
-fn read_request(client: &TcpStream) -> io::Result<(String, Vec<u8>)> {
+/// The first line, and the whole request as it is to be passed on. A request that takes the relay for an HTTP proxy
+/// gets `token`, since the operator sends none to a plain server on another host.
+fn read_request(client: &TcpStream, token: &str) -> io::Result<(String, Vec<u8>)> {
     let mut reader = BufReader::new(client);
     let mut head = Vec::new();
     for line in reader.by_ref().lines() {
@@ -233,6 +241,9 @@ fn read_request(client: &TcpStream) -> io::Result<(String, Vec<u8>)> {
             line if line.is_empty() => break,
             line => head.push(line),
         }
+    }
+    if head.first().is_some_and(|line| line.contains(" http://")) {
+        head.push(format!("Authorization: Bearer {token}"));
     }
     let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let mut request = format!("{}\r\nConnection: close\r\n\r\n", head.join("\r\n")).into_bytes();

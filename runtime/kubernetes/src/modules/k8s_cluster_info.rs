@@ -31,7 +31,7 @@ pub(crate) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         "password" => Value::None,
         "proxy" => args.get("proxy"),
         "ssl_ca_cert" => args.path("ca_cert").or_else(|| config?.authority.file.as_deref()),
-        "username" => config.and_then(|config| Some(config.user.basic.as_ref()?.0.as_str())),
+        "username" => config.and_then(|config| Some(config.user.basic.as_ref().or(config.address_user.as_ref())?.0.as_str())),
         "verify_ssl" => config.is_none_or(|config| !config.is_insecure),
     };
     let version = map! { "client" => env!("CARGO_PKG_VERSION"), "server" => map! { "kubernetes" => version } };

@@ -69,6 +69,15 @@ pub fn load_go_file(text: &str, file: &Arc<Path>) -> Result<Node> {
     load(text, file, Dialect::Go)
 }
 
+/// Like [`load_file`], for a file that may have several documents.
+pub fn load_documents(text: &str, file: &Arc<Path>) -> Result<Vec<Node>> {
+    let text = without_mark(text);
+    match json::load_file(text, file) {
+        Ok(node) => Ok(vec![node]),
+        Err(_) => read(text, Origin::Role, Dialect::Ansible, file, |composer| composer.all()),
+    }
+}
+
 fn load(text: &str, file: &Arc<Path>, dialect: Dialect) -> Result<Node> {
     let text = without_mark(text);
     match json::load_file(text, file) {

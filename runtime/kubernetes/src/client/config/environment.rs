@@ -5,7 +5,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::kubeconfig::unusable;
-use super::{Config, KubeconfigText, Material, Plugin, ProxyServer, from_kubeconfigs};
+use super::proxy::is_loopback;
+use super::{Config, KubeconfigText, Material, Plugin, ProxyServer, User, from_kubeconfigs};
 use crate::{Error, Result};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -38,6 +39,10 @@ impl Environment {
         // The rest is where client-go differs from the Python client.
         if config.proxy.is_none() {
             config.proxy = ProxyServer::from_environment(&config.server)?;
+        }
+        // client-go sends a user's credentials over TLS only. On loopback they cross no network.
+        if config.server.scheme_str() == Some("http") && !is_loopback(&config.server) {
+            config.user = User::default();
         }
         let user = &mut config.user;
         if user.token.file.as_deref().is_some_and(Path::exists) {
@@ -96,7 +101,7 @@ mod tests {
     use super::*;
 
     const GOOD: &str = "current-context: a\ncontexts: [{name: a, context: {cluster: a, user: a}}]\n\
-                        clusters: [{name: a, cluster: {server: 'http://file.invalid'}}]\n";
+                        clusters: [{name: a, cluster: {server: 'https://file.invalid'}}]\n";
 
     /// The host that an operator in a pod chooses, or its error. A file without a text does not exist.
     fn choice(listed: &[Option<&str>], home: Option<&str>) -> String {
@@ -122,6 +127,19 @@ mod tests {
         assert_eq!(choice(&[], Some(GOOD)), "pod.invalid");
     }
 
+    #[test]
+    fn the_operators_token_never_crosses_a_network_in_the_clear() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (server, is_sent) in [("https://db.invalid", true), ("http://[::1]:1", true), ("http://db.invalid", false)]
+        {
+            let text = GOOD.replace("https://file.invalid", server) + "users: [{name: a, user: {token: t}}]";
+            std::fs::write(&file, text).unwrap();
+            let environment =
+                Environment { listed: vec![file.path().into()], home: None, in_cluster: Err("no".into()) };
+            assert_eq!(environment.for_operator().unwrap().user.token.is_given(), is_sent, "{server}");
+        }
+    }
+
     #[tokio::test]
     async fn a_kubeconfig_that_cannot_be_used_is_named_and_never_quoted_or_passed_over() {
         let user = |fields: &str| format!("{GOOD}users:\n- name: a\n  user:\n    {fields}\n");
@@ -134,7 +152,7 @@ mod tests {
             (Some(user("tokenFile: /nowhere")), "/nowhere"),
             (Some(user(&format!("{plugin} 0']}}"))), "credential plugin"),
             (Some(user(&format!("{plugin} 3']}}"))), "credential plugin"),
-            (Some(GOOD.replace("http://", "ftp://")), "no http or https URL"),
+            (Some(GOOD.replace("https://", "ftp://")), "no http or https URL"),
         ] {
             let message = choice(&[text.as_deref()], Some(GOOD));
             assert!(

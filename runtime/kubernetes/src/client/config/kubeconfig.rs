@@ -9,7 +9,7 @@ use rolecall_template::Value;
 use rolecall_template::yaml::{self, Node};
 use serde_json::json;
 
-use super::{Config, Impersonation, Material, Plugin, ProxyServer, User};
+use super::{Config, Impersonation, Material, Plugin, Protocol, ProxyServer, User};
 use crate::{Error, Result};
 
 /// The extension of a cluster that is meant for its credential plugin.
@@ -33,8 +33,8 @@ impl KubeconfigText {
         self.file.as_ref().map_or_else(|| "given in the task".into(), |file| file.display().to_string())
     }
 
-    fn parse(&self) -> Result<Node> {
-        yaml::load_file(&self.text, &self.folder.as_path().into()).map_err(|error| {
+    fn parse(&self) -> Result<Vec<Node>> {
+        yaml::load_documents(&self.text, &self.folder.as_path().into()).map_err(|error| {
             let line = error.location().map_or(1, |location| location.line);
             self.fault(line, "it is not valid YAML")
         })
@@ -127,7 +127,8 @@ fn text(node: &Node) -> Option<String> {
 /// What `texts` say together, in `context` or else their current one. The first to define a name has its way.
 pub(crate) fn from_kubeconfigs(texts: &[KubeconfigText], context: Option<&str>) -> Result<Config> {
     let roots = texts.iter().map(KubeconfigText::parse).collect::<Result<Vec<_>>>()?;
-    let files = || roots.iter().zip(texts).map(|(node, source)| Section { node, source });
+    let files =
+        || roots.iter().zip(texts).flat_map(|(nodes, source)| nodes.iter().map(|node| Section { node, source }));
     if let Some(file) = files().find(|file| file.node.entries().is_none() && !file.node.value.is_none()) {
         return Err(file.fault("it is no mapping"));
     }
@@ -160,24 +161,44 @@ pub(crate) fn from_kubeconfigs(texts: &[KubeconfigText], context: Option<&str>) 
 }
 
 fn user(user: Section<'_>, cluster: Section<'_>) -> Result<User> {
-    let token = match (user.text("token")?, user.section("auth-provider")?) {
-        (None, Some(provider)) => Some(provider_token(provider)?),
-        (token, _) => token,
-    };
+    let mut token = user.text("token")?;
+    let mut plugin = user.section("exec")?.map(|exec| plugin(exec, cluster)).transpose()?;
+    if let Some(provider) = user.section("auth-provider")?.filter(|_| token.is_none()) {
+        let settings = provider.section("config")?.unwrap_or(provider);
+        match (settings.text("id-token")?, settings.text("cmd-path")?) {
+            (None, Some(command)) => plugin = Some(provider_command(command, settings)?),
+            (stored, _) => token = stored.or(settings.text("access-token")?),
+        }
+        if token.is_none() && plugin.is_none() {
+            return Err(provider.fault("its `auth-provider` has no token; use a credential plugin (`exec`)"));
+        }
+    }
     Ok(User {
         token: Material { data: token.map(Vec::from), file: user.path("tokenFile")? },
         basic: user.text("username")?.zip(Some(user.text("password")?.unwrap_or_default())),
         certificate: user.material("client-certificate")?,
         key: user.material("client-key")?,
-        plugin: user.section("exec")?.map(|exec| plugin(exec, cluster)).transpose()?,
+        plugin,
     })
 }
 
-/// The token that an `auth-provider` has left in the file. It is never refreshed.
-fn provider_token(provider: Section<'_>) -> Result<String> {
-    let stored = provider.section("config")?.unwrap_or(provider);
-    let token = stored.text("id-token")?.or(stored.text("access-token")?);
-    token.ok_or_else(|| provider.fault("its `auth-provider` has no token; use a credential plugin (`exec`)"))
+/// The `cmd-path` of a `gcp` provider, which client-go has dropped and the Python client still runs.
+fn provider_command(command: String, settings: Section<'_>) -> Result<Plugin> {
+    let expiry = settings.text("expiry")?.map(|text| text.parse()).transpose();
+    let expiry = expiry.map_err(|_| settings.fault("`expiry` is no time"))?;
+    Ok(Plugin {
+        protocol: Protocol::Gcp {
+            token_key: settings.text("token-key")?,
+            expiry_key: settings.text("expiry-key")?,
+            stored: settings.text("access-token")?.map(|token| (token, expiry)),
+        },
+        command: command.into(),
+        arguments: settings.text("cmd-args")?.unwrap_or_default().split_whitespace().map(str::to_owned).collect(),
+        environment: Vec::new(),
+        folder: None,
+        may_prompt: false,
+        install_hint: None,
+    })
 }
 
 fn impersonation(user: Section<'_>) -> Result<Impersonation> {
@@ -195,14 +216,16 @@ fn plugin(exec: Section<'_>, cluster: Section<'_>) -> Result<Plugin> {
     let variable =
         |entry: Section<'_>| Ok((entry.required("name", "variable")?, entry.text("value")?.unwrap_or_default()));
     Ok(Plugin {
-        api_version: exec.required("apiVersion", "credential plugin")?,
+        protocol: Protocol::Exec {
+            api_version: exec.required("apiVersion", "credential plugin")?,
+            cluster: exec.flag("provideClusterInfo")?.then(|| cluster_info(cluster)).transpose()?,
+        },
         command: if command.contains('/') { folder.join(command) } else { command.into() },
         arguments: exec.texts("args")?,
         environment: exec.sections("env")?.into_iter().map(variable).collect::<Result<_>>()?,
         folder: Some(folder.clone()),
         may_prompt: exec.text("interactiveMode")?.as_deref() != Some("Never"),
         install_hint: exec.text("installHint")?,
-        cluster: exec.flag("provideClusterInfo")?.then(|| cluster_info(cluster)).transpose()?,
     })
 }
 
@@ -241,5 +264,13 @@ mod tests {
         assert!(config.user.token == Material::of_file("/one/t") && config.user.key == Material::of_data("abc"));
         assert!(config.authority == Material::of_file("/two/ca"));
         assert_eq!(config.proxy.unwrap().url, "socks5://p:1080/");
+    }
+
+    #[test]
+    fn the_documents_of_one_file_are_merged_like_files() {
+        let text = "current-context: a\n---\ncurrent-context: b\ncontexts: [{name: a, context: {cluster: c}}]\n\
+                    clusters: [{name: c, cluster: {server: 'db:1'}}]\n---\n";
+        let config = from_kubeconfigs(&[KubeconfigText::of_file("/config".into(), text.into())], None).unwrap();
+        assert_eq!(config.server, "https://db:1/");
     }
 }

@@ -10,6 +10,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use http::Uri;
+use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 
 pub(crate) use environment::Environment;
@@ -24,6 +25,8 @@ use super::{Error, Result};
 pub(crate) struct Config {
     /// With the path that all requests start with, if there is one.
     pub(crate) server: Uri,
+    /// The name and the password that came in the server's address. They serve where `user` has no header to send.
+    pub(crate) address_user: Option<(String, String)>,
     pub(crate) namespace: Option<String>,
     /// Without one, the system's authorities are trusted.
     pub(crate) authority: Material,
@@ -48,10 +51,10 @@ pub(crate) struct User {
     pub(crate) plugin: Option<Plugin>,
 }
 
-/// A program that prints credentials: a kubeconfig's `exec`.
+/// A program that prints credentials: a kubeconfig's `exec`, or the command of its `auth-provider`.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Plugin {
-    pub(crate) api_version: String,
+    pub(crate) protocol: Protocol,
     pub(crate) command: PathBuf,
     pub(crate) arguments: Vec<String>,
     /// On top of the process's. A later variable beats an earlier one.
@@ -60,8 +63,24 @@ pub(crate) struct Plugin {
     pub(crate) folder: Option<PathBuf>,
     pub(crate) may_prompt: bool,
     pub(crate) install_hint: Option<String>,
-    /// What it is told of the cluster, if it asks for that.
-    pub(crate) cluster: Option<serde_json::Value>,
+}
+
+/// What a plugin is told, and what it prints.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Protocol {
+    /// An `ExecCredential` each way.
+    Exec {
+        api_version: String,
+        /// What it is told of the cluster, if it asks for that.
+        cluster: Option<serde_json::Value>,
+    },
+    /// It prints a bare token, or JSON in which the keys are paths such as `{.credential.access_token}`.
+    Gcp {
+        token_key: Option<String>,
+        expiry_key: Option<String>,
+        /// The token that an earlier run has left in the kubeconfig, and its end.
+        stored: Option<(String, Option<Timestamp>)>,
+    },
 }
 
 /// Whom requests are made as, in place of the user.
@@ -117,8 +136,7 @@ impl Config {
         };
         let url = format!("{scheme}{}", address.trim()).parse().ok().filter(is_usable).and_then(split_user);
         let (url, user) = url.ok_or_else(|| self.unusable("the server's address is no http or https URL"))?;
-        self.server = url;
-        self.user.basic = self.user.basic.take().or(user);
+        (self.server, self.address_user) = (url, user);
         Ok(())
     }
 
@@ -166,7 +184,7 @@ mod tests {
         let mut config = Config::default();
         config.set_server("me:p%40ss@db.invalid:6443/below").unwrap();
         assert_eq!(config.server, "https://db.invalid:6443/below");
-        assert_eq!(config.user.basic, Some(("me".into(), "p@ss".into())));
+        assert_eq!(config.address_user, Some(("me".into(), "p@ss".into())));
         assert!(config.set_server("/only/a/path").is_err());
     }
 }

@@ -56,10 +56,14 @@ fn choose(url: &Uri, environment: impl Fn(&str) -> Option<String>) -> Option<Str
         set(name).or_else(|| set(&name.to_lowercase()))
     };
     let proxy = variable(if url.scheme_str() == Some("https") { "HTTPS_PROXY" } else { "HTTP_PROXY" })?;
-    let host = url.host()?;
-    let is_loopback = host.eq_ignore_ascii_case("localhost") || address(host).is_some_and(|ip| ip.is_loopback());
-    let is_direct = is_loopback || variable("NO_PROXY").unwrap_or_default().split(',').any(|own| is_exempt(url, own));
+    let is_direct =
+        is_loopback(url) || variable("NO_PROXY").unwrap_or_default().split(',').any(|own| is_exempt(url, own));
     (!is_direct).then(|| with_scheme(&proxy))
+}
+
+pub(super) fn is_loopback(url: &Uri) -> bool {
+    let host = url.host().unwrap_or_default();
+    host.eq_ignore_ascii_case("localhost") || address(host).is_some_and(|ip| ip.is_loopback())
 }
 
 fn address(host: &str) -> Option<IpAddr> {

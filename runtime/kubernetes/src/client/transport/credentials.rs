@@ -42,8 +42,8 @@ impl Config {
 }
 
 impl Credentials {
-    /// Reads the files and runs the plugin, so it blocks.
-    pub(super) fn load(config: &Config) -> Result<Self, String> {
+    /// Reads the files and runs the plugin, so it blocks. A token that the kubeconfig has stored serves only at first.
+    pub(super) fn load(config: &Config, is_first: bool) -> Result<Self, String> {
         let (user, read) = (&config.user, |material: &Material| material.read().map(|pem| pem.map(Cow::into_owned)));
         let mut certificates = Certificates::default();
         if config.is_tls() {
@@ -51,7 +51,8 @@ impl Credentials {
             certificates = Certificates { authorities, certificate: read(&user.certificate)?, key: read(&user.key)? };
         }
         let (mut token, mut expiry) = (read(&user.token)?, None);
-        if let Some(issued) = config.plugin().map(Plugin::run).transpose()? {
+        if let Some(plugin) = config.plugin() {
+            let issued = plugin.stored().filter(|_| is_first).map_or_else(|| plugin.run(), Ok)?;
             (token, expiry) = (issued.token.map(Vec::from), issued.expiry);
             if let Some((certificate, key)) = issued.identity.filter(|_| !user.certificate.is_given()) {
                 (certificates.certificate, certificates.key) = (Some(certificate.into()), Some(key.into()));
@@ -62,7 +63,7 @@ impl Credentials {
                 let place = user.token.file.as_ref().map(|file| format!(" in {}", file.display())).unwrap_or_default();
                 format!("the token{place} is empty, or is not one line of text")
             })?),
-            None => user.basic.as_ref().and_then(basic),
+            None => user.basic.as_ref().or(config.address_user.as_ref()).and_then(basic),
         };
         Ok(Self { authorization, certificates, expiry })
     }

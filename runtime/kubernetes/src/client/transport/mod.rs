@@ -56,7 +56,7 @@ impl Login {
     }
 
     fn load(config: &Config, last: Option<&Self>) -> Result<Arc<Self>, String> {
-        let credentials = Credentials::load(config)?;
+        let credentials = Credentials::load(config, last.is_none())?;
         let pool = match last.filter(|last| last.credentials.certificates == credentials.certificates) {
             Some(last) => last.pool.clone(),
             None => connector::pool(config, credentials.certificates.tls(config)?)?,

@@ -140,6 +140,26 @@ async fn a_plugin_runs_again_only_when_its_token_has_expired_or_is_refused() {
 }
 
 #[tokio::test]
+async fn a_gcp_providers_command_runs_when_its_stored_token_is_missing_expired_or_refused() {
+    let (folder, cluster) = (tempfile::tempdir().unwrap(), format!("server: 'http://{}'", server(None).await));
+    let file = folder.path().join("printed");
+    let gcloud = r#"{"credential": {"access_token": "new", "token_expiry": "2999-01-01T00:00:00Z"}}"#;
+    for (settings, printed, used) in [
+        ("access-token: old, expiry: '2999-01-01T00:00:00Z'", gcloud, "old"),
+        ("access-token: old, expiry: 2001-01-01T00:00:00Z", gcloud, "new"),
+        ("access-token: stale", gcloud, "new"),
+        ("token-key: '{.a.b}'", r#"{"a": {"b": "keyed"}}"#, "keyed"),
+        ("", "bare\n", "bare"),
+    ] {
+        std::fs::write(&file, printed).unwrap();
+        let command = format!("cmd-path: cat, cmd-args: '-u {}'", file.display());
+        let user = format!("auth-provider: {{name: gcp, config: {{{command}, {settings}}}}}");
+        let head = heard(&connect(folder.path(), &cluster, &user)).await.unwrap();
+        assert!(head.contains(&format!("Bearer {used}\r\n")), "{settings}: {head}");
+    }
+}
+
+#[tokio::test]
 async fn refused_certificates_fail_at_once_and_renewed_ones_are_taken_up() {
     let (folder, own, client) = (tempfile::tempdir().unwrap(), certificate("db.example"), certificate("me"));
     let write = |name, text: String| std::fs::write(folder.path().join(name), text).unwrap();
