@@ -74,7 +74,10 @@ install() {
     if conda=$(command -v micromamba || command -v conda); then
         if [ "$name" = helm3 ]; then install_helm3 "$conda"; else install_with_conda "$conda"; fi
     else
-        install_envtest
+        case " $PROGRAMS " in
+            *" $name "*) install_envtest ;;
+            *) fail "envtest has no $name: install micromamba or conda, or set KUBEBUILDER_ASSETS" ;;
+        esac
     fi
     # A rename, so that an interrupted installation leaves no half-written program.
     mv -f "$work"/bin/* "$installed/"
@@ -89,6 +92,5 @@ if [ -n "${KUBEBUILDER_ASSETS:-}" ] && [ -x "$KUBEBUILDER_ASSETS/$name" ]; then
     echo "$(cd "$KUBEBUILDER_ASSETS" && pwd)/$name"
 elif ! command -v "$name"; then
     [ -x "$installed/$name" ] || install >&2
-    [ -x "$installed/$name" ] || fail "envtest has no $name: install micromamba or conda, or set KUBEBUILDER_ASSETS"
     echo "$installed/$name"
 fi
