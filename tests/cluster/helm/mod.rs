@@ -2,6 +2,7 @@
 
 mod playbooks;
 mod releases;
+mod restraint;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;

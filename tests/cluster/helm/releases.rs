@@ -27,7 +27,7 @@ fn owner(object: &Value) -> &Value {
     &object["metadata"]["ownerReferences"][0]["uid"]
 }
 
-fn edit(project: &Project, app: &Value, spec: Value) {
+pub fn edit(project: &Project, app: &Value, spec: Value) {
     project.cluster.patch(app, json!({"spec": spec}));
     project.reconciled(app);
 }

@@ -25,6 +25,7 @@ pub use event::{CacheEvent, CacheEvents, EventKind};
 pub use history::WriteHistory;
 pub(crate) use store::{Interest, Store, Subscription};
 
+use crate::run::RoleWrites;
 use crate::{ApiResource, Cluster, Target};
 
 /// A group, a kind, and a namespace or none for the whole cluster.
@@ -40,6 +41,7 @@ struct CacheInner {
     stores: Mutex<HashMap<Scope, Arc<Store>>>,
     pending_rollouts: Mutex<Option<PendingRollouts>>,
     listable: Mutex<HashMap<String, bool>>,
+    role_writes: RoleWrites,
 }
 
 /// Follows what the runs of one operator own and read. Clones share everything.
@@ -58,6 +60,7 @@ impl Cache {
                 stores: Mutex::default(),
                 pending_rollouts: Mutex::default(),
                 listable: Mutex::default(),
+                role_writes: RoleWrites::default(),
             })),
             receiver,
         )
@@ -76,6 +79,10 @@ impl Cache {
     /// Whether the operator may list a collection of workloads, by its path, as far as rollouts have found out.
     pub(crate) fn listable(&self) -> &Mutex<HashMap<String, bool>> {
         &self.0.listable
+    }
+
+    pub(crate) fn role_writes(&self) -> &RoleWrites {
+        &self.0.role_writes
     }
 
     pub(crate) fn namespaces(&self) -> &[String] {

@@ -15,6 +15,10 @@ const DATA_KINDS: [(&str, &str); 5] = [
     ("apiextensions.k8s.io", "CustomResourceDefinition"),
 ];
 
+pub(crate) fn holds_data(target: &Target) -> bool {
+    DATA_KINDS.iter().any(|(group, kind)| target.kind.is(group, kind))
+}
+
 impl ObjectRef {
     pub(crate) fn owner_kind(&self) -> OwnerKind {
         OwnerKind { group: self.group.clone(), kind: self.kind.clone(), namespaced: self.namespace.is_some() }
@@ -79,8 +83,7 @@ pub(crate) fn add_owner(owner: &Value, target: &Target, dependent: &mut Map) {
 pub(crate) fn add_to_apply(owner: &Value, target: &Target, existing: Option<&Value>, body: &mut Map) {
     let given = Value::Map(body.clone());
     let references = given.at(&["metadata", "ownerReferences"]);
-    let outlives = DATA_KINDS.iter().any(|(group, kind)| target.kind.is(group, kind))
-        || object::annotation(&given, HELM_POLICY) == Some("keep");
+    let outlives = holds_data(target) || object::annotation(&given, HELM_POLICY) == Some("keep");
     if outlives || references.is_some_and(|references| !references.is_truthy()) {
         return;
     }

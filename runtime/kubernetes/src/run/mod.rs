@@ -23,7 +23,7 @@ use rolecall_template::{Error, Value};
 pub use policy::{Policy, RolloutPolicy};
 pub use record::{AccessKind, ObjectAccess, RunRecord};
 pub use releases::RECORD_PREFIX;
-pub(crate) use releases::{HELM_FIELD_MANAGER, HELM_HOOK, Releases};
+pub(crate) use releases::{HELM_FIELD_MANAGER, HELM_HOOK, Releases, RoleWrites};
 pub use write::ROLE_FIELD_MANAGER;
 pub(crate) use write::{Caller, Verb, Write};
 

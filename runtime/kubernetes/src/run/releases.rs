@@ -1,8 +1,10 @@
 //! What the write path does for the `helm` module, and what an owner's runs remember of its releases' objects.
 
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
 use rolecall_template::{Map, Value};
 
 use super::{AccessKind, Caller, Session, Verb, Write};
@@ -30,11 +32,29 @@ pub(crate) struct Releases {
     pub(crate) passing: HashSet<ObjectRef>,
 }
 
-#[derive(Default)]
 struct Followed {
-    /// What another task of the role has last done to it.
-    by_role: Option<AccessKind>,
+    by_role: Arc<LastWrite>,
     repairs: Vec<Instant>,
+}
+
+/// What a task other than `helm` has last done to an object.
+type LastWrite = Mutex<Option<AccessKind>>;
+
+/// The last writes to the objects of all releases. The task may be another owner's, as that of a restore is.
+#[derive(Default)]
+pub(crate) struct RoleWrites(Mutex<HashMap<ObjectRef, Weak<LastWrite>>>);
+
+impl RoleWrites {
+    /// Has the writes to `object` noted for as long as someone holds the result.
+    fn follow(&self, object: &ObjectRef) -> Arc<LastWrite> {
+        let mut all = self.0.lock();
+        if all.len() == all.capacity() {
+            all.retain(|_, last| last.strong_count() > 0);
+        }
+        let last = all.get(object).and_then(Weak::upgrade).unwrap_or_default();
+        all.insert(object.clone(), Arc::downgrade(&last));
+        last
+    }
 }
 
 /// What bears on the repair of one object.
@@ -125,28 +145,29 @@ impl Session {
 
     /// Notes a write of the role, made or skipped, in case its object is one of a release.
     pub(super) fn note_for_releases(&self, object: &ObjectRef, kind: AccessKind, caller: &Caller) {
-        self.history.if_releases(|releases| {
-            let is_helm = caller.is_process && !releases.at_work.is_empty();
-            if let Some(followed) = releases.objects.get_mut(object).filter(|_| !is_helm) {
-                followed.by_role = Some(kind);
-            }
-        });
+        let last = self.cache.role_writes().0.lock().get(object).and_then(Weak::upgrade);
+        if let Some(last) = last.filter(|_| !self.is_helm(caller)) {
+            *last.lock() = Some(kind);
+        }
     }
 
     /// Takes `target` for an object of a release. After helm has written it anew, the past no longer counts.
-    pub(crate) fn follow_release_object(&self, target: &Target, exists: bool, is_fresh: bool) -> Standing {
+    pub(crate) fn follow_release_object(&self, target: &Target, is_fresh: bool) -> Standing {
         self.history.edit_releases(|releases| {
             let id = target.object_ref();
             releases.passing.remove(&id);
             let is_new = !releases.objects.contains_key(&id);
-            let followed = releases.objects.entry(id).or_default();
-            if is_fresh || (exists && followed.by_role == Some(AccessKind::Deleted)) {
-                *followed = Followed::default();
+            let new = |id: &ObjectRef| Followed { by_role: self.cache.role_writes().follow(id), repairs: Vec::new() };
+            let followed = releases.objects.entry(id).or_insert_with_key(new);
+            let mut by_role = followed.by_role.lock();
+            if is_fresh {
+                *by_role = None;
+                followed.repairs.clear();
             }
             Standing {
                 is_new,
-                is_written_by_role: followed.by_role.is_some(),
-                is_deleted_by_role: followed.by_role == Some(AccessKind::Deleted),
+                is_written_by_role: by_role.is_some(),
+                is_deleted_by_role: *by_role == Some(AccessKind::Deleted),
                 is_contested: followed.repairs.len() >= MOST_REPAIRS,
             }
         })
@@ -154,9 +175,10 @@ impl Session {
 
     pub(crate) fn note_repair(&self, target: &Target) {
         self.history.edit_releases(|releases| {
-            let repairs = &mut releases.objects.entry(target.object_ref()).or_default().repairs;
-            repairs.retain(|time| time.elapsed() < REPAIR_PERIOD);
-            repairs.push(Instant::now());
+            if let Some(Followed { repairs, .. }) = releases.objects.get_mut(&target.object_ref()) {
+                repairs.retain(|time| time.elapsed() < REPAIR_PERIOD);
+                repairs.push(Instant::now());
+            }
         });
     }
 

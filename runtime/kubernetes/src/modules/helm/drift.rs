@@ -28,6 +28,9 @@ pub(super) struct Correction {
 
 #[derive(Default)]
 struct Findings {
+    /// Whether only what is missing is put back.
+    only_adds: bool,
+    is_stateful: bool,
     has_drifted: bool,
     replacements: Vec<Value>,
 }
@@ -41,8 +44,8 @@ struct Place<'a> {
     managers: &'a [Manager<'a>],
 }
 
-/// What brings `live` back to `wanted`, if it has drifted.
-pub(super) fn correction(wanted: &Map, live: &Value) -> Option<Correction> {
+/// What brings `live` back to `wanted`, if it has drifted. With `only_adds`, no value that is there changes.
+pub(super) fn correction(wanted: &Map, live: &Value, only_adds: bool) -> Option<Correction> {
     let managers = object::items(live, &["metadata", "managedFields"]).iter().filter_map(|entry| {
         let name = entry.str_at(&["manager"])?;
         let is_scaler = entry.str_at(&["subresource"]) == Some("scale") && !name.starts_with("kubectl");
@@ -51,7 +54,9 @@ pub(super) fn correction(wanted: &Map, live: &Value) -> Option<Correction> {
             || [ROLE_FIELD_MANAGER, "kube-controller-manager"].contains(&name);
         Some(Manager { is_trusted, fields: entry.get("fieldsV1")?.as_map()? })
     });
-    let (managers, mut findings) = (managers.collect::<Vec<_>>(), Findings::default());
+    let managers = managers.collect::<Vec<_>>();
+    let is_stateful = wanted.get_str("kind") == Some("StatefulSet");
+    let mut findings = Findings { only_adds, is_stateful, ..Findings::default() };
     let body = findings.correct(&wanted.clone().into(), Place { live: Some(live), path: "", managers: &managers });
     findings.has_drifted.then_some(Correction { replacements: findings.replacements, body })
 }
@@ -87,6 +92,12 @@ impl Findings {
             self.has_drifted |= !is_blank(wanted);
             return wanted.clone();
         };
+        // A workload is stopped on purpose, as for a restore, and the server notes no manager for a scale to zero. A
+        // StatefulSet's members hold data, so their number is not changed unasked.
+        let is_scale = path == "/spec/replicas" && (self.is_stateful || live.as_i64() == Some(0));
+        if is_scale || (self.only_adds && live.as_map().is_none()) {
+            return live.clone();
+        }
         let is_whole = managers.iter().all(|manager| manager.fields.keys().all(|key| key.as_str() == Some(".")));
         let is_emptied = (live.as_map().is_some() || live.as_list().is_some()) && !live.is_truthy();
         // Charts leave such blanks for others to fill in, as with a webhook's `caBundle`.
@@ -158,7 +169,8 @@ mod tests {
         };
         let entries = managers.iter().map(entry).collect::<Vec<_>>().join(", ");
         let live = read(&format!("{{metadata: {{managedFields: [{entries}]}}, spec: {live}}}"));
-        correction(&Map::new().with("spec", read(wanted)), &live).and_then(|found| found.body.get("spec").cloned())
+        correction(&Map::new().with("spec", read(wanted)), &live, false)
+            .and_then(|found| found.body.get("spec").cloned())
     }
 
     #[test]
@@ -180,6 +192,20 @@ mod tests {
         assert_eq!(found, Some(read("{replicas: 4, image: a, gone: 2}")));
         let scaled = [("kubectl", "scale", "{'f:replicas': {}}")];
         assert_eq!(corrected("{replicas: 0}", "{replicas: 4}", &scaled), Some(read("{replicas: 0}")));
+    }
+
+    #[test]
+    fn a_stopped_workload_stays_stopped_and_a_stateful_set_keeps_its_size() {
+        assert_eq!(corrected("{replicas: 1}", "{replicas: 0}", &[]), None);
+        let wanted = map! { "kind" => "StatefulSet", "spec" => map! { "replicas" => 1 } };
+        assert!(correction(&wanted, &read("{kind: StatefulSet, spec: {replicas: 3}}"), false).is_none());
+    }
+
+    #[test]
+    fn data_is_added_to_and_never_overwritten() {
+        let wanted = map! { "data" => map! { "a" => "old", "b" => "lost" } };
+        let found = correction(&wanted, &read("{data: {a: new}}"), true).unwrap();
+        assert_eq!(found.body, read("{data: {a: new, b: lost}}"));
     }
 
     #[test]

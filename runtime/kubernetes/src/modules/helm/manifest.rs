@@ -11,6 +11,9 @@ use rolecall_template::{Map, Value, map, yaml};
 use super::Step;
 use crate::object;
 
+const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+
 /// The objects in `manifest`. A list stands for its items, and a Secret has all its keys in `data`.
 pub(super) fn objects(manifest: &str) -> Step<Vec<Map>> {
     let documents = documents(manifest).into_iter().collect::<Result<Vec<_>, _>>();
@@ -59,9 +62,15 @@ pub(super) fn of_release(object: &Map, name: &str, namespace: &str) -> Map {
     let mut marked = object.clone();
     let metadata = marked.child_mut("metadata");
     metadata.child_mut("labels").insert("app.kubernetes.io/managed-by", "Helm");
-    let release = map! { "meta.helm.sh/release-name" => name, "meta.helm.sh/release-namespace" => namespace };
+    let release = map! { RELEASE_NAME => name, RELEASE_NAMESPACE => namespace };
     metadata.child_mut("annotations").update(&release);
     marked
+}
+
+/// Whether a release other than this one has taken `live` over.
+pub(super) fn is_of_other_release(live: &Value, name: &str, namespace: &str) -> bool {
+    let names_other = |key, own| object::annotation(live, key).is_some_and(|named| named != own);
+    names_other(RELEASE_NAME, name) || names_other(RELEASE_NAMESPACE, namespace)
 }
 
 /// What differs between two manifests, object by object, without the data of Secrets.

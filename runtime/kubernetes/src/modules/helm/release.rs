@@ -109,10 +109,10 @@ impl Task<'_> {
     fn end_abandoned(&self, current: Option<Release>) -> Step<Option<Release>> {
         let pending = current.as_ref().filter(|release| release.is_pending());
         let timeout = upgrade::timeout(self.args).and_then(|text| crate::duration::parse(text).ok());
+        // Whoever has begun it knows nothing of this task's shorter limit.
+        let timeout = timeout.unwrap_or_default().max(DEFAULT_TIMEOUT);
         match self.stored(pending) {
-            Some((records, record))
-                if !self.is_dry() && records.is_abandoned(record, timeout.unwrap_or(DEFAULT_TIMEOUT)) =>
-            {
+            Some((records, record)) if !self.is_dry() && records.is_abandoned(record, timeout) => {
                 tracing::info!(release = self.name, "Ending a revision of a Helm release that was left pending");
                 records.end_pending(record)?;
                 self.latest()

@@ -10,6 +10,7 @@ use super::binary::Helm;
 use super::drift::Correction;
 use super::records::{Record, Records};
 use super::{Step, drift, manifest};
+use crate::cache::owner;
 use crate::object::{self, apply, diff};
 use crate::run::{HELM_FIELD_MANAGER, Verb, Write};
 use crate::{Error, PatchType, Result, Target, failure};
@@ -49,7 +50,7 @@ impl Records<'_> {
         if object::is_deleting(&self.session.owner()) {
             return Ok(false);
         }
-        let mut changed = false;
+        let (mut changed, mut failed) = (false, None);
         let documents = manifest::documents(record.manifest()).into_iter();
         let readable = documents
             .filter_map(|read| read.map_err(|cause| helm.warn(format!("{cause}, so it is not repaired"))).ok());
@@ -59,13 +60,14 @@ impl Records<'_> {
             match self.tend_object(helm, record, &target, &wanted, purpose) {
                 Ok(is_changed) => changed |= is_changed,
                 // Under Ansible the task succeeds, and no retry would change this answer.
-                Err(error) if error.is_forbidden() || error.is_about_content() => {
+                Err(error) if error.is_forbidden() || error.is_about_content() || error.is_not_found() => {
                     helm.warn(format!("{target} of release {} cannot be repaired: {error}", self.name));
                 }
-                Err(error) => return Err(failure(&format!("Failed to repair {target}"), &error)),
+                // A later object may be the webhook that this one has waited for.
+                Err(error) => _ = failed.get_or_insert(failure(&format!("Failed to repair {target}"), &error)),
             }
         }
-        Ok(changed)
+        failed.map_or(Ok(changed), Err)
     }
 
     fn tend_object(
@@ -84,19 +86,24 @@ impl Records<'_> {
             // It may have changed before its watch began.
             live = session.cached_base(target).map_or_else(fetch, |cached| Ok(Some(cached)))?;
         }
-        let standing = session.follow_release_object(target, live.is_some(), purpose == Purpose::Follow);
+        let standing = session.follow_release_object(target, purpose == Purpose::Follow);
         let Some(live) = &live else {
             let is_lost = purpose == Purpose::Repair && !standing.is_deleted_by_role && !runs_once(target, wanted);
-            if is_lost && !is_dry {
+            if is_lost && is_storage(target) {
+                helm.warn(format!("{target} of release {} is missing, and is not made again empty", self.name));
+                return Ok(false);
+            } else if is_lost && !is_dry {
                 self.put(target, creation(record.is_applied_on_server()), wanted.clone().into(), None)?;
                 tracing::info!(object = %target, release = self.name, "Made a missing object of a Helm release again");
             }
             return Ok(is_lost);
         };
-        if purpose == Purpose::Follow || standing.is_written_by_role || object::is_deleting(live) {
+        let is_taken = manifest::is_of_other_release(live, self.name, self.namespace);
+        if purpose == Purpose::Follow || standing.is_written_by_role || object::is_deleting(live) || is_taken {
             return Ok(false);
         }
-        let Some(correction) = drift::correction(wanted, live) else { return Ok(false) };
+        // The live object may have the only copy of a password that was changed.
+        let Some(correction) = drift::correction(wanted, live, owner::holds_data(target)) else { return Ok(false) };
         if is_dry {
             return Ok(true);
         } else if standing.is_new && purpose == Purpose::Repair && !helm.is_simulated {
@@ -149,6 +156,11 @@ pub(super) fn creation(is_applied_on_server: bool) -> Verb {
 
 fn is_for_custom_kind(error: &Error) -> bool {
     error.status() == Some(StatusCode::UNSUPPORTED_MEDIA_TYPE)
+}
+
+/// Whether a new one would have none of the data, and be in the way of a restore.
+fn is_storage(target: &Target) -> bool {
+    target.kind.is("", "PersistentVolumeClaim") || target.kind.is("", "PersistentVolume")
 }
 
 /// Whether making the object again would do its work again. Such objects are removed when they are done.

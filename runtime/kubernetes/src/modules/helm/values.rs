@@ -13,6 +13,8 @@ use super::{Step, failed_to};
 
 /// The sorts of `set_values`, in the order in which helm applies them.
 const SET_TYPES: [&str; 4] = ["json", "raw", "string", "file"];
+/// From here on, a template prints a float with an exponent.
+const LEAST_WITH_EXPONENT: u64 = 1_000_000;
 const ECHO_CHART: &str = "{apiVersion: v2, name: values, version: 1.0.0}";
 const ECHO_TEMPLATE: &str = "values: {{ toJson .Values | b64enc }}\n";
 
@@ -69,8 +71,13 @@ impl Values {
             for (index, item) in items.iter_mut().enumerate() {
                 if let Some(name) = item.as_str().filter(|_| sort == "file") {
                     *item = helm.context.read_text(&helm.context.start_dir().join(name))?.into();
-                } else if syntax == Syntax::Typed && item.is_i64() && !text.is_secret() {
-                    self.integers.push(if is_list { place.item(index) } else { place.clone() });
+                } else if let Some(number) = item.as_i64().filter(|_| syntax == Syntax::Typed) {
+                    if !text.is_secret() {
+                        self.integers.push(if is_list { place.item(index) } else { place.clone() });
+                    } else if number.unsigned_abs() >= LEAST_WITH_EXPONENT {
+                        // It must stay off the command line, and a password of digits must stay what it is.
+                        *item = number.to_string().into();
+                    }
                 }
             }
             place.set(&mut self.merged, value);
