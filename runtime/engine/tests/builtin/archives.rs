@@ -4,7 +4,7 @@ use std::io::{Cursor, Read, Write};
 
 use crate::play::Play;
 
-/// An archive of files that hold their own name, and of symbolic links.
+/// An archive of files that hold their own name, of folders and of symbolic links.
 pub fn tar(members: &[(&str, Option<&str>)]) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for (name, link) in members {
@@ -12,7 +12,10 @@ pub fn tar(members: &[(&str, Option<&str>)]) -> Vec<u8> {
         // The builder's own setter refuses `..`.
         header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
         header.set_mode(0o644);
-        let content = if link.is_some() { "" } else { name };
+        let content = if link.is_some() || name.ends_with('/') { "" } else { name };
+        if name.ends_with('/') {
+            header.set_entry_type(tar::EntryType::Directory);
+        }
         header.set_size(content.len() as u64);
         if let Some(link) = link {
             header.set_entry_type(tar::EntryType::Symlink);
@@ -66,6 +69,21 @@ fn nothing_is_unpacked_outside_of_dest() {
     play.write("archive", tar(&[("up/escaped", None)]));
     play.fails(unpack, "outside of dest");
     assert!(!play.path("escaped").exists());
+}
+
+#[test]
+fn a_transform_reaches_nothing_outside_of_dest() {
+    let play = Play::new();
+    ["dest", "outside"].iter().for_each(|folder| std::fs::create_dir(play.path(folder)).unwrap());
+    let permissions = || play.path("outside").metadata().unwrap().permissions();
+    let before = permissions();
+    let unpack =
+        |script| format!("    - unarchive: {{src: archive, dest: dest, extra_opts: [--transform, '{script}']}}");
+    play.write("archive", tar(&[("old/", None), ("new", Some("../outside"))]));
+    play.fails(&unpack("s|^|../outside/|"), "outside of dest");
+    play.fails(&unpack("s/old/new/"), "outside of dest");
+    assert_eq!(permissions(), before);
+    assert_eq!(play.path("outside").read_dir().unwrap().count(), 0);
 }
 
 #[test]

@@ -255,6 +255,8 @@ impl Plan<'_> {
         }
         // A folder may be read-only, so it gets its mode and time once it is full.
         folders.iter().rev().try_for_each(|(folder, bits, time)| {
+            // A link of the same name may have taken its place.
+            self.prepare_folder(folder)?;
             fs::File::open(&folder.path).and_then(|open| open.set_modified(*time)).or_fail(folder)?;
             fs::set_permissions(&folder.path, Permissions::from_mode(*bits)).or_fail(folder)
         })
