@@ -22,3 +22,15 @@ fn a_path_from_a_spec_reads_nothing_of_a_tasks_environment() {
     let play = Play::new().with("chosen", Text::new("$TOKEN", Origin::Spec));
     play.fails("    - {slurp: {src: '{{ chosen }}'}, environment: {TOKEN: hidden}}", "file not found: $TOKEN");
 }
+
+#[test]
+fn fetch_passes_over_the_parameters_of_copy() {
+    let play = Play::new();
+    play.write("source", "text");
+    play.succeeds(
+        "    - fetch: {src: source, dest: copy, flat: true, mode: '0700', owner: no-such-user, validate: 'false %s'}",
+    );
+    assert_eq!(play.read("copy"), "text");
+    let permissions = |name| play.path(name).metadata().unwrap().permissions();
+    assert_eq!(permissions("copy"), permissions("source"));
+}

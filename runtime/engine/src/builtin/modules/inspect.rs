@@ -47,7 +47,14 @@ pub(super) fn fetch() -> impl Module {
         Param::bool("fail_on_missing").default(true),
         Param::bool("validate_checksum").default(true),
     ]);
-    module(spec, run_fetch)
+    let known: Vec<String> = spec.names().map(ToString::to_string).collect();
+    // Ansible passes over any other parameter, and roles do give `mode` or `owner`.
+    module(spec.open(), move |args, context| {
+        for name in args.all().keys().map(Value::to_string).filter(|name| !known.contains(name)) {
+            context.warn(&format!("fetch ignores the parameter '{name}'"));
+        }
+        run_fetch(args, context)
+    })
 }
 
 /// The bytes of a file as they are on disk, up to the limit on file size.
@@ -192,7 +199,8 @@ fn run_fetch(args: &Args, context: &Context<'_>) -> ModuleResult {
     if digest::of_file("sha1", &dest.path).is_ok_and(|found| found == checksum) {
         return Ok(result.with("file", &source));
     }
-    let writer = Writer::new(args, context)?;
+    let plain = Args::default();
+    let writer = Writer::new(&plain, context)?;
     writer.attributes.create_folders(&dest.parent().path)?;
     writer.write(&dest, &content)?;
     Ok(result.with("changed", true).with("remote_md5sum", Value::None).with("remote_checksum", checksum))

@@ -1,6 +1,8 @@
 //! `setup` and `gather_facts`: the facts that mean something inside a container, read without starting a process.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::sync::LazyLock;
 
 use nix::sys::utsname::uname;
 use nix::unistd::{User, getegid, geteuid, getgid, getuid};
@@ -18,7 +20,7 @@ struct Collector {
     collect: fn(&Args, &Context<'_>) -> ModuleResult,
 }
 
-const COLLECTORS: [Collector; 8] = [
+const COLLECTORS: [Collector; 9] = [
     Collector { names: &["date_time"], minimal: true, collect: date_time },
     Collector { names: &["env"], minimal: true, collect: environment },
     Collector {
@@ -54,6 +56,7 @@ const COLLECTORS: [Collector; 8] = [
         minimal: true,
         collect: distribution,
     },
+    Collector { names: &["python"], minimal: true, collect: python },
     Collector { names: &["dns"], minimal: true, collect: dns },
     Collector { names: &["local"], minimal: true, collect: super::local_facts::collect },
     Collector {
@@ -64,7 +67,7 @@ const COLLECTORS: [Collector; 8] = [
 ];
 
 /// Subsets that Ansible knows and that give no facts here.
-const EMPTY_SUBSETS: [&str; 35] = [
+const EMPTY_SUBSETS: [&str; 34] = [
     "all_ipv4_addresses",
     "all_ipv6_addresses",
     "apparmor",
@@ -86,7 +89,6 @@ const EMPTY_SUBSETS: [&str; 35] = [
     "network",
     "nvme",
     "ohai",
-    "python",
     "python_version",
     "selinux",
     "service_mgr",
@@ -219,6 +221,22 @@ fn user(_: &Args, _: &Context<'_>) -> ModuleResult {
     })
 }
 
+fn python(_: &Args, _: &Context<'_>) -> ModuleResult {
+    static FACTS: LazyLock<Map> = LazyLock::new(|| python_in(&std::env::var_os("PATH").unwrap_or_default()));
+    Ok(FACTS.clone())
+}
+
+/// The first `python3` in `folders`, if there is one. Its version is read from the name of the file that it links to.
+fn python_in(folders: &OsStr) -> Map {
+    let found = std::env::split_paths(folders).map(|folder| folder.join("python3")).find(|path| path.is_file());
+    let Some(program) = found else { return Map::new() };
+    let real = program.canonicalize().unwrap_or_default();
+    let minor = real.file_name().and_then(|name| name.to_str()?.strip_prefix("python3.")?.parse::<i64>().ok());
+    let mut version = map! { "major" => 3 };
+    minor.inspect(|minor| drop(version.insert("minor", *minor)));
+    map! { "python" => map! { "executable" => program.as_path(), "version" => version } }
+}
+
 fn read(path: &str) -> String {
     std::fs::read_to_string(path).unwrap_or_default()
 }
@@ -338,4 +356,20 @@ fn hardware(_: &Args, _: &Context<'_>) -> ModuleResult {
         "processor_nproc" => std::thread::available_parallelism().map_or(threads, usize::from),
         "uptime_seconds" => read("/proc/uptime").split('.').next().and_then(|whole| whole.parse::<i64>().ok()),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn python_is_described_without_being_started() {
+        let folder = tempfile::tempdir().unwrap();
+        assert!(python_in(folder.path().as_os_str()).is_empty());
+        let program = folder.path().join("python3");
+        std::fs::write(folder.path().join("python3.12"), "").unwrap();
+        std::os::unix::fs::symlink("python3.12", &program).unwrap();
+        let expected = map! { "executable" => program.as_path(), "version" => map! { "major" => 3, "minor" => 12 } };
+        assert_eq!(python_in(folder.path().as_os_str()).get("python"), Some(&expected.into()));
+    }
 }
