@@ -62,7 +62,7 @@ def adjust_templar(templar: Templar, answer: Answer) -> None:
 def difference(template: str, answer: Answer, got: Outcome) -> str | None:
     """The documented difference that explains why `got` is not Ansible's answer."""
     expected, error = str(answer.outcome.get("expect")), got.get("error", "")
-    if answer.is_left_as_written:
+    if answer.is_left_as_written and "crash" not in got:
         return "a template that tests an undefined constant is evaluated"
     if "dictionary changed size during iteration" in str(answer.exception) and "crash" not in got:
         return "a mapping may change its size in a loop over it"
