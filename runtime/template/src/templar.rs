@@ -305,7 +305,7 @@ impl<'a> Templar<'a> {
             return Err(forbidden("read a vault"));
         }
         match (vault.open(&self.environment.settings().vault_passwords), on_locked) {
-            (Ok(opened), _) => Ok(opened.to_text().with_flavor(Flavor::Vaulted).into()),
+            (Ok(opened), _) => Ok(opened.to_text().opened_from(vault.ciphertext()).into()),
             (Err(error), OnLocked::FailOnUse(name)) => Ok(vault.locked(in_variable(error, name))),
             (Err(error), OnLocked::Fail) => Err(error),
         }

@@ -240,3 +240,46 @@ fn what_a_role_computes_and_writes_to_a_secret_is_secret_from_then_on() {
         assert!(message.ends_with(&format!("is {shown}")), "{task}: {message}");
     }
 }
+
+#[test]
+fn a_diff_shows_no_secret_that_the_file_held() {
+    for edit in [
+        "lineinfile: {path: settings, line: port=1}",
+        "blockinfile: {path: settings, block: port=1}",
+        "replace: {path: settings, regexp: end, replace: port=1}",
+        "copy: {dest: settings, content: port=1}",
+        "template: {dest: settings, src: settings.j2}",
+    ] {
+        let play = with_secret();
+        play.write("settings.j2", "port=1 {{ password | upper }}");
+        let tasks = format!(
+            "    - copy: {{dest: settings, content: 'key={{{{ password }}}} end'}}
+    - {{{edit}, diff: true, register: edited}}
+    - fail: {{msg: '{{{{ edited.diff }}}}'}}"
+        );
+        let message = failure(&play, &tasks);
+        assert!(message.contains("key=******** end") && message.contains("port=1"), "{edit}: {message}");
+        assert!(!message.to_lowercase().contains("sesame"), "{edit}: {message}");
+    }
+}
+
+#[test]
+fn to_yaml_writes_an_opened_vault_as_the_vault_until_it_has_been_printed() {
+    let mut settings = Settings::default();
+    settings.template.vault_passwords = vec![b"key".to_vec()];
+    let sealed = "$ANSIBLE_VAULT;1.1;AES256\n\
+        33326332323037396139623631373164326132666436633961396166343763393437336536393039\n\
+        6264643733313637393832653766613938643162653462660a626462666662623265363163336330\n\
+        65373134393634343036306430343763363262326438366233666433353739663433313962626636\n\
+        3133353732626534350a373138643531333036633538656236333364393934373664303136666664\n\
+        3338\n";
+    let play = Play::with_engine(Engine::new(settings, Registry::with_builtins()));
+    let play = play.with("token", Value::object(rolecall_template::objects::Vaulted::new(sealed)));
+    play.succeeds(
+        "    - set_fact: {printed: '{{ token }}'}
+    - copy: {dest: sealed, content: \"{{ {'a': token} | to_yaml }}\"}
+    - copy: {dest: open, content: \"{{ [printed, token | string] | to_yaml }}\"}",
+    );
+    assert_eq!(play.read("sealed"), format!("a: !vault |\n  {}\n", sealed.trim_end().replace('\n', "\n  ")));
+    assert_eq!(play.read("open"), "[fern, fern]\n");
+}

@@ -161,6 +161,7 @@ fn to_yaml(value: &Value, call: &Call<'_>, nice: bool) -> Result<Value> {
         line_break: given(line_break).map(text).transpose()?.map(str::to_owned),
         anchors: true,
         literal_blocks: false,
+        vaults: true,
     };
     yaml::dump_with(value, &options).map(Value::from)
 }

@@ -59,6 +59,8 @@ enum Content {
 struct Marked {
     characters: SmolStr,
     redacted: [Option<SmolStr>; 2],
+    /// The vault that they came out of.
+    vault: Option<Arc<str>>,
 }
 
 /// Empty text has nothing in it to distrust.
@@ -122,12 +124,29 @@ impl Text {
     }
 
     pub(crate) fn with_redacted(&self, mark: Mark, redacted: SmolStr) -> Self {
+        self.edit_marks(|marked| marked.redacted[mark as usize] = Some(redacted))
+    }
+
+    fn edit_marks(&self, edit: impl FnOnce(&mut Marked)) -> Self {
         let mut marked = match &self.content {
-            Content::Plain(characters) => Marked { characters: characters.clone(), redacted: [None, None] },
+            Content::Plain(text) => Marked { characters: text.clone(), redacted: [None, None], vault: None },
             Content::Marked(marked) => Marked::clone(marked),
         };
-        marked.redacted[mark as usize] = Some(redacted);
+        edit(&mut marked);
         Self { content: Content::Marked(Arc::new(marked)), ..*self }
+    }
+
+    /// This text as what the vault `ciphertext` held.
+    pub(crate) fn opened_from(&self, ciphertext: &str) -> Self {
+        self.edit_marks(|marked| marked.vault = Some(ciphertext.into())).with_flavor(Flavor::Vaulted)
+    }
+
+    /// The vault that it came out of, until a template has printed or changed it.
+    pub(crate) fn vault(&self) -> Option<&str> {
+        match &self.content {
+            Content::Marked(marked) if self.flavor == Flavor::Vaulted => marked.vault.as_deref(),
+            _ => None,
+        }
     }
 
     /// Where it came from.

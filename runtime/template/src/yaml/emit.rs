@@ -41,6 +41,8 @@ pub struct DumpOptions {
     pub anchors: bool,
     /// Whether text of several lines is written as a `|` block. PyYAML has no such keyword.
     pub literal_blocks: bool,
+    /// Whether the text of an opened `!vault` is written as that vault, as Ansible's dumper does.
+    pub vaults: bool,
 }
 
 impl Default for DumpOptions {
@@ -58,6 +60,7 @@ impl Default for DumpOptions {
             line_break: None,
             anchors: false,
             literal_blocks: false,
+            vaults: false,
         }
     }
 }
@@ -162,6 +165,10 @@ fn is_folded_wrongly(text: &str) -> bool {
     later_lines.any(|line| is_blank(line.chars().next()) != is_blank(line.chars().nth(1)))
 }
 
+fn block(tag: &str, text: &str) -> Event {
+    Event::scalar(None, Some(tag), text, false, false, ScalarStyle::Literal)
+}
+
 fn float_text(number: f64) -> String {
     match format_float(number) {
         text if !number.is_finite() => text.replace("inf", ".inf").replace("nan", ".nan"),
@@ -213,6 +220,7 @@ impl Writer<'_> {
             Value::Bool(flag) => self.scalar("bool", &flag.to_string(), true),
             Value::Int(_) | Value::BigInt(_) => self.scalar("int", &value.to_string(), true),
             Value::Float(number) => self.scalar("float", &float_text(*number), true),
+            Value::Text(_) if let Some(vault) = self.vault_of(value) => self.emit(block("!vault", vault)),
             Value::Text(text) => self.scalar("str", text, scalar::resolve(text) == Kind::Text),
             Value::List(items) | Value::Tuple(items) => {
                 let style = if self.is_flow(items.iter()) { SequenceStyle::Flow } else { SequenceStyle::Block };
@@ -227,7 +235,12 @@ impl Writer<'_> {
     }
 
     fn is_flow<'v>(&self, mut children: impl Iterator<Item = &'v Value>) -> bool {
-        self.options.flow.unwrap_or_else(|| children.all(|child| self.options.style.is_none() && is_scalar(child)))
+        let is_plain = |child| self.options.style.is_none() && is_scalar(child) && self.vault_of(child).is_none();
+        self.options.flow.unwrap_or_else(|| children.all(is_plain))
+    }
+
+    fn vault_of<'v>(&self, value: &'v Value) -> Option<&'v str> {
+        value.as_text().filter(|_| self.options.vaults)?.vault()
     }
 
     fn mapping(&mut self, map: &crate::Map, anchor: Option<&str>, tag: &str) -> Result<()> {
@@ -241,7 +254,6 @@ impl Writer<'_> {
     }
 
     fn object(&mut self, value: &Value) -> Result<()> {
-        let block = |tag, text: &str| Event::scalar(None, Some(tag), text, false, false, ScalarStyle::Literal);
         if is_scalar(value) {
             self.scalar("timestamp", &value.to_string(), true)
         } else if let Some(Bytes(bytes)) = value.downcast() {

@@ -1,6 +1,6 @@
 //! The `diff` of a result.
 
-use rolecall_template::{Map, map};
+use rolecall_template::{Map, Text, map};
 
 use super::{Content, DiskPath};
 use crate::Context;
@@ -16,11 +16,16 @@ pub(crate) fn path_diff(target: &DiskPath) -> Map {
     map! { "before" => map! { "path" => target }, "after" => map! { "path" => target } }
 }
 
+/// One side of a diff of `target`. A file may hold secrets that the task itself was never given.
+pub(crate) fn diff_text(target: &DiskPath, text: &str, context: &Context<'_>) -> Text {
+    context.mark_read(&target.path, text.into())
+}
+
 /// The diff of replacing `target` by `content`, which comes from `source`.
 pub(crate) fn content_diff(target: &DiskPath, source: &DiskPath, content: &Content, context: &Context<'_>) -> Map {
     let head = |content: &Content| content.head(MAX_DIFF_BYTES + 1).unwrap_or_default();
     let shown = |bytes: &[u8], hidden: &str| {
-        if context.no_log() { hidden.to_owned() } else { String::from_utf8_lossy(bytes).into_owned() }
+        if context.no_log() { hidden.into() } else { diff_text(target, &String::from_utf8_lossy(bytes), context) }
     };
     let mut diff = match head(&Content::File(target.path.clone())) {
         _ if !target.path.exists() => map! { "before" => "" },

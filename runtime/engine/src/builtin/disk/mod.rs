@@ -10,7 +10,7 @@ pub(super) mod tree;
 mod write;
 
 pub(super) use attributes::{Attributes, group_name, user_name, with_file_params};
-pub(super) use diff::{content_diff, path_diff};
+pub(super) use diff::{content_diff, diff_text, path_diff};
 pub(super) use link::{ensure_symlink, replace_by_link};
 pub(super) use target::{DiskPath, FileState};
 pub(super) use write::{Content, Writer};

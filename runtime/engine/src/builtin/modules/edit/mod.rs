@@ -18,7 +18,7 @@ pub(super) use line::lineinfile;
 pub(super) use replace::replace;
 
 use super::inspect::read_whole;
-use crate::builtin::disk::{Attributes, Content, DiskPath, Writer, with_file_params};
+use crate::builtin::disk::{Attributes, Content, DiskPath, Writer, diff_text, with_file_params};
 use crate::builtin::support::Step;
 use crate::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param};
 
@@ -100,7 +100,13 @@ impl<'a> Document<'a> {
             let header = format!("{} ({part})", self.target);
             map! { "before_header" => header.as_str(), "after_header" => header }
         };
-        let shown = |bytes: &[u8]| if context.diff_mode() { Bytes(bytes.into()).to_text() } else { String::new() };
+        let shown = |bytes: &[u8]| {
+            if context.diff_mode() {
+                diff_text(&self.target, &Bytes(bytes.into()).to_text(), context)
+            } else {
+                "".into()
+            }
+        };
         let before = self.bytes.as_deref().unwrap_or_default();
         let after = edited.as_ref().map_or(before, |(bytes, _)| bytes);
         let content = headers("content").with("before", shown(before)).with("after", shown(after));

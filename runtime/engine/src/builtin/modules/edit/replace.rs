@@ -5,6 +5,7 @@ use rolecall_template::objects::Bytes;
 use rolecall_template::regex::{Flags, Regex};
 
 use super::{Document, spec};
+use crate::builtin::disk::diff_text;
 use crate::builtin::support::OrFail;
 use crate::{Args, Context, Module, ModuleResult, Param, module};
 
@@ -52,9 +53,10 @@ fn run_replace(args: &Args, context: &Context<'_>) -> ModuleResult {
         edited = Some((Bytes::encode(&text, charset)?.0, format!("{count} replacements made")));
         if let Some(before) = before {
             let path = &document.target;
+            let [before, after] = [&before, &text].map(|side| diff_text(path, side, context));
             result.insert(
                 "diff",
-                map! { "before_header" => path, "before" => before, "after_header" => path, "after" => text },
+                map! { "before_header" => path, "before" => before, "after_header" => path, "after" => after },
             );
         }
     }
