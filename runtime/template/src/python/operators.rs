@@ -176,6 +176,7 @@ pub(crate) fn contains(container: &Value, wanted: &Value) -> Result<bool> {
         (Value::Object(view), ..) if view.type_name() == "dict_keys" => {
             Ok(find(&iterate(container)?, hashable(wanted)?)?.is_some())
         }
+        (Value::Object(view), ..) if view.type_name() == "dict_items" && wanted.is_undefined() => Ok(false),
         (_, Some(range), _) => Ok(range.len() > 0 && range.contains(usable(wanted)?)),
         (_, _, Some((Bytes(all), Bytes(part)))) => {
             Ok(part.is_empty() || all.windows(part.len()).any(|window| window == part))
