@@ -1,7 +1,7 @@
 //! `validate_argument_spec`. A role's spec is data with rules of its own, and its check names every fault, where a
 //! module's stops at the first.
 
-use rolecall_template::{Error, Map, Origin, Result, Templar, Text, Value, map};
+use rolecall_template::{Error, MASK, Map, Origin, Result, Templar, Text, Value, map};
 
 use crate::model::listed;
 use crate::plugin::coerce;
@@ -79,19 +79,24 @@ fn broken_rules(owner: &Value, values: &Map) -> Vec<String> {
     faults
 }
 
-/// The fault of a value that is not among its option's `choices`.
-fn unchosen(name: &Value, spec: &Value, value: &Value) -> Option<String> {
+/// The fault of a value that is not among its option's `choices`. A number has lost the mark of the text that it was
+/// made from, so the caller says whether it `is_secret`.
+fn unchosen(name: &Value, spec: &Value, value: &Value, is_secret: bool) -> Option<String> {
+    let shown = |got: String| if is_secret { MASK.into() } else { got };
     let choices = listed(given(spec, "choices")?);
     if let Value::List(items) = value {
         let others = joined(items.iter().filter(|item| !choices.contains(item)), ", ");
         let choices = joined(choices, ", ");
-        return (!others.is_empty())
-            .then(|| format!("value of {name} must be one or more of: {choices}. Got no match for: {others}"));
+        return (!others.is_empty()).then(|| {
+            format!("value of {name} must be one or more of: {choices}. Got no match for: {}", shown(others))
+        });
     }
     // YAML reads `yes` as a boolean, which then prints as `True`.
     let flag = matches!(value.as_str(), Some("True" | "False")).then(|| value.as_option_bool()).flatten();
     let is_chosen = choices.iter().any(|choice| choice == value || (flag.is_some() && choice.as_option_bool() == flag));
-    (!is_chosen).then(|| format!("value of {name} must be one of: {}, got: {}", joined(choices, ", "), value.masked()))
+    (!is_chosen).then(|| {
+        format!("value of {name} must be one of: {}, got: {}", joined(choices, ", "), shown(value.to_string()))
+    })
 }
 
 struct Checker<'a> {
@@ -140,6 +145,7 @@ impl Checker<'_> {
         };
         let kind = spec.str_at(&["type"]).unwrap_or("str");
         match self.convert(value, kind)? {
+            Some(converted) if value.as_text().is_some_and(Text::is_secret) => *value = converted.secret(),
             Some(converted) => *value = converted,
             None => {
                 self.faults.push(fault("argument", value, kind));
@@ -203,12 +209,15 @@ impl Checker<'_> {
         if !missing.is_empty() {
             self.faults.push(format!("missing required arguments: {missing}{place}"));
         }
+        let unconverted = values.clone();
         for (name, spec) in options {
             if let Some(value) = values.get_mut(&name.to_text()) {
                 self.check_type(name, spec, value, path)?;
             }
         }
-        let unchosen = options.iter().filter_map(|(name, spec)| unchosen(name, spec, values.get_by(name)?));
+        let unchosen = options.iter().filter_map(|(name, spec)| {
+            unchosen(name, spec, values.get_by(name)?, unconverted.get_by(name)?.is_secret())
+        });
         self.faults.extend(unchosen.chain(broken_rules(owner, &values)).map(|fault| fault + &place));
         options.iter().try_for_each(|(name, spec)| self.check_inside(name, spec, values.get_by(name), path))
     }

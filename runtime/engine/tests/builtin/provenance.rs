@@ -41,6 +41,20 @@ fn a_failure_shows_no_form_of_a_secret() {
 }
 
 #[test]
+fn an_argument_spec_does_not_quote_a_secret_that_it_has_converted() {
+    for (kind, secret) in [("list", "open,4711"), ("path", "/4711"), ("int", "4711"), ("json", "4711")] {
+        let task =
+            format!("    - validate_argument_spec: {{argument_spec: {{key: {{type: {kind}, choices: [open]}}}}}}");
+        let message = failure(&Play::new().with("key", Value::from(secret).secret()), &task);
+        assert!(message.contains(": ********") && !message.contains(&format!(": {secret}")), "{kind}: {message}");
+    }
+    let inner = "{key: {type: dict, options: {pin: {choices: [open]}}}}";
+    let play = Play::new().with("key", Value::from("pin=Sesame").secret());
+    let message = failure(&play, &format!("    - validate_argument_spec: {{argument_spec: {inner}}}"));
+    assert!(message.contains("got: ********"), "{message}");
+}
+
+#[test]
 fn a_failure_does_not_confirm_a_guess() {
     for task in
         ["fail: {msg: 'no {{ guess }}'}", "shell: 'echo no {{ guess }} >&2; exit 1'", "fail: {msg: no open+Sesame}"]
