@@ -205,6 +205,14 @@ fn a_do_once_guard_or_a_test_for_the_users_own_value_keeps_its_meaning() {
 }
 
 #[test]
+fn a_fact_for_another_host_or_made_of_what_add_host_sets_is_left_alone() {
+    role(&[READ, "- {set_fact: {late: theirs}, delegate_to: db-1, delegate_facts: true}\n"]).assert_untouched();
+    role(&[READ, "- add_host: {name: localhost, size: 2}\n", "- set_fact: {late: '{{ size }}'}\n"])
+        .file("defaults/main.yml", "size: 1")
+        .assert_untouched();
+}
+
+#[test]
 fn an_accumulator_keeps_its_meaning() {
     role(&[READ, "- set_fact: {late: \"{{ late | default('') }}x\"}\n"]).assert_untouched();
     role(&[READ, "- {set_fact: {late: '{{ item }}'}, loop: [a]}\n"]).assert_untouched();

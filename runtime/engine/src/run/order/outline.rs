@@ -150,6 +150,8 @@ pub(crate) fn may_assign(scope: &TaskScope<'_>, name: &str) -> bool {
             Action::SetFact => task.computed_args.is_some() || task.args.keys().any(may_be),
             Action::IncludeVars => task.args.get("name").map_or_else(in_file, may_be),
             Action::IncludeRole => task.args.get("public").is_some_and(|public| public.as_option_bool() != Some(false)),
+            // A new group brings its `group_vars`.
+            Action::Module if matches!(task.short_action(), "add_host" | "group_by") => true,
             Action::Module if matches!(task.short_action(), "setup" | "gather_facts") => {
                 name.starts_with("ansible_") && !name.starts_with("ansible_operator")
             }
@@ -173,10 +175,11 @@ impl SetterIndex {
         run.roots.borrow().iter().for_each(|nodes| outline.walk(nodes, None, false));
         let is_resolved = |upcoming: &Upcoming| !(upcoming.is_barrier && upcoming.placed.task.action.is_include());
         let mut index = Self { setters: HashMap::new(), is_complete: outline.tasks.iter().all(is_resolved) };
-        for task in outline.tasks.iter().map(|upcoming| &upcoming.placed.task) {
+        for Upcoming { placed, .. } in &outline.tasks {
+            let (task, may_be_for_another_host) = (&placed.task, placed.setting("delegate_facts").is_some());
             for name in task.args.keys().filter(|_| task.action == Action::SetFact).filter_map(Value::as_text) {
                 let setter = index.setters.entry(name.clone()).or_insert_with(|| Some(task.clone()));
-                setter.take_if(|setter| setter.info.location != task.info.location);
+                setter.take_if(|setter| may_be_for_another_host || setter.info.location != task.info.location);
             }
             index.setters.extend(task.register.clone().map(|name| (name, None)));
         }
