@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rolecall_template::{Error, ErrorKind, Result, Text, Value, did_you_mean};
 
+use super::attempt::is_fatal;
 use super::frame::{Node, Placed};
 use super::scope::TaskScope;
 use super::{Flow, Run};
@@ -58,7 +59,8 @@ impl Run<'_> {
         let candidate = |(index, Handler { placed, .. }): (usize, &Handler)| {
             let name =
                 match TaskScope::new(self, placed).without_facts().template(&placed.task.info.name.clone().into()) {
-                    Err(error) if error.kind() == ErrorKind::Undefined => None,
+                    // Such a handler can still listen, and must not keep the others from being found.
+                    Err(error) if !is_fatal(&error) => None,
                     name => Some(name?.to_text()).filter(|_| placed.task.is_named),
                 };
             Ok((index, placed.clone(), name))
