@@ -46,12 +46,24 @@ fn a_task_for_another_host_is_refused_and_not_run_here() {
 fn a_variable_or_a_play_cannot_send_a_task_elsewhere_unnoticed() {
     for (variables, cause) in [
         ("{ansible_connection: kubectl}", "connection: kubectl is not supported"),
+        ("{ansible_connection: ssh}", "connection: ssh is not supported"),
         ("{ansible_become: true, ansible_become_user: no-such-user}", "no-such-user"),
     ] {
         Playbook::with_tasks(&format!("- {{command: 'true', vars: {variables}}}")).run(&[]).assert_ended(2, &[cause]);
     }
     let plays = "- {hosts: localhost, gather_facts: false, tasks: [add_host: {name: db-1, groups: db}]}\n- hosts: db\n";
     Playbook::empty().file("playbook.yml", plays).run(&[]).assert_ended(1, &["playbook.yml:2", "the host db-1"]);
+}
+
+#[test]
+fn the_connection_of_a_group_or_of_a_roles_defaults_does_not_reach_localhost() {
+    for file in ["roles/app/defaults/main.yml", "group_vars/all.yml"] {
+        Playbook::with_tasks("- import_role: {name: app}")
+            .file("roles/app/tasks/main.yml", "- ping:\n- debug: {msg: 'by {{ ansible_connection }}'}")
+            .file(file, "ansible_connection: kubectl")
+            .run(&[])
+            .assert_ended(0, &["by local"]);
+    }
 }
 
 #[test]

@@ -42,6 +42,8 @@ impl Engine {
         for group in groups {
             self.combine(&mut vars, &self.optional_variables(&folder.join("group_vars"), group)?);
         }
+        // The connection of a group is meant for its other hosts.
+        vars.remove("ansible_connection");
         self.combine(&mut vars, &inventory.host_vars);
         self.combine(&mut vars, &self.optional_variables(&folder.join("host_vars"), "localhost")?);
         Ok(vars)
@@ -191,6 +193,11 @@ mod tests {
         let hosts = "all: {vars: {a: 1, b: 1}, children: {web: {hosts: {localhost: null}}}}";
         let files = [("hosts.yml", hosts), ("more.yml", "plugin: acme.ops.hosts"), ("group_vars/web/main.yml", "b: 2")];
         assert_eq!(vars(&files).unwrap(), "{'a': 1, 'b': 2}");
+    }
+
+    #[test]
+    fn the_connection_of_a_group_is_not_localhosts() {
+        assert_eq!(vars(&[("hosts", "db-1\n[all:vars]\nansible_connection=ssh\nx=1")]).unwrap(), "{'x': 1}");
     }
 
     #[test]

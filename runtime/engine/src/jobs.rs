@@ -53,7 +53,8 @@ impl Jobs {
         let (engine, module, args, task) = (site.engine.clone(), module.clone(), args.clone(), site.task.clone());
         let (base_dir, search_path): (Arc<Path>, _) = (site.base_dir.into(), site.search_path.to_vec());
         let (environment, no_log, result) = (site.environment.to_vec(), site.no_log, slot.clone());
-        let (registers_result, diff_mode, trust) = (site.registers_result, site.diff_mode, site.trust.for_job());
+        let (registers_result, trust) = (site.registers_result, site.trust.for_job());
+        let (check_mode, diff_mode) = (site.check_mode, site.diff_mode);
         let run = move |control: &Arc<Control>| {
             let site = Site {
                 exports: &Default::default(),
@@ -66,7 +67,7 @@ impl Jobs {
                 base_dir: &base_dir,
                 search_path: &search_path,
                 template_folders: &RefCell::default(),
-                check_mode: false,
+                check_mode,
                 diff_mode,
                 no_log,
                 environment: &environment,

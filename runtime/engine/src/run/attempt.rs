@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value, map};
 
-use super::keywords::{positive, to_duration};
+use super::keywords::{positive, to_duration, undefined_in};
 use super::order::EarlyReads;
 use super::scope::TaskScope;
 use super::task::failed_result;
@@ -160,8 +160,13 @@ impl TaskScope<'_> {
         self.check_keywords()?;
         let module = self.find_module(&action)?;
         let written = module.effects(&Args::unchecked(task.args.clone()));
-        let given = self.run.trust.follow(written, || self.arguments(&action))?;
-        let environment = if task.action == Action::Module { self.environment()? } else { Map::new() };
+        let given =
+            self.run.trust.follow(written, || self.arguments(&action)).map_err(|error| undefined_in("args", error))?;
+        let environment = if task.action == Action::Module {
+            self.environment().map_err(|error| undefined_in("environment", error))?
+        } else {
+            Map::new()
+        };
         if task.action == Action::Module {
             [&given, &environment].into_iter().for_each(|sent| self.note_sent(sent));
         }
@@ -353,9 +358,6 @@ impl TaskScope<'_> {
             ..self.site()
         };
         let limit = match call.background {
-            Some(_) if call.check_mode => {
-                return Err(Error::evaluation("check mode and async cannot be used on the same task"));
-            }
             Some((limit, false)) => return self.run.engine.jobs.start(&call.module, args, &site, limit),
             Some((limit, true)) => Some(limit),
             None => call.timeout,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rolecall_template::{Error, Result, Text, Value};
+use rolecall_template::{Error, ErrorKind, Result, Text, Value};
 
 use super::inventory::is_local;
 use super::scope::TaskScope;
@@ -14,7 +14,7 @@ const LOCAL_ACTIONS: [&str; 6] = ["fail", "pause", "set_stats", "add_host", "gro
 const FOREGROUND_ACTIONS: [&str; 7] = ["assemble", "copy", "fetch", "raw", "script", "template", "unarchive"];
 
 fn to_number(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
+    value.as_f64().or_else(|| value.as_bool().map(f64::from)).or_else(|| value.as_str()?.trim().parse().ok())
 }
 
 fn to_integer(value: &Value) -> Option<f64> {
@@ -24,6 +24,18 @@ fn to_integer(value: &Value) -> Option<f64> {
 fn typed<T>(keyword: &str, value: Option<Value>, kind: &str, read: fn(&Value) -> Option<T>) -> Result<Option<T>> {
     let refuse = |value: &Value| Error::evaluation(format!("{keyword} must be {kind}, not {:?}", value.masked()));
     value.map(|value| read(&value).ok_or_else(|| refuse(&value))).transpose()
+}
+
+/// Says in Ansible's words that `error`, if it is an undefined variable, came from this field of a task. A `rescue` may
+/// search for them.
+pub(super) fn undefined_in(field: &str, error: Error) -> Error {
+    if error.kind() != ErrorKind::Undefined {
+        return error;
+    }
+    error.map_message(|cause| match field {
+        "args" => format!("The task includes an option with an undefined variable. {cause}"),
+        _ => format!("The field '{field}' has an invalid value, which includes an undefined variable. {cause}"),
+    })
 }
 
 /// Seconds as a duration, of at most a century so that it can be added to the clock.
@@ -93,11 +105,16 @@ impl TaskScope<'_> {
 
     /// Fails on a keyword of the wrong type, so that it is found before the module has done anything.
     pub(super) fn check_keywords(&self) -> Result<()> {
-        let keywords = self.at.task.keywords.settings.keys().chain(self.at.frame.keywords.settings.keys());
-        keywords.filter_map(Value::as_str).try_for_each(|keyword| match KeywordType::of(keyword) {
-            Some(KeywordType::Boolean) => self.flag(keyword).map(drop),
-            Some(KeywordType::Integer) => self.integer(keyword, self.at.settings(keyword)).map(drop),
-            _ => Ok(()),
+        let settings = self.at.task.keywords.settings.iter().chain(&self.at.frame.keywords.settings);
+        // A boolean, which most are, passes for every type.
+        let doubtful = settings.filter(|(_, written)| written.as_bool().is_none());
+        doubtful.filter_map(|(keyword, _)| keyword.as_str()).try_for_each(|keyword| {
+            let checked = match KeywordType::of(keyword) {
+                Some(KeywordType::Boolean) => self.flag(keyword).map(drop),
+                Some(KeywordType::Integer) => self.integer(keyword, self.at.settings(keyword)).map(drop),
+                _ => Ok(()),
+            };
+            checked.map_err(|error| undefined_in(keyword, error))
         })
     }
 
@@ -112,8 +129,10 @@ impl TaskScope<'_> {
 
     /// The host of `delegate_to`, if that is not localhost.
     pub(super) fn other_host(&self) -> Result<Option<Text>> {
-        let is_given = self.at.setting("delegate_to").is_some_and(Value::is_truthy);
-        match self.keyword("delegate_to")?.filter(|_| is_given).map(|host| host.to_text()) {
+        if !self.at.setting("delegate_to").is_some_and(Value::is_truthy) {
+            return Ok(None);
+        }
+        match self.keyword("delegate_to")?.map(|host| host.to_text()) {
             Some(host) if host.is_empty() => Err(Error::evaluation("delegate_to has come to an empty name")),
             host => Ok(host.filter(|host| !is_local(host))),
         }
@@ -139,23 +158,18 @@ impl TaskScope<'_> {
         {
             return unsupported(format!("delegate_to: {}", host.masked()));
         }
-        // A variable beats the keyword.
-        let text = |variable: &str, keyword: &str| {
-            let value = self.evaluate(self.assigned(variable).iter().chain(self.at.settings(keyword)))?;
-            Ok::<_, Error>(value.map(|value| value.to_text()))
+        // Localhost's own variable beats the keyword, but one that names a way into a pod was meant to count.
+        let other_than = |name: Option<Value>, harmless: &[&str]| {
+            name.map(|name| name.to_text()).filter(|name| !harmless.contains(&builtin_name(name)))
         };
-        // The implicit localhost's own connection beats the keyword too, unless that names a way into a pod.
-        let connections =
-            [text("ansible_connection", "connection")?, self.keyword("connection")?.map(|name| name.to_text())];
-        if let Some(name) =
-            connections.iter().flatten().find(|name| !matches!(builtin_name(name), "local" | "ssh" | "smart"))
-        {
+        let by_variable = other_than(self.evaluate(&self.assigned("ansible_connection"))?, &["local"]);
+        if let Some(name) = by_variable.or(other_than(self.keyword("connection")?, &["local", "ssh", "smart"])) {
             return unsupported(format!("connection: {}", name.masked()));
         }
-        if self.boolean("become", self.assigned("ansible_become").iter().chain(self.at.settings("become")))?
-            == Some(true)
-        {
-            let user = text("ansible_become_user", "become_user")?.unwrap_or_else(|| "root".into());
+        let variable = |name: &str| self.assigned(name).filter(|value| !value.is_none());
+        if self.boolean("become", variable("ansible_become").iter().chain(self.at.settings("become")))? == Some(true) {
+            let user = self.evaluate(variable("ansible_become_user").iter().chain(self.at.settings("become_user")))?;
+            let user = user.map_or_else(|| "root".into(), |user| user.to_text());
             let wanted = nix::unistd::User::from_name(&user).ok().flatten();
             if wanted.is_none_or(|wanted| wanted.uid != nix::unistd::geteuid()) {
                 return unsupported(format!("becoming the user {}", user.masked()));

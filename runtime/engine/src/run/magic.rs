@@ -10,14 +10,8 @@ const ANSIBLE_VERSION: [i64; 3] = [2, 18, 18];
 const PYTHON: &str = "python3";
 
 /// What a host has unless something sets it.
-const HOST_DEFAULTS: [&str; 6] = [
-    "ansible_python_interpreter",
-    "ansible_connection",
-    "inventory_hostname",
-    "inventory_hostname_short",
-    "group_names",
-    "ansible_facts",
-];
+const HOST_DEFAULTS: [&str; 5] =
+    ["ansible_python_interpreter", "inventory_hostname", "inventory_hostname_short", "group_names", "ansible_facts"];
 /// What nothing can set, and `hostvars` shows too.
 const OF_THE_RUN: [&str; 13] = [
     "playbook_dir",
@@ -75,7 +69,11 @@ impl TaskScope<'_> {
     pub(super) fn reserved(&self, name: &str) -> Option<Variable> {
         match name {
             "vars" => Some(Variable::Final(self.all_variables().into())),
-            "hostvars" => Some(Variable::Hosts(self.run.other_hosts().with(Text::role(HOST), self.host_variables()))),
+            "hostvars" => {
+                let mut hosts = map! { Text::role(HOST) => self.host_variables() };
+                hosts.update(&self.run.other_hosts());
+                Some(Variable::Hosts(hosts))
+            }
             "ansible_delegated_vars" => {
                 Some(Variable::Hosts(map! { self.keyword_for_template("delegate_to")? => self.all_variables() }))
             }
@@ -139,7 +137,6 @@ impl TaskScope<'_> {
     pub(super) fn host_default(&self, name: &str) -> Option<Value> {
         Some(own(match name {
             "inventory_hostname" | "inventory_hostname_short" => HOST.into(),
-            "ansible_connection" => "local".into(),
             "ansible_python_interpreter" => PYTHON.into(),
             "group_names" => {
                 let inventory = &self.run.host.borrow().inventory;

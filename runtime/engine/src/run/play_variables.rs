@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use rolecall_template::{ErrorKind, Map, Result, Value};
+use rolecall_template::{ErrorKind, Map, Result, Text, Value};
 
 use super::Run;
 use super::frame::{Frame, Placed, PlayScope};
@@ -15,16 +15,22 @@ impl Run<'_> {
     /// Reads `group_vars` and `host_vars`, for the groups that localhost is now in.
     pub(super) fn read_host_vars(&self, play: &PlayScope) -> Result<()> {
         let mut variables = Map::new();
+        let read = |folder: &str, name: &str, variables: &mut Map| {
+            let found = self.engine.optional_variables(&play.project_dir.join(folder), name);
+            found.map(|found| self.engine.combine(variables, &found))
+        };
         if play.has_playbook {
             let groups = {
                 let inventory = &self.host.borrow().inventory;
                 inventory.groups_of(&inventory.local)
             };
-            let groups = ["all"].into_iter().chain(groups.iter().map(|group| &**group));
-            for (folder, name) in groups.map(|group| ("group_vars", group)).chain([("host_vars", LOCALHOST)]) {
-                let read = self.engine.optional_variables(&play.project_dir.join(folder), name)?;
-                self.engine.combine(&mut variables, &read);
-            }
+            let mut groups = ["all"].into_iter().chain(groups.iter().map(|group| &**group));
+            groups.try_for_each(|group| read("group_vars", group, &mut variables))?;
+        }
+        // The host has this of its own, so what a group or a role's defaults say of other hosts does not reach it.
+        variables.insert(Text::role("ansible_connection"), Text::role("local"));
+        if play.has_playbook {
+            read("host_vars", LOCALHOST, &mut variables)?;
         }
         variables.update(&self.options.host_vars);
         play.host_vars.replace(variables);

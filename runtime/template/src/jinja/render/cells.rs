@@ -199,6 +199,12 @@ impl Host {
         let host = |variables: &Value| Value::object(Self(variables.as_map().cloned().unwrap_or_default()));
         Value::Map(hosts.iter().map(|(name, variables)| (name, host(variables))).collect())
     }
+
+    /// Localhost, if `hosts` is `hostvars` and `name` one of the addresses that it answers to without listing them.
+    pub(super) fn by_address(hosts: &Value, name: &Value) -> Option<Value> {
+        let local = matches!(name.as_str()?, "127.0.0.1" | "::1").then(|| hosts.get("localhost"))??;
+        local.downcast::<Self>().map(|_| local.clone())
+    }
 }
 
 impl Object for Host {

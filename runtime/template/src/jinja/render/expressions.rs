@@ -139,7 +139,7 @@ impl Render<'_> {
     pub(super) fn member(&mut self, subject: &Value, key: &Value, notation: Notation, guard: Guard) -> Result<Value> {
         let find = |subject: &Value| match (notation, key) {
             (Notation::Dot, Value::Text(name)) => Ok(access::attribute(subject, name)),
-            _ => access::item(subject, key),
+            _ => Ok(access::item(subject, key)?.or_else(|| Host::by_address(subject, key))),
         };
         let found = match subject {
             Value::Undefined(_) => return access::through_undefined(subject),
