@@ -30,7 +30,7 @@ pub(crate) const DERIVED_METADATA: [&str; 3] = ["resourceVersion", "generation",
 ///
 /// `managedFields` is half of most objects, and is seldom looked at.
 pub(crate) fn parse(json: &[u8]) -> serde_json::Result<Value> {
-    Value::from_json_deferring(json, "managedFields")
+    Value::from_json_deferring(json, &["metadata", "managedFields"])
 }
 
 /// `metadata.name`.

@@ -35,7 +35,7 @@ impl Deferred {
 
     /// Well-formed text fails only by nesting deeper than Kubernetes allows, and there is nobody left to tell.
     fn read(&self) -> Entries {
-        match Value::from_json_deferring(self.json.as_bytes(), "") {
+        match Value::from_json_deferring(self.json.as_bytes(), &[]) {
             Ok(Value::Map(mut map)) => std::mem::take(map.edit()),
             _ => Entries::default(),
         }
@@ -49,7 +49,7 @@ mod tests {
     const JSON: &str = r#"{"later": [{"first": "{{ not a template }}", "second": {"later": [1.5]}}, {"later": 1}, 2]}"#;
 
     fn both() -> (Value, Value) {
-        (Value::from_json_deferring(JSON.as_bytes(), "later").unwrap(), serde_json::from_str(JSON).unwrap())
+        (Value::from_json_deferring(JSON.as_bytes(), &["later"]).unwrap(), serde_json::from_str(JSON).unwrap())
     }
 
     #[test]
@@ -70,17 +70,28 @@ mod tests {
     }
 
     #[test]
+    fn only_the_list_at_the_path_is_deferred() {
+        let json = format!(r#"{{"other":{JSON},"list":[{JSON}],"chosen":{JSON},"last":{JSON}}}"#);
+        let value = Value::from_json_deferring(json.as_bytes(), &["chosen", "later"]).unwrap();
+        let is_deferred = |part: &Value| {
+            let part = part.as_list().map_or(part, |list| &list[0]);
+            part.get("later").unwrap().as_list().unwrap()[0].as_map().unwrap().is_deferred()
+        };
+        assert_eq!(value.as_map().unwrap().values().map(is_deferred).collect::<Vec<_>>(), [false, false, true, false]);
+    }
+
+    #[test]
     fn deep_nesting_is_read_whole_inside_it_and_outside() {
         let deep = [r#"{"a":["#.repeat(110), "]}".repeat(110)].join("1");
         let json = format!(r#"{{"now":{deep},"later":[{deep}]}}"#);
-        let value = Value::from_json_deferring(json.as_bytes(), "later").unwrap();
+        let value = Value::from_json_deferring(json.as_bytes(), &["later"]).unwrap();
         assert_eq!(serde_json::to_string(&value).unwrap(), json);
     }
 
     #[test]
     fn a_fault_inside_it_is_found_at_once() {
         for json in [JSON.replace("1.5", "1.").into_bytes(), [JSON.as_bytes(), b"]"].concat(), b"\"\xff\"".to_vec()] {
-            assert!(Value::from_json_deferring(&json, "later").is_err());
+            assert!(Value::from_json_deferring(&json, &["later"]).is_err());
         }
     }
 }

@@ -15,12 +15,13 @@ const LEVELS_A_PARSER: usize = 100;
 const MOST_LEVELS: usize = 10_100;
 
 impl Value {
-    /// Reads JSON as data, as deep as Kubernetes allows. The mappings in a container under the key `seldom_read` are only
+    /// Reads JSON as data, as deep as Kubernetes allows. The mappings in the list at the path `seldom_read` are only
     /// checked now, and are built when they are needed.
-    pub fn from_json_deferring(json: &[u8], seldom_read: &str) -> serde_json::Result<Self> {
+    pub fn from_json_deferring(json: &[u8], seldom_read: &[&str]) -> serde_json::Result<Self> {
         // One check of the whole text is quicker than one for each string.
         let json = std::str::from_utf8(json).map_err(serde_json::Error::custom)?;
-        Reader::new(Origin::Data, Some(seldom_read)).json(json)
+        let seldom_read = Some(seldom_read).filter(|path| !path.is_empty());
+        Reader { is_json: true, seldom_read, ..Reader::new(Origin::Data) }.json(json)
     }
 }
 
@@ -35,24 +36,23 @@ impl<'de> DeserializeSeed<'de> for Origin {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        Reader::new(self, None).deserialize(deserializer)
+        Reader::new(self).deserialize(deserializer)
     }
 }
 
 struct Reader<'a> {
     origin: Origin,
-    /// Set if, and only if, the input is JSON text.
-    seldom_read: Option<&'a str>,
-    /// The depth of the container whose mappings are deferred, while that is open.
-    deferring_at: Option<usize>,
+    is_json: bool,
+    /// The path from the value that is being read to the list whose mappings are deferred, if that lies inside it.
+    seldom_read: Option<&'a [&'a str]>,
     depth: usize,
     /// The entries of the mappings that are open, so that each can be made at its final size.
     entries: Vec<(Value, Value)>,
 }
 
-impl<'a> Reader<'a> {
-    fn new(origin: Origin, seldom_read: Option<&'a str>) -> Self {
-        Self { origin, seldom_read, deferring_at: None, depth: 0, entries: Vec::new() }
+impl Reader<'_> {
+    fn new(origin: Origin) -> Self {
+        Self { origin, is_json: false, seldom_read: None, depth: 0, entries: Vec::new() }
     }
 
     fn deferring(&mut self, json: &RawValue) -> serde_json::Result<Value> {
@@ -71,9 +71,7 @@ impl<'de> DeserializeSeed<'de> for &mut Reader<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         self.depth += 1;
-        let value = if self.deferring_at == Some(self.depth - 1) {
-            self.deferring(<&RawValue>::deserialize(deserializer)?).map_err(D::Error::custom)
-        } else if !self.depth.is_multiple_of(LEVELS_A_PARSER) || self.seldom_read.is_none() {
+        let value = if !self.depth.is_multiple_of(LEVELS_A_PARSER) || !self.is_json {
             deserializer.deserialize_any(&mut *self)
         } else if self.depth < MOST_LEVELS {
             self.json(<&RawValue>::deserialize(deserializer)?.get()).map_err(D::Error::custom)
@@ -117,18 +115,18 @@ impl<'de> Visitor<'de> for &mut Reader<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        if self.seldom_read.take().is_some_and(<[_]>::is_empty) {
+            let items = std::iter::from_fn(|| access.next_element::<&RawValue>().transpose());
+            return items.map(|json| self.deferring(json?).map_err(A::Error::custom)).collect();
+        }
         std::iter::from_fn(|| access.next_element_seed(&mut *self).transpose()).collect()
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
-        let first = self.entries.len();
+        let (first, step) = (self.entries.len(), self.seldom_read.take().and_then(<[_]>::split_first));
         while let Some(key) = access.next_key_seed(&mut *self)? {
-            let outer = self.deferring_at;
-            if self.seldom_read.is_some() && key.as_str() == self.seldom_read {
-                self.deferring_at = Some(self.depth + 1);
-            }
+            self.seldom_read = step.filter(|(name, _)| key.as_str() == Some(name)).map(|(_, rest)| rest);
             let value = access.next_value_seed(&mut *self)?;
-            self.deferring_at = outer;
             self.entries.push((key, value));
         }
         Ok(Value::Map(self.entries.drain(first..).collect()))
