@@ -93,7 +93,8 @@ pub fn sorted_yaml(value: &Value) -> anyhow::Result<String> {
 
 /// A unified diff between two texts, each with its name. It is empty if they are the same.
 pub fn unified_diff((old_name, old): (&str, &str), (new_name, new): (&str, &str)) -> String {
-    similar::TextDiff::from_lines(old, new).unified_diff().header(old_name, new_name).to_string()
+    let hunks = rolecall_engine::line_diff(old, new);
+    if hunks.is_empty() { hunks } else { format!("--- {old_name}\n+++ {new_name}\n{hunks}") }
 }
 
 /// `text` with the lines of any diff in it coloured.

@@ -92,7 +92,7 @@ pub(super) fn diff(before: &str, after: &str) -> Step<String> {
     };
     let mut text = String::new();
     for (title, [old, new]) in sides.iter().filter(|(_, [old, new])| old != new) {
-        let lines = similar::TextDiff::from_lines(&shown(old)?, &shown(new)?).unified_diff().to_string();
+        let lines = rolecall_engine::line_diff(&shown(old)?, &shown(new)?);
         text += &format!("{title} has changed:\n{lines}");
     }
     Ok(text)
