@@ -1,12 +1,12 @@
 //! Reads users' files, and keeps what was made of them for later runs.
 
-use std::collections::HashMap;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use foldhash::HashMap;
 use parking_lot::RwLock;
 use rolecall_template::filters::paths::{expand_user, expand_variables};
 use rolecall_template::{Error, ErrorKind, Location, Map, Origin, Result, TemplateFile, Value, vault};

@@ -1,9 +1,9 @@
 //! Decides which names stand for Python plugins, and starts Python for that only where the disk cannot tell.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use foldhash::HashMap;
 use parking_lot::RwLock;
 use rolecall_engine::{ForeignPlugins, Lookup, Module, PluginSearch};
 use rolecall_template::{Plugin, PluginKind, Result, Text, Value, is_native};

@@ -33,11 +33,12 @@ impl Printer {
 
     fn line(&self, text: &str) {
         // A reader that has gone, such as `head`, must not stop the run halfway.
-        let _ = writeln!(std::io::stdout(), "{}", self.secrets.mask(text));
+        let _ = std::io::stdout().write_all([&self.secrets.mask(text), "\n"].concat().as_bytes());
     }
 
     fn heading(&self, title: &str) {
-        self.line(&format!("\n{title} {}", "*".repeat(WIDTH.saturating_sub(title.chars().count()).max(3))));
+        let stars = "*".repeat(WIDTH.saturating_sub(title.chars().count()).max(3));
+        self.line(&["\n", title, " ", &stars].concat());
     }
 
     fn outcome(&self, status: TaskStatus, item: &str, result: &Map, is_message: bool) {

@@ -64,9 +64,13 @@ pub(crate) fn listed(value: &Value) -> &[Value] {
 
 /// Whether `name` may name a variable.
 pub(crate) fn is_identifier(name: &str) -> bool {
-    const PYTHON_KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else \
-        except finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
+    #[rustfmt::skip]
+    const PYTHON_KEYWORDS: [&str; 35] = [
+        "False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue", "def", "del",
+        "elif", "else", "except", "finally", "for", "from", "global", "if", "import", "in", "is", "lambda", "nonlocal",
+        "not", "or", "pass", "raise", "return", "try", "while", "with", "yield",
+    ];
     name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        && (name.len() > "continue".len() || !PYTHON_KEYWORDS.split(' ').any(|keyword| keyword == name))
+        && !PYTHON_KEYWORDS.contains(&name)
 }

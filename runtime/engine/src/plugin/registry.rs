@@ -1,9 +1,9 @@
 //! Finds modules and lookups by the names that roles use for them.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use rolecall_template::{Plugin, PluginKind, Result, Text};
 
 use super::{Lookup, Module};
@@ -65,7 +65,7 @@ struct Table<T: ?Sized> {
 
 impl<T: ?Sized> Default for Table<T> {
     fn default() -> Self {
-        Self { by_name: HashMap::new(), full_names: Vec::new() }
+        Self { by_name: HashMap::default(), full_names: Vec::new() }
     }
 }
 

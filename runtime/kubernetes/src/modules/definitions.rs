@@ -129,6 +129,9 @@ fn render(template: &Value, context: &Context<'_>) -> Result<Vec<Value>> {
         native => vec![native.clone()],
     };
     let omit = context.templar().variable("omit")?;
+    if rendered.as_str().zip(omit.as_ref().and_then(Value::as_str)).is_some_and(|(text, omit)| !text.contains(omit)) {
+        return Ok(documents);
+    }
     Ok(documents.iter().map(|document| without(document, omit.as_ref())).collect())
 }
 
