@@ -3,6 +3,7 @@
 #![no_main]
 
 // It is private to its crate.
+#[expect(dead_code, reason = "only the parser and the matcher are fuzzed")]
 #[path = "../../runtime/kubernetes/src/object/selector.rs"]
 mod selector;
 
@@ -18,4 +19,13 @@ fn check(text: &str) {
     assert_eq!(selects(text, text), selects(text, "") && selects("", text));
     assert_eq!(selects(&format!("a=b,{text}"), ""), selects(text, ""));
     assert!(!selects(&format!("a!=b,{text}"), ""));
+}
+
+// What the module takes from its parent.
+fn items<'a>(value: &'a Value, path: &[&str]) -> &'a [Value] {
+    value.at(path).and_then(Value::as_list).map_or(&[], |items| items)
+}
+
+fn texts<'a>(value: &'a Value, path: &[&str]) -> impl Iterator<Item = &'a str> + use<'a> {
+    items(value, path).iter().filter_map(Value::as_str)
 }
