@@ -1,6 +1,7 @@
 //! The controller that Rolecall is measured beside, on plain kube-runtime.
 //!
 //! For each new generation of an object it writes a running status, does the work, and writes a successful status.
+//! For a generation that has succeeded, as after a restart, it only does the work. It logs a line for each run.
 //! By hand, that is the limit. With `BENCH_ROLE` set, ansible-playbook runs that role instead: the baseline.
 //! It is started like an operator, so it takes its settings from the environment and ignores its arguments.
 
@@ -74,17 +75,19 @@ async fn main() -> anyhow::Result<()> {
     controller
         .with_config(Config::default().concurrency(concurrency))
         .run(reconcile, |_, _, _| Action::requeue(RETRY_DELAY), Arc::new(context))
-        .for_each(async |outcome| {
-            if let Err(error) = outcome {
-                eprintln!("{:#}", anyhow::Error::from(error));
-            }
+        .for_each(async |outcome| match outcome {
+            Ok(_) => println!("Run succeeded"),
+            Err(error) => eprintln!("{:#}", anyhow::Error::from(error)),
         })
         .await;
     Ok(())
 }
 
 async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> Result<Action, Error> {
-    write_status(&object, &context, "Running").await?;
+    let is_news = !has_succeeded(&object);
+    if is_news {
+        write_status(&object, &context, "Running").await?;
+    }
     match context.role.clone() {
         Some(role) => {
             let variables = playbook::variables(&object, &context.kind);
@@ -92,8 +95,17 @@ async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> Result<
         }
         None => context.dependents.write(&object, &context.kind).await?,
     }
-    write_status(&object, &context, "Successful").await?;
+    if is_news {
+        write_status(&object, &context, "Successful").await?;
+    }
     Ok(Action::await_change())
+}
+
+fn has_succeeded(object: &DynamicObject) -> bool {
+    object.data["status"]["conditions"].as_array().into_iter().flatten().any(|condition| {
+        let is_current = condition["observedGeneration"].as_i64() == object.metadata.generation;
+        condition["type"] == "Successful" && condition["status"] == "True" && is_current
+    })
 }
 
 async fn write_status(object: &DynamicObject, context: &Context, reason: &str) -> Result<(), Error> {

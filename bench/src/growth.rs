@@ -10,7 +10,7 @@ use crate::operators::Fleet;
 use crate::report::{Report, milliseconds};
 use crate::subject::Subject;
 use crate::trial::{Trial, Workload};
-use crate::{Options, progress};
+use crate::{Options, progress, turns};
 
 /// About the size of a token or a private key.
 const SECRET_BYTES: usize = 1024;
@@ -21,16 +21,18 @@ const INTO_RESYNC: Duration = Duration::from_secs(5);
 pub fn scale(options: &Options, report: &mut Report) {
     let (few, many) = (options.fleet, options.large_fleet);
     // The hand-written controller shows how much of the growth is the API server's own.
-    for subject in [Subject::Rolecall, Subject::Limit] {
-        let before = Fleet::run(options, subject, few).0;
-        let (large, trial) = Fleet::run(options, subject, many);
-        if subject == Subject::Rolecall {
-            restarts(&trial, many, report);
+    let subjects = options.quick_among(&[Subject::Rolecall, Subject::Limit, Subject::Other]);
+    // A small fleet on each side of the large one evens out a machine whose speed drifts.
+    let fleets = turns::take(&subjects, 0..3, |&subject, round| {
+        let (fleet, trial) = Fleet::run(options, subject, if round == 1 { many } else { few });
+        if round == 1 && subject != Subject::Limit {
+            restarts(&trial, subject, many, report);
         }
-        drop(trial);
-        // A small fleet on each side of the large one evens out a machine whose speed drifts.
-        let after = Fleet::run(options, subject, few).0;
-        let growth = |figure: fn(&Fleet) -> f64| 2.0 * figure(&large) / (figure(&before) + figure(&after));
+        fleet
+    });
+    for (subject, fleets) in subjects.into_iter().zip(fleets) {
+        let (before, large, after) = (&fleets[0], &fleets[1], &fleets[2]);
+        let growth = |figure: fn(&Fleet) -> f64| 2.0 * figure(large) / (figure(before) + figure(after));
         for (what, growth) in [
             ("Time", growth(|fleet| fleet.time.as_secs_f64())),
             ("CPU", growth(|fleet| fleet.usage.cpu.as_secs_f64())),
@@ -43,7 +45,7 @@ pub fn scale(options: &Options, report: &mut Report) {
 }
 
 /// How long a new object takes around a restart with `count` settled ones, at worst.
-fn restarts(trial: &Trial<'_>, count: usize, report: &mut Report) {
+fn restarts(trial: &Trial<'_>, subject: Subject, count: usize, report: &mut Report) {
     progress("scale: restarts");
     let observer = trial.observe();
     let mut numbers = 0..;
@@ -66,15 +68,17 @@ fn restarts(trial: &Trial<'_>, count: usize, report: &mut Report) {
         };
         let slowest = (0..RESTARTS).map(restart).max().unwrap_or_default();
         let measure = format!("A new object {when} a restart with {count}, slowest of {RESTARTS} (ms)");
-        report.growth(&measure, milliseconds(slowest), "at most 1000");
+        report.growth(&measure, subject, milliseconds(slowest), "at most 1000");
     }
 }
 
 pub fn foreign_secrets(options: &Options, report: &mut Report) {
     let cluster = Cluster::private();
-    let [without, with] = [0, options.secrets].map(|count| {
-        progress(format_args!("secrets: {count} that are not ours"));
-        let trial = Trial::new(options, cluster.clone(), Subject::Rolecall, Workload::Secret);
+    let subjects = options.quick_among(&[Subject::Rolecall, Subject::Other]);
+    let peaks = turns::take(&subjects, 0..2, |&subject, round| {
+        let count = round * options.secrets;
+        progress(format_args!("secrets: {count} that are not those of {}", subject.name()));
+        let trial = Trial::new(options, cluster.clone(), subject, Workload::Secret);
         trial.fill(count, |number| {
             let metadata = json!({"name": format!("foreign-{number}"), "namespace": trial.project.ns});
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"key": "x".repeat(SECRET_BYTES)}})
@@ -86,9 +90,8 @@ pub fn foreign_secrets(options: &Options, report: &mut Report) {
         trial.project.settle();
         meter.read().peak_mib
     });
-    report.growth(
-        &format!("Peak memory added by {} foreign Secrets (MiB)", options.secrets),
-        with - without,
-        "under 10",
-    );
+    let measure = format!("Peak memory added by {} foreign Secrets (MiB)", options.secrets);
+    for (subject, peaks) in subjects.into_iter().zip(peaks) {
+        report.growth(&measure, subject, peaks[1] - peaks[0], "under 10");
+    }
 }

@@ -1,20 +1,25 @@
 //! `make bench`: Rolecall beside a hand-written controller (the limit) and ansible-playbook (the baseline).
 //!
 //! A [`subject`] is something measured, and a [`trial`] is one subject serving one workload on a real control plane.
-//! The measurements in [`operators`], [`growth`] and [`engine`] add rows to a [`report`], which [`chart`] draws.
+//! The measurements in [`operators`], [`restart`], [`growth`] and [`engine`] have them take [`turns`], and add rows to a
+//! [`report`], which [`chart`] draws.
 
 mod chart;
+mod distance;
 mod engine;
 mod growth;
 mod meter;
 mod operators;
 mod report;
+mod restart;
 mod subject;
 mod trial;
+mod turns;
 
 use std::fs;
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::process::Command;
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -29,6 +34,10 @@ enum Measurement {
     Latency,
     /// Objects a second, CPU and memory, with many objects waiting at start-up
     Fleet,
+    /// New and edited objects with the API server 20 ms away, also under a role that loops over 20 ConfigMaps
+    Distant,
+    /// A restart over --fleet settled objects, with the API server near and 20 ms away
+    Restart,
     /// API requests of a run with nothing to do
     Repeat,
     /// Installing roles/webapp, and a pass over an installed one
@@ -77,6 +86,11 @@ struct Options {
     /// Where to write the chart, as SVG
     #[arg(long, value_name = "PATH", default_value = "target/bench.svg")]
     chart: PathBuf,
+    /// Whether the other binary has the command `playbook`, as Rolecall has and upstream has not.
+    #[arg(skip)]
+    other_has_playbook: bool,
+    #[arg(skip)]
+    other_is_quick: OnceLock<bool>,
 }
 
 impl Options {
@@ -88,6 +102,19 @@ impl Options {
             Subject::Rolecall | Subject::Limit => true,
         };
         wanted.iter().copied().filter(measured).collect()
+    }
+
+    /// Whether `subject` can be given as much work as Rolecall, and so take turns with it.
+    fn is_quick(&self, subject: Subject) -> bool {
+        match subject {
+            Subject::Rolecall | Subject::Limit => true,
+            Subject::Baseline => false,
+            Subject::Other => *self.other_is_quick.get_or_init(|| operators::is_quick(self, subject)),
+        }
+    }
+
+    fn quick_among(&self, wanted: &[Subject]) -> Vec<Subject> {
+        self.among(wanted).into_iter().filter(|&subject| self.is_quick(subject)).collect()
     }
 }
 
@@ -110,9 +137,11 @@ fn main() -> anyhow::Result<()> {
     ensure!(cfg!(target_os = "linux"), "the benchmark reads CPU time and memory from Linux's /proc");
     if let Some(path) = &mut options.against {
         *path = fs::canonicalize(&path).with_context(|| format!("--against {}", path.display()))?;
+        let help = Command::new(&path).args(["playbook", "--help"]).output();
+        options.other_has_playbook = help.with_context(|| format!("cannot start {}", path.display()))?.status.success();
     }
     if !options.no_baseline {
-        let found = std::process::Command::new("ansible-playbook").arg("--version").output();
+        let found = Command::new("ansible-playbook").arg("--version").output();
         found.context("ansible-playbook is not on PATH: use `make bench`, or --no-baseline")?;
     }
     if cfg!(debug_assertions) {
@@ -125,6 +154,8 @@ fn main() -> anyhow::Result<()> {
         let measure = match measurement {
             Measurement::Latency => operators::latency,
             Measurement::Fleet => operators::fleet,
+            Measurement::Distant => operators::distant,
+            Measurement::Restart => restart::settled_fleet,
             Measurement::Repeat => operators::repeat,
             Measurement::Webapp => operators::webapp,
             Measurement::Engine => engine::basics,

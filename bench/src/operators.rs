@@ -3,62 +3,77 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rolecall_tests::{Cluster, Operator, Signal, eventually, json};
+use rolecall_tests::{Cluster, Signal, eventually, json};
 
 use crate::meter::{Meter, Usage};
 use crate::report::{Report, milliseconds};
 use crate::subject::Subject;
-use crate::trial::{Trial, Workload};
+use crate::trial::{LOOP_ITEMS, Serving, Trial, Workload};
+use crate::turns::{self, FEW_ROUNDS, median};
 use crate::{Options, progress};
 
-/// These differ by less than a shared machine's speed drifts, so they take turns.
-const CLOSE_RIVALS: [Subject; 2] = [Subject::Rolecall, Subject::Limit];
-const SLOW_SUBJECTS: [Subject; 2] = [Subject::Baseline, Subject::Other];
-const FLEET_TURNS: usize = 5;
+const ALL: [Subject; 4] = [Subject::Rolecall, Subject::Limit, Subject::Baseline, Subject::Other];
+/// A subject that starts Ansible for each run takes several times as long over an object, and Rolecall a small part.
+const QUICK_LATENCY: Duration = Duration::from_millis(500);
 /// Runs that a request count is averaged over.
-const REPEAT_RUNS: f64 = 3.0;
+const REPEAT_RUNS: usize = 3;
 /// The smallest fleet keeps every core busy for this many runs.
 const RUNS_FOR_EACH_CORE: usize = 2;
 
-fn middle(figures: impl Iterator<Item = f64>) -> f64 {
-    let mut figures: Vec<_> = figures.collect();
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
+/// Whether a subject of unknown speed is of Rolecall's class.
+pub fn is_quick(options: &Options, subject: Subject) -> bool {
+    progress(format_args!("trying the speed of {}", subject.name()));
+    let serving = Trial::new(options, Cluster::private(), subject, Workload::Cache).serve();
+    (0..3).any(|number| serving.create(number) < QUICK_LATENCY)
 }
 
-/// The numbers from 1 to `--rounds`, or as many as start within the budget.
-fn rounds(options: &Options) -> impl Iterator<Item = usize> {
-    let start = Instant::now();
-    (1..=options.rounds).take_while(move |&number| number == 1 || start.elapsed() < options.budget)
+/// Subjects that are running side by side.
+struct Contest<'a> {
+    options: &'a Options,
+    subjects: Vec<Subject>,
+    serving: Vec<Serving<'a>>,
 }
 
-/// The median of the [`rounds`], in milliseconds.
-fn median(options: &Options, round: impl FnMut(usize) -> Duration) -> f64 {
-    middle(rounds(options).map(round).map(milliseconds))
-}
+impl<'a> Contest<'a> {
+    /// Starts the subjects, and has each serve object 0, so that start-up and discovery are no part of any figure.
+    fn start(options: &'a Options, subjects: Vec<Subject>, trial: impl Fn(Subject) -> Trial<'a>) -> Self {
+        let serving: Vec<_> = subjects.iter().map(|&subject| trial(subject).serve()).collect();
+        for each in &serving {
+            each.create(0);
+        }
+        Self { options, subjects, serving }
+    }
 
-pub fn latency(options: &Options, report: &mut Report) {
-    latency_in_turns(options, &CLOSE_RIVALS, report);
-    for subject in options.among(&SLOW_SUBJECTS) {
-        latency_in_turns(options, &[subject], report);
+    /// Records each subject's median time for `turn`, which is given the number of the round.
+    fn measure(&self, report: &mut Report, measure: &str, turn: impl Fn(&Serving<'a>, usize) -> Duration) {
+        let times = turns::take(&self.serving, turns::rounds(self.options, self.subjects.len()), turn);
+        for (&subject, times) in self.subjects.iter().zip(times) {
+            report.cost(measure, subject, median(times.into_iter().map(milliseconds)));
+        }
     }
 }
 
-fn latency_in_turns(options: &Options, subjects: &[Subject], report: &mut Report) {
-    progress(format_args!("latency: {}", subjects.iter().map(|subject| subject.name()).collect::<Vec<_>>().join(", ")));
+pub fn latency(options: &Options, report: &mut Report) {
+    for subjects in turns::groups(options, &ALL) {
+        progress(format_args!("latency: {}", Subject::names(&subjects)));
+        let cluster = Cluster::private();
+        let trial = |subject| Trial::new(options, cluster.clone(), subject, Workload::Cache);
+        Contest::start(options, subjects, trial).measure(report, "New object to Successful (ms)", Serving::create);
+    }
+}
+
+pub fn distant(options: &Options, report: &mut Report) {
     let cluster = Cluster::private();
-    let start = |&subject: &Subject| {
-        let trial = Trial::new(options, cluster.clone(), subject, Workload::Cache);
-        let (observer, operator) = (trial.observe(), trial.launch().spawn());
-        move |number| observer.time(&operator, || trial.project.cluster.create(&trial.manifest(number)))
-    };
-    let timers: Vec<_> = subjects.iter().map(start).collect();
-    let round = |number| timers.iter().map(|timer| milliseconds(timer(number))).collect::<Vec<_>>();
-    // Start-up and discovery are no part of it.
-    round(0);
-    let times: Vec<_> = rounds(options).map(round).collect();
-    for (index, &subject) in subjects.iter().enumerate() {
-        report.cost("New object to Successful (ms)", subject, middle(times.iter().map(|round| round[index])));
+    for subjects in turns::groups(options, &[Subject::Rolecall, Subject::Limit, Subject::Other]) {
+        progress(format_args!("20 ms away: {}", Subject::names(&subjects)));
+        let start = |workload| {
+            let trial = |subject| Trial::new(options, cluster.clone(), subject, workload).distant();
+            Contest::start(options, subjects.clone(), trial)
+        };
+        start(Workload::Cache).measure(report, "20 ms away, new object (ms)", Serving::create);
+        let (looping, name) = (start(Workload::Settings), format!("20 ms away, a loop of {LOOP_ITEMS}"));
+        looping.measure(report, &format!("{name}, new object (ms)"), Serving::create);
+        looping.measure(report, &format!("{name}, edit (ms)"), |each, round| each.edit(0, json!({"note": round})));
     }
 }
 
@@ -101,16 +116,11 @@ impl Fleet {
 }
 
 pub fn fleet(options: &Options, report: &mut Report) {
-    let mut fleets = CLOSE_RIVALS.map(|subject| (subject, Vec::new()));
-    for _ in 0..FLEET_TURNS {
-        fleets.iter_mut().for_each(|(subject, runs)| runs.push(Fleet::run(options, *subject, options.fleet).0));
-    }
-    let slow = options
-        .among(&SLOW_SUBJECTS)
-        .into_iter()
-        .map(|subject| (subject, vec![Fleet::within_budget(options, subject)]));
-    for (subject, runs) in fleets.into_iter().chain(slow) {
-        let (count, typical) = (runs[0].count, |figure: fn(&Fleet) -> f64| middle(runs.iter().map(figure)));
+    let (quick, slow): (Vec<_>, Vec<_>) = options.among(&ALL).into_iter().partition(|&it| options.is_quick(it));
+    let fleets = turns::take(&quick, 1..=FEW_ROUNDS, |&subject, _| Fleet::run(options, subject, options.fleet).0);
+    let slow = slow.into_iter().map(|subject| (subject, vec![Fleet::within_budget(options, subject)]));
+    for (subject, runs) in quick.into_iter().zip(fleets).chain(slow) {
+        let (count, typical) = (runs[0].count, |figure: fn(&Fleet) -> f64| median(runs.iter().map(figure)));
         if count < options.fleet {
             report.note(format!("To save time, the fleet of {} had only {count} objects.", subject.name()));
         }
@@ -133,36 +143,30 @@ pub fn repeat(options: &Options, report: &mut Report) {
         let operator = trial.launch().arg("--reconcile-period=1s").start();
         trial.project.reconciled(&trial.project.cluster.create(&trial.manifest(0)));
         let runs_reach =
-            |wanted| eventually("more runs", || Some(finished_runs(&operator)).filter(|&runs| runs >= wanted));
-        let before = runs_reach(2.0);
+            |wanted| eventually("more runs", || Some(trial.finished_runs(&operator)).filter(|&runs| runs >= wanted));
+        let before = runs_reach(2);
         let mark = trial.project.mark();
         let runs = runs_reach(before + REPEAT_RUNS) - before;
         let requests = trial.project.requests_since(mark).len();
-        report.cost("API requests of a repeat run", subject, requests as f64 / runs);
+        report.cost("API requests of a repeat run", subject, requests as f64 / runs as f64);
     }
-}
-
-fn finished_runs(operator: &Operator) -> f64 {
-    let metrics = operator.metrics();
-    let counters = metrics.lines().filter(|line| line.starts_with("controller_runtime_reconcile_total"));
-    counters.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
 }
 
 pub fn webapp(options: &Options, report: &mut Report) {
     let cluster = Cluster::private();
     cluster.install_example_operator();
-    for subject in options.among(&[Subject::Rolecall, Subject::Baseline, Subject::Other]) {
-        progress(format_args!("roles/webapp: {}", subject.name()));
-        let trial = Trial::new(options, cluster.clone(), subject, Workload::WebApp);
-        let (observer, operator) = (trial.observe(), trial.launch().spawn());
-        let meter = Meter::start(operator.id());
-        let install = |number| observer.time(&operator, || cluster.create(&trial.manifest(number)));
-        report.cost("roles/webapp, install (ms)", subject, median(options, install));
-
+    for subjects in turns::groups(options, &[Subject::Rolecall, Subject::Baseline, Subject::Other]) {
+        progress(format_args!("roles/webapp: {}", Subject::names(&subjects)));
+        let start = |&subject: &Subject| Trial::new(options, cluster.clone(), subject, Workload::WebApp).serve();
+        // A first object that does not count would take Ansible a minute, and the median leaves it out for the others.
+        let contest = Contest { options, serving: subjects.iter().map(start).collect(), subjects };
+        let meters: Vec<_> = contest.serving.iter().map(|each| Meter::start(each.operator.id())).collect();
+        contest.measure(report, "roles/webapp, install (ms)", Serving::create);
         // A ClusterIP Service has no use for this field, so the whole role runs and finds nothing to change.
-        let edit = |number| cluster.patch(&trial.manifest(1), json!({"spec": {"nodePort": number}}));
-        let pass = |number| observer.time(&operator, || edit(number));
-        report.cost("roles/webapp, pass with no change (ms)", subject, median(options, pass));
-        report.cost("roles/webapp, peak memory (MiB)", subject, meter.read().peak_mib);
+        let pass = |each: &Serving<'_>, round| each.edit(1, json!({"nodePort": round}));
+        contest.measure(report, "roles/webapp, pass with no change (ms)", pass);
+        for (&subject, meter) in contest.subjects.iter().zip(meters) {
+            report.cost("roles/webapp, peak memory (MiB)", subject, meter.read().peak_mib);
+        }
     }
 }

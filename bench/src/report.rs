@@ -14,6 +14,16 @@ pub struct Row {
 }
 
 impl Row {
+    fn new(measure: &str, higher_is_better: bool, subject: Subject, value: f64) -> Self {
+        Self { measure: measure.to_owned(), higher_is_better, values: [(subject, value)].into() }
+    }
+
+    /// The measure, and the figure of each of `subjects`.
+    fn cells(&self, subjects: &BTreeSet<Subject>) -> Vec<String> {
+        let values = subjects.iter().map(|subject| self.values.get(subject).copied().map(figure).unwrap_or_default());
+        [self.measure.clone()].into_iter().chain(values).collect()
+    }
+
     /// Rolecall's figure against another subject's, in words.
     fn ratio(&self, other: Subject) -> String {
         match (self.values.get(&Subject::Rolecall), self.values.get(&other)) {
@@ -34,7 +44,8 @@ impl Row {
 #[derive(Default)]
 pub struct Report {
     pub rows: Vec<Row>,
-    growth: Vec<Vec<String>>,
+    /// Measures that have a target, with that.
+    growth: Vec<(Row, String)>,
     notes: Vec<String>,
 }
 
@@ -50,19 +61,20 @@ impl Report {
     }
 
     fn record(&mut self, measure: &str, higher_is_better: bool, subject: Subject, value: f64) {
-        crate::progress(format_args!("    {measure}: {}", figure(value)));
+        crate::progress(format_args!("    {measure}, {}: {}", subject.name(), figure(value)));
         match self.rows.iter_mut().find(|row| row.measure == measure) {
             Some(row) => drop(row.values.insert(subject, value)),
-            None => {
-                self.rows.push(Row { measure: measure.to_owned(), higher_is_better, values: [(subject, value)].into() })
-            }
+            None => self.rows.push(Row::new(measure, higher_is_better, subject, value)),
         }
     }
 
-    /// Records a figure of Rolecall alone, with what it should be.
-    pub fn growth(&mut self, measure: &str, value: f64, target: &str) {
-        crate::progress(format_args!("    {measure}: {}", figure(value)));
-        self.growth.push(vec![measure.to_owned(), figure(value), target.to_owned()]);
+    /// Records a figure with what it should be.
+    pub fn growth(&mut self, measure: &str, subject: Subject, value: f64, target: &str) {
+        crate::progress(format_args!("    {measure}, {}: {}", subject.name(), figure(value)));
+        match self.growth.iter_mut().find(|(row, _)| row.measure == measure) {
+            Some((row, _)) => drop(row.values.insert(subject, value)),
+            None => self.growth.push((Row::new(measure, false, subject, value), target.to_owned())),
+        }
     }
 
     /// Adds something that a reader of the tables must know.
@@ -79,13 +91,14 @@ impl fmt::Display for Report {
         let mut header = vec!["Measure".to_owned()];
         header.extend(subjects.iter().map(|subject| subject.name().to_owned()));
         header.extend(others().map(|subject| format!("vs {}", subject.name())));
-        let cells = |row: &Row| {
-            let values =
-                subjects.iter().map(|subject| row.values.get(subject).copied().map(figure).unwrap_or_default());
-            [row.measure.clone()].into_iter().chain(values).chain(others().map(|other| row.ratio(other))).collect()
-        };
+        let cells =
+            |row: &Row| row.cells(&subjects).into_iter().chain(others().map(|other| row.ratio(other))).collect();
         table(out, &header, &self.rows.iter().map(cells).collect::<Vec<_>>())?;
-        table(out, &["Growth", "Rolecall", "Target"].map(str::to_owned), &self.growth)?;
+
+        let subjects: BTreeSet<_> = self.growth.iter().flat_map(|(row, _)| row.values.keys().copied()).collect();
+        let header = ["Growth"].into_iter().chain(subjects.iter().map(|subject| subject.name())).chain(["Target"]);
+        let rows = self.growth.iter().map(|(row, target)| [row.cells(&subjects), vec![target.clone()]].concat());
+        table(out, &header.map(str::to_owned).collect::<Vec<_>>(), &rows.collect::<Vec<_>>())?;
         self.notes.iter().try_for_each(|note| writeln!(out, "{note}\n"))
     }
 }

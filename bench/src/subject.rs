@@ -22,4 +22,8 @@ impl Subject {
             Self::Other => "Other binary",
         }
     }
+
+    pub fn names(subjects: &[Self]) -> String {
+        subjects.iter().map(|subject| subject.name()).collect::<Vec<_>>().join(", ")
+    }
 }

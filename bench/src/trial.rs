@@ -7,23 +7,28 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use rolecall_tests::{Cluster, Launch, Operator, Project, Value, condition, json, name_of, succeeded};
+use rolecall_tests::{Cluster, Identity, Launch, Operator, Project, Value, condition, json, name_of, succeeded};
 
+use crate::distance::distant_identity;
 use crate::subject::Subject;
 use crate::{Options, progress};
 
 /// A subject that finishes nothing for this long is stuck. One pass of roles/webapp can take Ansible a minute.
-const STALL_LIMIT: Duration = Duration::from_secs(300);
+pub const STALL_LIMIT: Duration = Duration::from_secs(300);
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 /// Clients that fill a namespace before a measurement.
 const FILLERS: usize = 8;
+/// The ConfigMaps of each object under [`Workload::Settings`].
+pub const LOOP_ITEMS: usize = 20;
 
 /// What a subject is asked to do for each object.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Workload {
-    /// `workloads/cache.yml`, the only one that the hand-written controller knows.
+    /// `workloads/cache.yml`, which the hand-written controller knows.
     Cache,
+    /// `workloads/settings.yml`, which it knows too.
+    Settings,
     /// `workloads/secret.yml`.
     Secret,
     /// `roles/webapp`, whose CRD must be installed.
@@ -35,6 +40,8 @@ pub struct Trial<'a> {
     options: &'a Options,
     subject: Subject,
     workload: Workload,
+    /// Who the subject runs as, and by which way it reaches the API server.
+    identity: Identity,
 }
 
 impl<'a> Trial<'a> {
@@ -42,10 +49,16 @@ impl<'a> Trial<'a> {
         let project = Project::on(cluster);
         match workload {
             Workload::Cache => project.app(include_str!("../workloads/cache.yml"), ""),
+            Workload::Settings => project.app(include_str!("../workloads/settings.yml"), ""),
             Workload::Secret => project.app(include_str!("../workloads/secret.yml"), ""),
             Workload::WebApp => {}
         }
-        Self { project, options, subject, workload }
+        Self { identity: project.identity.clone(), project, options, subject, workload }
+    }
+
+    /// This trial with the API server far from the subject. It stays near to whoever writes and observes objects.
+    pub fn distant(self) -> Self {
+        Self { identity: distant_identity(&self.project), ..self }
     }
 
     /// The workload's object of that number.
@@ -53,6 +66,9 @@ impl<'a> Trial<'a> {
         let name = format!("app-{number}");
         match self.workload {
             Workload::WebApp => self.project.example_manifest("WebApp", &name, json!({"image": "example.com/shop"})),
+            Workload::Settings => {
+                self.project.manifest("v1", "App", &name, json!({"note": number, "count": LOOP_ITEMS}))
+            }
             Workload::Cache | Workload::Secret => self.project.manifest("v1", "App", &name, json!({"note": number})),
         }
     }
@@ -89,13 +105,28 @@ impl<'a> Trial<'a> {
             Subject::Limit => reference(),
             Subject::Baseline => reference().env("BENCH_ROLE", if is_webapp { "webapp" } else { "app" }),
             Subject::Other => {
+                let launch = self.project.operator_from(self.options.against.as_ref().expect("--against was given"));
                 // Upstream sends its runs to this port, wherever the flag has put its proxy.
-                self.project
-                    .operator_from(self.options.against.as_ref().expect("--against was given"))
-                    .arg("--proxy-port=8888")
+                if self.options.other_has_playbook { launch } else { launch.arg("--proxy-port=8888") }
             }
         };
+        let launch = launch.identity(&self.identity);
         if is_webapp { launch.folder(rolecall_tests::repository()) } else { launch }
+    }
+
+    /// How many runs have ended since `operator` was started.
+    pub fn finished_runs(&self, operator: &Operator) -> usize {
+        if matches!(self.subject, Subject::Limit | Subject::Baseline) {
+            return operator.log().matches("Run succeeded").count();
+        }
+        let metrics = operator.fetch(operator.metrics_port, "/metrics").unwrap_or_default();
+        let counters = metrics.lines().filter(|line| line.starts_with("controller_runtime_reconcile_total"));
+        counters.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>() as usize
+    }
+
+    /// Starts the subject, to be timed object by object.
+    pub fn serve(self) -> Serving<'a> {
+        Serving { observer: self.observe(), operator: self.launch().spawn(), trial: self }
     }
 
     /// Starts to follow the workload's objects. Call it before whatever is to be timed.
@@ -107,6 +138,26 @@ impl<'a> Trial<'a> {
             events.map(|mut event| (Instant::now(), event["object"].take())).try_for_each(|seen| sender.send(seen))
         });
         Observer(receiver)
+    }
+}
+
+/// A trial whose subject is running.
+pub struct Serving<'a> {
+    pub operator: Operator,
+    observer: Observer,
+    trial: Trial<'a>,
+}
+
+impl Serving<'_> {
+    /// The time from creating the object of that number to its success.
+    pub fn create(&self, number: usize) -> Duration {
+        self.observer.time(&self.operator, || self.trial.project.cluster.create(&self.trial.manifest(number)))
+    }
+
+    /// The time from changing the spec of the object of that number to its success.
+    pub fn edit(&self, number: usize, spec: Value) -> Duration {
+        let patch = || self.trial.project.cluster.patch(&self.trial.manifest(number), json!({"spec": spec}));
+        self.observer.time(&self.operator, patch)
     }
 }
 
