@@ -190,6 +190,26 @@ impl Access<'_> {
         Ok((waited, last))
     }
 
+    /// Waits for each of `objects` in turn, as [`Self::wait_for`] does.
+    pub(crate) fn wait_for_each(
+        &self,
+        target: &Target,
+        wait: &Wait,
+        objects: Vec<Value>,
+    ) -> impl Iterator<Item = Result<(Waited, Value), ModuleError>> {
+        let mut has_waited = false;
+        objects.into_iter().map(move |mut object| {
+            let is_ready = wait.is_ready(&object, &self.context);
+            // Most have become ready while another was waited for, and a read says so sooner than a watch of its own.
+            if has_waited && !is_ready {
+                let now = self.fetch(&Target::of(&target.kind, &object)).ok().and_then(|mut found| found.pop());
+                object = now.unwrap_or(object);
+            }
+            has_waited |= !is_ready;
+            self.wait_for(target, wait, &object)
+        })
+    }
+
     /// Has a task with `until` try again as soon as `target`, which was `seen` a moment ago, changes.
     pub(crate) fn retry_on_change(&self, target: &Target, seen: &[Value]) {
         let guard =

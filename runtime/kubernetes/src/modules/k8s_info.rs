@@ -58,7 +58,7 @@ fn wait_for_all(
     seen: Vec<Value>,
 ) -> Result<Vec<Value>, ModuleError> {
     let objects = access.wait_until(target, wait, seen, |objects| !objects.is_empty())?.objects;
-    let ready = objects.iter().map(|object| match access.wait_for(target, wait, object)? {
+    let ready = access.wait_for_each(target, wait, objects).map(|outcome| match outcome? {
         (waited, object) if waited.succeeded => Ok(object),
         (waited, _) => Err(ModuleError::new(format!(
             "Failed to gather information about {}(s) even after waiting for {} seconds",
