@@ -11,6 +11,7 @@ mod harness;
 mod helm;
 mod k8s_modules;
 mod lifecycle;
+mod loops;
 mod metrics;
 mod ownership;
 mod pods;

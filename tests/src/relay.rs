@@ -18,6 +18,8 @@ use crate::{Identity, Project};
 /// What happens to a request instead of the usual.
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
+    /// Nothing, so that the next fault in the queue meets a later request.
+    Pass,
     /// The relay answers with this status itself.
     Answer(u16),
     /// The relay answers 429, and asks for a pause of this many seconds.

@@ -75,7 +75,7 @@ impl Jobs {
             };
             let variables = Map::new();
             let context = Context { site: &site, templar: &Templar::new(&engine.environment, &variables) };
-            context.run_module(&*module, &args, module.effects(&args))
+            context.run_module(&args, module.effects(&args), || module.run(&args, &context))
         };
         let work = move || {
             let failed = |message: Value| map! { "failed" => true, "msg" => message };

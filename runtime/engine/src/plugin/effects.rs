@@ -2,7 +2,7 @@
 
 use rolecall_template::{Map, Result, Value};
 
-use super::{ArgSpec, Args, Context, Lookup, Module, ModuleResult};
+use super::{ArgSpec, Args, Context, Lookup, Module, ModuleResult, Pipeline};
 use crate::Change;
 use crate::control::CommandTimer;
 
@@ -71,6 +71,10 @@ impl<M: Module> Module for Declared<M, fn(&Args) -> Effects> {
     fn run(&self, args: &Args, context: &Context<'_>) -> ModuleResult {
         self.0.run(args, context)
     }
+
+    fn pipeline(&self) -> Option<Box<dyn Pipeline>> {
+        self.0.pipeline()
+    }
 }
 
 impl<L: Lookup> Lookup for Declared<L, fn(&[Value]) -> Effects> {
@@ -101,13 +105,13 @@ impl Context<'_> {
         Ok(effects.intersects(Effects::ACTS | Effects::READS_NETWORK).then(|| control.time_command()))
     }
 
-    /// Runs `module`, which has declared `effects` for `args`, and notes what it did.
-    pub(crate) fn run_module(&self, module: &dyn Module, args: &Args, effects: Effects) -> ModuleResult {
+    /// Calls `run`, the work of a module that has declared `effects` for `args`, and notes what it did.
+    pub(crate) fn run_module(&self, args: &Args, effects: Effects, run: impl FnOnce() -> ModuleResult) -> ModuleResult {
         let _timer = self.begin(effects)?;
         let is_heavy = effects.contains(Effects::DELETES_OR_SCALES);
         // It may wait for what it has just deleted, before any result can say so.
         let _hold = is_heavy.then(|| self.control().hold());
-        let outcome = self.marking_writes(effects, args.all(), || module.run(args, self));
+        let outcome = self.marking_writes(effects, args.all(), run);
         let has_changed = match &outcome {
             Ok(result) => result.get("changed").is_some_and(Value::is_truthy),
             // A failure may leave files half written. Of the cluster, the run's client knows better.

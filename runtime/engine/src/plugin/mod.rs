@@ -4,6 +4,7 @@ mod arguments;
 mod coerce;
 mod context;
 mod effects;
+mod pipeline;
 mod registry;
 mod spec;
 
@@ -15,6 +16,7 @@ pub use context::Context;
 pub(crate) use context::{Site, Wakers};
 use effects::Declared;
 pub use effects::Effects;
+pub use pipeline::Pipeline;
 pub use registry::{ForeignPlugins, NATIVE_COLLECTIONS, PluginSearch, Registry, native_collection};
 pub use spec::{ArgSpec, Param, ParamType};
 
@@ -66,6 +68,11 @@ pub trait Module: Send + Sync {
 
     /// Does the work, blocking the run's thread.
     fn run(&self, args: &Args, context: &Context<'_>) -> ModuleResult;
+
+    /// What runs the items of one loop in place of [`Self::run`], if their requests may overlap.
+    fn pipeline(&self) -> Option<Box<dyn Pipeline>> {
+        None
+    }
 
     /// This module with its effects declared.
     fn with_effects(self, effects: fn(&Args) -> Effects) -> impl Module

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value, map};
 
-use super::keywords::{positive, to_duration, undefined_in};
+use super::call::Call;
+use super::keywords::to_duration;
 use super::order::EarlyReads;
 use super::scope::TaskScope;
 use super::task::failed_result;
 use crate::model::Action;
-use crate::{Args, Context, Control, Effects, Event, Module, ModuleError, Site, Waited};
+use crate::{Args, Context, Control, Effects, Event, ModuleError, Site, Waited};
 
 const DEFAULT_RETRIES: f64 = 3.0;
 const DEFAULT_DELAY: Duration = Duration::from_secs(5);
@@ -57,19 +58,12 @@ pub(super) fn is_fatal(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Limit)
 }
 
-/// A module with its evaluated arguments.
-struct Call {
-    module: Arc<dyn Module>,
-    action: Action,
-    given: Map,
-    args: Result<Args>,
-    effects: Effects,
-    check_mode: bool,
-    environment: Map,
-    notify: Option<Value>,
-    timeout: Option<Duration>,
-    /// The time limit of `async`, and whether to wait for the end.
-    background: Option<(Duration, bool)>,
+/// An item whose condition and arguments have been evaluated.
+pub(super) enum Prepared {
+    Skipped(Item),
+    /// It has come to its result without a module.
+    Done(Item),
+    Call(Call),
 }
 
 /// The result of a module that has passed the limit of `async`, or else of `timeout`.
@@ -113,23 +107,37 @@ impl TaskScope<'_> {
 
     /// Runs one item. `overlay` holds its loop variables, and gains its result and facts for the items that follow.
     pub(super) fn run_item(&self, overlay: &mut Map, early: &EarlyReads) -> Result<Item> {
-        let scope = self.with(overlay);
-        if let Some(skipped) = scope.skipped()? {
-            self.at.task.register.clone().map(|name| overlay.insert(name, skipped.result.clone()));
-            return Ok(skipped);
+        let prepared = self.with(overlay).prepare_item(early)?;
+        self.finish_item(prepared, overlay, early)
+    }
+
+    pub(super) fn prepare_item(&self, early: &EarlyReads) -> Result<Prepared> {
+        if let Some(skipped) = self.skipped()? {
+            return Ok(Prepared::Skipped(skipped));
         }
         if self.at.task.action.is_include() {
-            return early.evaluate(&scope, |scope| scope.resolve_include());
+            return early.evaluate(self, |scope| scope.resolve_include()).map(Prepared::Done);
         }
-        let other_host = scope.other_host()?;
-        scope.require_local(other_host.as_ref())?;
-        let fact_host = other_host.filter(|_| scope.flag("delegate_facts").is_ok_and(|flag| flag == Some(true)));
-        let call = match early.evaluate(&scope, |scope| scope.prepare_call()) {
+        let other_host = self.other_host()?;
+        self.require_local(other_host.as_ref())?;
+        let fact_host = other_host.filter(|_| self.flag("delegate_facts").is_ok_and(|flag| flag == Some(true)));
+        match early.evaluate(self, |scope| scope.prepare_call()) {
             Err(error) if error.is_exception() => {
                 let result = failed_result(&error).with("changed", false).with("exception", error.to_string());
-                return Ok(scope.item(result));
+                Ok(Prepared::Done(self.item(result)))
             }
-            call => call?,
+            call => Ok(Prepared::Call(Call { fact_host, ..call? })),
+        }
+    }
+
+    pub(super) fn finish_item(&self, prepared: Prepared, overlay: &mut Map, early: &EarlyReads) -> Result<Item> {
+        let call = match prepared {
+            Prepared::Skipped(skipped) => {
+                self.at.task.register.clone().map(|name| overlay.insert(name, skipped.result.clone()));
+                return Ok(skipped);
+            }
+            Prepared::Done(item) => return Ok(item),
+            Prepared::Call(call) => call,
         };
         let result = self.attempts(&call, overlay, early)?;
         let is_judged = self.at.task.controls.contains("failed_when");
@@ -142,59 +150,9 @@ impl TaskScope<'_> {
             verdict,
             notify: call.notify,
             cacheable,
-            fact_host,
+            fact_host: call.fact_host,
             effects: call.effects,
             ..item
-        })
-    }
-
-    fn prepare_call(&self) -> Result<Call> {
-        let task = &self.at.task;
-        let action = self.template(&task.info.action.clone().into())?.to_text();
-        if action.origin() == Origin::Spec {
-            return Err(Error::new(
-                ErrorKind::Forbidden,
-                "text from a spec may not choose a module, unless the watch sets markUnsafe: false",
-            ));
-        }
-        self.check_keywords()?;
-        let module = self.find_module(&action)?;
-        let written = module.effects(&Args::unchecked(task.args.clone()));
-        let given =
-            self.run.trust.follow(written, || self.arguments(&action)).map_err(|error| undefined_in("args", error))?;
-        let environment = if task.action == Action::Module {
-            self.environment().map_err(|error| undefined_in("environment", error))?
-        } else {
-            Map::new()
-        };
-        if task.action == Action::Module {
-            [&given, &environment].into_iter().for_each(|sent| self.note_sent(sent));
-        }
-        let given = module.spec().expand_paths(given, &environment);
-        let limit = positive(self.integer("async", task.controls.get("async"))?);
-        let args = if limit.is_some() && !self.supports_async() {
-            Err(Error::evaluation(format!("This action ({action}) does not support async.")))
-        } else {
-            module.spec().check(&action, &given).map_err(|error| self.mask_error(error, &|| given.clone().into()))
-        };
-        if let Ok(args) = &args {
-            module.spec().note_secrets(args, &self.run.options.secrets);
-        }
-        let waits = self.integer("poll", task.controls.get("poll"))?.is_none_or(|poll| poll > 0.0);
-        Ok(Call {
-            effects: args.as_ref().map_or(Effects::NONE, |args| module.effects(args)),
-            action: if task.info.action.is_template() { Action::named(&action) } else { task.action },
-            module,
-            given,
-            args,
-            check_mode: self.flag("check_mode")?.unwrap_or(self.run.options.check_mode),
-            environment,
-            notify: self.keyword("notify")?,
-            timeout: match self.integer("timeout", self.at.settings("timeout"))? {
-                None => self.run.engine.settings.task_timeout,
-                seconds => positive(seconds),
-            },
-            background: limit.map(|limit| (limit, waits)),
         })
     }
 
@@ -347,16 +305,8 @@ impl TaskScope<'_> {
                 map! { "changed" => false, "skipped" => true, "msg" => format!("remote module ({action}) does not support check mode") },
             );
         }
-        let environment: Vec<_> =
-            call.environment.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        let site = Site {
-            no_log: self.has_no_log(),
-            check_mode: call.check_mode,
-            diff_mode: self.flag("diff")?.unwrap_or(self.run.options.diff_mode),
-            environment: &environment,
-            wakers,
-            ..self.site()
-        };
+        let environment = call.environment_pairs();
+        let site = Site { wakers, ..self.site_of(call, &environment)? };
         let limit = match call.background {
             Some((limit, false)) => return self.run.engine.jobs.start(&call.module, args, &site, limit),
             Some((limit, true)) => Some(limit),
@@ -365,7 +315,10 @@ impl TaskScope<'_> {
         let run = |control: &Arc<Control>| {
             let scope = self.under(control);
             let context = Context { site: &Site { control, ..site }, templar: &scope.templar() };
-            context.run_module(&*call.module, args, call.effects)
+            context.run_module(args, call.effects, || match &call.pipeline {
+                Some((pipeline, index)) => pipeline.borrow_mut().run(*index, args, &context),
+                None => call.module.run(args, &context),
+            })
         };
         let result = match self.control.limited(limit, run) {
             None => overrun(action, limit.unwrap_or_default().as_secs(), call.background.is_some()),

@@ -2,6 +2,7 @@
 
 use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value, map};
 
+use super::ahead::Ahead;
 use super::attempt::{Item, is_fatal, is_set};
 use super::keywords::positive;
 use super::order::EarlyReads;
@@ -149,6 +150,7 @@ impl TaskScope<'_> {
         let pause = positive(self.number("pause", control.get("pause"))?);
         let break_when = control.get("break_when").map_or(&[][..], listed);
         let (mut overlay, mut items) = (Map::new(), Vec::new());
+        let mut ahead = Ahead::new(*self, list, &variables, early);
         for (index, value) in list.as_list().into_iter().flatten().enumerate() {
             match pause {
                 Some(pause) if index > 0 => self.control.sleep(pause)?,
@@ -156,7 +158,10 @@ impl TaskScope<'_> {
             }
             let own = variables.of(list, index);
             overlay.update(&own);
-            let mut item = self.run_item(&mut overlay, early)?;
+            let mut item = match &mut ahead {
+                Some(ahead) => ahead.run_item(index, &mut overlay)?,
+                None => self.run_item(&mut overlay, early)?,
+            };
             item.result.update(&own);
             if let Some((_, loop_variables)) = &mut item.inclusion {
                 *loop_variables = own;

@@ -5,8 +5,10 @@
 //! looks ahead in the same tree for facts that are read before they are set.
 
 mod action_groups;
+mod ahead;
 mod arguments;
 mod attempt;
+mod call;
 mod dry;
 pub(crate) mod expand;
 pub(crate) mod flow;

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use rolecall_template::{Error, Map, Plugin, PluginKind, Result, Templar, Value, did_you_mean, no_such_lookup};
+use rolecall_template::{
+    Error, ErrorKind, Map, Plugin, PluginKind, Result, Templar, Value, did_you_mean, no_such_lookup,
+};
 
 use super::Run;
 use super::frame::Node;
@@ -75,14 +77,22 @@ impl TaskScope<'_> {
         })
     }
 
+    /// Keeps what may do anything, or see what earlier items have done, out of an item that is evaluated ahead.
+    fn require_turn(&self) -> Result<()> {
+        let Some(guard) = self.guard else { return Ok(()) };
+        guard.trip();
+        Err(Error::new(ErrorKind::Interrupted, "it is not this item's turn"))
+    }
+
     /// A filter or test of the roles' own. Like any Python, it may do anything.
     pub(super) fn own_plugin(&self, kind: PluginKind, name: &str) -> Option<Arc<dyn Plugin>> {
         let plugin = self.own(name, |foreign, search| foreign.own_plugin(kind, name, search));
-        plugin.inspect(|_| self.control.note(Change::Irreversible))
+        plugin.filter(|_| self.require_turn().is_ok()).inspect(|_| self.control.note(Change::Irreversible))
     }
 
     /// A filter or test that is not native.
     pub(super) fn foreign_plugin(&self, kind: PluginKind, name: &str) -> Result<Option<Arc<dyn Plugin>>> {
+        self.require_turn()?;
         let plugin = self.foreign(|foreign, search| foreign.plugin(kind, name, search))?;
         Ok(plugin.inspect(|_| self.control.note(Change::Irreversible)))
     }
@@ -98,6 +108,9 @@ impl TaskScope<'_> {
         self.control.check()?;
         let lookup = self.find_lookup(name)?;
         let effects = lookup.effects(terms);
+        if effects != Effects::NONE {
+            self.require_turn()?;
+        }
         let run = || {
             let context = Context { site: &Site { no_log: self.has_no_log(), ..self.site() }, templar };
             let _timer = context.begin(effects)?;

@@ -9,6 +9,7 @@ use rolecall_template::{
 };
 
 use super::Run;
+use super::ahead::Guard;
 use super::frame::Placed;
 use super::order::EarlyReads;
 use crate::load::merge;
@@ -31,6 +32,8 @@ pub(crate) struct TaskScope<'a> {
     pub(super) overlay: Option<&'a Map>,
     /// Set where a fact may be computed early.
     pub(super) early: Option<&'a EarlyReads>,
+    /// Set while an item of a loop is evaluated before its turn.
+    pub(super) guard: Option<&'a Guard>,
     pub(super) control: &'a Arc<Control>,
     /// Set while a keyword is evaluated on behalf of a template, which could otherwise ask for it again.
     pub(super) is_inside_keyword: bool,
@@ -39,7 +42,16 @@ pub(crate) struct TaskScope<'a> {
 
 impl<'a> TaskScope<'a> {
     pub(crate) fn new(run: &'a Run<'a>, at: &'a Placed) -> Self {
-        Self { run, at, overlay: None, early: None, control: &run.control, is_inside_keyword: false, facts: Facts::All }
+        Self {
+            run,
+            at,
+            overlay: None,
+            early: None,
+            guard: None,
+            control: &run.control,
+            is_inside_keyword: false,
+            facts: Facts::All,
+        }
     }
 
     /// The scope of an import, which is resolved before any task runs.
@@ -165,6 +177,7 @@ impl<'a> TaskScope<'a> {
 
 impl Scope for TaskScope<'_> {
     fn variable(&self, name: &str) -> Option<Variable> {
+        self.guard.inspect(|guard| guard.note_variable(name));
         let own = self.overlay.and_then(|overlay| overlay.get(name)).cloned().map(Variable::Raw);
         let other = || {
             let value =
@@ -217,6 +230,7 @@ impl Scope for TaskScope<'_> {
     }
 
     fn variable_names(&self) -> Vec<Text> {
+        self.guard.inspect(|guard| guard.note_variable("vars"));
         self.all_variables().keys().map(Value::to_text).collect()
     }
 

@@ -1,6 +1,7 @@
 //! What one task has of the cluster: reads and writes under the run's rules if there is a run, and plain ones if not.
 
 mod connection;
+mod early;
 mod ensure;
 mod update;
 mod wait;
@@ -16,6 +17,7 @@ use rolecall_template::{Map, Value};
 use connection::Route;
 pub use connection::connection_params;
 pub(crate) use connection::note_credentials;
+pub(crate) use early::Early;
 pub(crate) use ensure::Strategy;
 pub(crate) use update::{Base, Failure, Intent, RETRIEVING, Updated};
 pub(crate) use wait::{Wait, wait_params};
@@ -40,6 +42,9 @@ pub struct Access<'a> {
     waits: bool,
     /// What the server has said about the task's writes.
     warnings: RefCell<Vec<String>>,
+    early: RefCell<Early>,
+    /// Set while a loop's item runs ahead of its turn.
+    gate: Option<early::Gate<'a>>,
 }
 
 /// An object or a list without what rollouts keep on workloads. A role may copy a pod template into a Job, or hash it.
@@ -63,6 +68,8 @@ impl<'a> Access<'a> {
             context: *context,
             waits: args.flag("wait"),
             warnings: RefCell::default(),
+            early: RefCell::default(),
+            gate: None,
         })
     }
 
@@ -146,16 +153,20 @@ impl<'a> Access<'a> {
             Some(_) => self.cluster.block_on(self.get(target))?.into_iter().collect(),
             None => found(self.cluster.block_on(self.cluster.list(target)))?.unwrap_or_default(),
         };
+        self.note_fetched(target, &objects, asked_at);
+        Ok(objects)
+    }
+
+    fn note_fetched(&self, target: &Target, objects: &[Value], asked_at: Instant) {
         objects.iter().for_each(|object| self.note_shown(target, object));
         if let Some(session) = self.session {
-            for object in &objects {
+            for object in objects {
                 session.note_read(&Target::of(&target.kind, object), object, asked_at);
             }
             if objects.is_empty() && target.name.is_some() {
                 session.invalidate(target);
             }
         }
-        Ok(objects)
     }
 
     /// One object. If this run has just deleted it, its finalizers get the moment that they had between Ansible's tasks.
@@ -200,7 +211,7 @@ impl<'a> Access<'a> {
             write.request = write.request.query("dryRun", "All");
         }
         let written = match self.session {
-            Some(session) => session.write(&self.cluster, Write { caller: self.caller(), ..write })?,
+            Some(session) => session.write(&self.cluster, self.in_turn(Write { caller: self.caller(), ..write })?)?,
             None => self.cluster.block_on(self.cluster.send(write.encoded()?))?.into(),
         };
         self.warnings.borrow_mut().extend(warnings::texts(&written.reply.headers));

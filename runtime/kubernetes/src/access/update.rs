@@ -7,6 +7,7 @@ use rolecall_engine::ModuleError;
 use rolecall_template::{Map, Value};
 
 use super::Access;
+use super::early::Start;
 use crate::client::retry_delay;
 use crate::object::{self, diff};
 use crate::schema::has_numeric_text;
@@ -102,6 +103,20 @@ impl Access<'_> {
         Ok(self.fetch(target).map_err(Failure::of(RETRIEVING))?.pop())
     }
 
+    /// What a change can start from without asking the server.
+    fn known_start(&self, target: &Target, intent: Intent) -> Option<Start> {
+        let session = self.cache().filter(|_| target.name.is_some())?;
+        if (intent != Intent::Status || session.is_owner(target))
+            && let Some(object) = session.cached_base(target)
+        {
+            self.note_shown(target, &object);
+            return Some(Start { existing: Some(object), is_guess: false });
+        }
+        // Creating at once saves a read. If that fails in any way, the read follows and decides.
+        let is_guess = intent == Intent::Upsert && !self.context.check_mode() && session.seems_absent(target);
+        is_guess.then_some(Start { existing: None, is_guess })
+    }
+
     /// Calls `attempt` until it succeeds, or fails for a reason that another look at the object does not remove.
     pub(crate) fn update(
         &self,
@@ -109,19 +124,7 @@ impl Access<'_> {
         intent: Intent,
         mut attempt: impl FnMut(Base<'_>) -> Result<Option<Value>, Failure>,
     ) -> Result<Updated, Failure> {
-        let cache = self.cache().filter(|_| target.name.is_some());
-        let cached = cache.filter(|session| intent != Intent::Status || session.is_owner(target));
-        let mut existing = cached.and_then(|session| session.cached_base(target));
-        // Creating at once saves a read. If that fails in any way, the read follows and decides.
-        let mut guessed = existing.is_none()
-            && intent == Intent::Upsert
-            && !self.context.check_mode()
-            && cache.is_some_and(|session| session.seems_absent(target));
-        match &existing {
-            Some(object) => self.note_shown(target, object),
-            None if guessed => {}
-            None => existing = self.fetch_one(target)?,
-        }
+        let Start { mut existing, is_guess: mut guessed } = self.start(target, || self.known_start(target, intent))?;
         // The object as it was before a write whose answer was lost.
         let mut before_lost_write = None;
         let mut attempts = 1;
@@ -195,6 +198,7 @@ impl Access<'_> {
 
     /// The result of a write of `wanted` that is skipped, which still counts as a write.
     pub(crate) fn skip(&self, target: &Target, existing: &Value, wanted: &Value) -> crate::Result<Value> {
+        self.skip_in_turn()?;
         if let Some(session) = self.session.filter(|_| !self.context.check_mode()) {
             session.skip(target, existing, wanted, self.caller())?;
         }

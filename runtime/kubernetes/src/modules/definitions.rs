@@ -58,6 +58,15 @@ pub(super) fn load(args: &Args, context: &Context<'_>) -> Result<Vec<Map>> {
     Ok(objects)
 }
 
+/// Whether [`load`] would ask a server.
+pub(super) fn is_remote(args: &Args) -> bool {
+    args.str("src").is_some_and(is_url)
+}
+
+fn is_url(source: &str) -> bool {
+    URL_SCHEMES.iter().any(|scheme| source.starts_with(scheme))
+}
+
 fn each(value: &Value) -> &[Value] {
     value.as_list().map_or(std::slice::from_ref(value), |items| items)
 }
@@ -93,7 +102,7 @@ fn complete(mut object: Map, args: &Args, context: &Context<'_>) -> Map {
 }
 
 fn read_source(source: &str, context: &Context<'_>) -> Result<Text> {
-    if !URL_SCHEMES.iter().any(|scheme| source.starts_with(scheme)) {
+    if !is_url(source) {
         let path = context.find_file("files", source)?;
         return Ok(context.mark_read(&path, context.read_text(&path)?.into()));
     }

@@ -1,10 +1,11 @@
 //! `kubernetes.core.k8s`: creates, changes and deletes objects.
 
-use rolecall_engine::{ArgSpec, Args, Context, ModuleError, ModuleResult, Param, ParamType};
+use rolecall_engine::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, Pipeline};
 use rolecall_template::{ErrorKind, Map, Value, filters, map};
 
 use super::definitions::{self, name_params, source_params};
 use super::hidden_fields::{self, hide};
+use super::k8s_loop::Loop;
 use super::results::{add_diff, any_changed, joined, with_warnings};
 use crate::access::{Failure, RETRIEVING, Strategy, Wait, wait_params};
 use crate::object;
@@ -22,7 +23,7 @@ pub(super) fn strategy_params() -> [Param; 3] {
     ]
 }
 
-pub(super) fn spec() -> ArgSpec {
+fn spec() -> ArgSpec {
     let preconditions = ArgSpec::new([Param::str("resourceVersion"), Param::str("uid")]);
     let delete_options = ArgSpec::new([
         Param::str("propagationPolicy").choices(&["Foreground", "Background", "Orphan"]),
@@ -60,8 +61,26 @@ pub(super) fn spec() -> ArgSpec {
     .check_mode()
 }
 
-pub(super) fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
-    perform_all(load(args, context)?, args, context)
+pub(super) struct K8s(ArgSpec);
+
+impl K8s {
+    pub(super) fn new() -> Self {
+        Self(spec())
+    }
+}
+
+impl Module for K8s {
+    fn spec(&self) -> &ArgSpec {
+        &self.0
+    }
+
+    fn run(&self, args: &Args, context: &Context<'_>) -> ModuleResult {
+        perform_all(load(args, context)?, args, context)
+    }
+
+    fn pipeline(&self) -> Option<Box<dyn Pipeline>> {
+        Some(Box::<Loop>::default())
+    }
 }
 
 /// The task's objects.
@@ -76,40 +95,50 @@ pub(super) fn load(args: &Args, context: &Context<'_>) -> Result<Vec<Map>, Modul
 
 /// Does to each of `definitions` what `args` say.
 pub(super) fn perform_all(definitions: Vec<Map>, args: &Args, context: &Context<'_>) -> ModuleResult {
-    let wait = Wait::from_args(args)?.filter(|_| !context.check_mode());
-    let task = Task { access: Access::new(args, context)?, args, context, wait };
-    let mut results = Vec::new();
-    for definition in task.everything_to_delete()?.unwrap_or(definitions) {
-        context.control().check()?;
-        let warnings = task.validate(&definition)?;
-        results.push(match task.perform(definition) {
-            Ok(result) => with_warnings(result, warnings),
-            Err(ModuleError::Failed(error)) if args.flag("continue_on_error") => {
-                with_warnings(unchanged().with("error", with_warnings(error, warnings.clone())), warnings)
-            }
-            Err(ModuleError::Failed(error)) => return Err(ModuleError::Failed(with_warnings(error, warnings))),
-            Err(error) => return Err(error),
-        });
-    }
-    if let [only] = results.as_slice() {
-        return Ok(only.clone());
-    }
-    let changed = any_changed(&results);
-    Ok(map! { "changed" => changed, "result" => map! { "results" => Value::from_iter(results) } })
+    Task::new(Access::new(args, context)?, args, context)?.perform_all(definitions)
 }
 
 fn unchanged() -> Map {
     map! { "changed" => false, "result" => Map::new() }
 }
 
-struct Task<'a> {
+pub(super) struct Task<'a> {
     access: Access<'a>,
     args: &'a Args,
     context: &'a Context<'a>,
     wait: Option<Wait>,
 }
 
-impl Task<'_> {
+impl<'a> Task<'a> {
+    pub(super) fn new(access: Access<'a>, args: &'a Args, context: &'a Context<'a>) -> Result<Self, ModuleError> {
+        Ok(Self { access, args, context, wait: Wait::from_args(args)?.filter(|_| !context.check_mode()) })
+    }
+
+    pub(super) fn into_access(self) -> Access<'a> {
+        self.access
+    }
+
+    pub(super) fn perform_all(&self, definitions: Vec<Map>) -> ModuleResult {
+        let mut results = Vec::new();
+        for definition in self.everything_to_delete()?.unwrap_or(definitions) {
+            self.context.control().check()?;
+            let warnings = self.validate(&definition)?;
+            results.push(match self.perform(definition) {
+                Ok(result) => with_warnings(result, warnings),
+                Err(ModuleError::Failed(error)) if self.args.flag("continue_on_error") => {
+                    with_warnings(unchanged().with("error", with_warnings(error, warnings.clone())), warnings)
+                }
+                Err(ModuleError::Failed(error)) => return Err(ModuleError::Failed(with_warnings(error, warnings))),
+                Err(error) => return Err(error),
+            });
+        }
+        if let [only] = results.as_slice() {
+            return Ok(only.clone());
+        }
+        let changed = any_changed(&results);
+        Ok(map! { "changed" => changed, "result" => map! { "results" => Value::from_iter(results) } })
+    }
+
     fn state_is(&self, state: &str) -> bool {
         self.args.str("state") == Some(state)
     }
@@ -137,7 +166,7 @@ impl Task<'_> {
         Ok(Some(objects.iter().filter_map(Value::as_map).cloned().collect()))
     }
 
-    fn target(&self, definition: &Map) -> Result<Target, ModuleError> {
+    pub(super) fn target(&self, definition: &Map) -> Result<Target, ModuleError> {
         let text = |key| definition.get(key).unwrap_or(&Value::None).to_string();
         let kind = self.access.kind(&text("apiVersion"), &text("kind"))?;
         // A name such as 2024 is a number to YAML.
@@ -163,7 +192,7 @@ impl Task<'_> {
         Ok(faults)
     }
 
-    fn perform(&self, mut definition: Map) -> ModuleResult {
+    pub(super) fn perform(&self, mut definition: Map) -> ModuleResult {
         let mut target = self.target(&definition)?;
         target.kind.label(&mut definition);
         if self.args.flag("append_hash") && (target.kind.is("", "ConfigMap") || target.kind.is("", "Secret")) {
@@ -274,7 +303,7 @@ impl Task<'_> {
         let is_selection = target.name.is_none() && !target.labels.is_empty();
         let existing = match is_selection {
             true => self.access.fetch(target).map_err(Failure::of(RETRIEVING))?,
-            false => self.access.fetch_one(target)?.into_iter().collect(),
+            false => self.access.start(target, || None)?.existing.into_iter().collect(),
         };
         let answers = existing.iter().map(|object| self.delete_one(&Target::of(&target.kind, object), object));
         let answers = answers.collect::<Result<Vec<_>, _>>().map_err(Failure::of("Failed to delete object"))?;

@@ -9,6 +9,7 @@ mod k8s_cluster_info;
 mod k8s_event;
 mod k8s_info;
 mod k8s_json_patch;
+mod k8s_loop;
 mod k8s_rollback;
 mod k8s_scale;
 mod k8s_service;
@@ -31,7 +32,7 @@ pub use results::failure;
 /// Adds the Kubernetes modules and lookups.
 pub fn register(registry: &mut Registry) {
     helm::register(registry);
-    registry.add_module("kubernetes.core.k8s", module(k8s::spec(), k8s::run).with_effects(effects::k8s));
+    registry.add_module("kubernetes.core.k8s", k8s::K8s::new().with_effects(effects::k8s));
     registry.add_module(
         "kubernetes.core.k8s_cluster_info",
         module(k8s_cluster_info::spec(), k8s_cluster_info::run).with_effects(|_| Effects::READS_CLUSTER),

@@ -57,7 +57,7 @@ fn decode<'a>(addressed: &'a Addressed, head: &Parts, bytes: Bytes, before: Opti
     if body.is_some() && matches!(verb, Verb::Create | Verb::Replace) {
         request.headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
     }
-    Write { target, subresource, verb, request, body, wanted: None, before, caller: Caller::default() }
+    Write { target, subresource, verb, request, body, wanted: None, before, caller: Caller::default(), early: None }
 }
 
 /// A write by a process of a run that is still going.

@@ -3,6 +3,7 @@
 //! [`write`] gives each write its owner and fills the [`record`]; [`read`] says which reads the cache may answer;
 //! [`rollout`] makes changed configuration reach the pods.
 
+mod early;
 mod policy;
 mod read;
 mod record;
@@ -20,6 +21,7 @@ use parking_lot::Mutex;
 use rolecall_engine::{Context, Control, RunOptions, Secrets};
 use rolecall_template::{Error, Value};
 
+pub(crate) use early::{EarlyWrite, Flight};
 pub use policy::{Policy, RolloutPolicy};
 pub use record::{AccessKind, ObjectAccess, RunRecord};
 pub use releases::RECORD_PREFIX;

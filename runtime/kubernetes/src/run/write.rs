@@ -5,7 +5,7 @@ use std::time::Instant;
 use rolecall_engine::{Change, Context, TaskInfo};
 use rolecall_template::{Map, Value, map};
 
-use super::{AccessKind, RECORD_PREFIX, Session, rollout};
+use super::{AccessKind, EarlyWrite, RECORD_PREFIX, Session, rollout};
 use crate::cache::owner;
 use crate::object::{self, diff, merge, protobuf};
 use crate::{Cluster, Error, PatchType, Reply, Request, Result, Target};
@@ -56,6 +56,8 @@ pub(crate) struct Write<'a> {
     /// The object as it stood, where known. A server-side apply without it creates the object.
     pub(crate) before: Option<&'a Value>,
     pub(crate) caller: Caller,
+    /// The same write, if it was sent before its turn.
+    pub(crate) early: Option<EarlyWrite>,
 }
 
 impl<'a> Write<'a> {
@@ -78,6 +80,7 @@ impl<'a> Write<'a> {
             wanted: None,
             before: None,
             caller: Caller::default(),
+            early: None,
         })
     }
 
@@ -103,6 +106,10 @@ impl<'a> Write<'a> {
 
     pub(super) fn deletes(&self) -> bool {
         self.verb == Verb::Delete || self.subresource == Some("eviction")
+    }
+
+    pub(super) fn change(&self) -> Change {
+        if self.deletes() || self.subresource == Some("scale") { Change::Irreversible } else { Change::Reversible }
     }
 
     /// Has what this creates belong to `owner`, and what it applies go on doing so.
@@ -167,15 +174,8 @@ impl Session {
         if write.request.is_dry_run() || is_question {
             return Ok(cluster.block_on(cluster.send(write.encoded()?))?.into());
         }
-        if write.creates() {
-            self.watch_dependents(write.target);
-        }
-        self.before_write(&mut write)?;
-        let change = if write.deletes() || write.subresource == Some("scale") {
-            Change::Irreversible
-        } else {
-            Change::Reversible
-        };
+        self.prepare(&mut write)?;
+        let change = write.change();
         let written = self.send(cluster, &mut write).inspect_err(|error| {
             if error.is_uncertain() {
                 self.note_change(change);
@@ -212,6 +212,14 @@ impl Session {
         noted.map(|()| written)
     }
 
+    /// Does what must come before `write` is sent. That may be repeated, as it is for each attempt.
+    pub(super) fn prepare(&self, write: &mut Write<'_>) -> Result<()> {
+        if write.creates() {
+            self.watch_dependents(write.target);
+        }
+        self.before_write(write)
+    }
+
     /// Takes in a write of `wanted` that is not sent, since it is known to leave `existing` as it is.
     pub(crate) fn skip(&self, target: &Target, existing: &Value, wanted: &Value, caller: Caller) -> Result<()> {
         self.record_write(target, AccessKind::Unchanged, &caller, None);
@@ -242,8 +250,12 @@ impl Session {
 
     /// Makes the request, notes the new version as the run's own, and brings the cache up to date.
     pub(super) fn send(&self, cluster: &Cluster, write: &mut Write<'_>) -> Result<Written> {
-        let (target, flight, asked_at) = (write.target, self.history.begin_write(), Instant::now());
-        let reply = cluster.block_on(cluster.send(write.encoded()?)).inspect_err(|error| {
+        let (target, flight, now) = (write.target, self.history.begin_write(), Instant::now());
+        let (reply, asked_at) = match write.early.take().and_then(|early| early.answer(cluster)) {
+            Some(answer) => answer,
+            None => (cluster.block_on(cluster.send(write.encoded()?)), now),
+        };
+        let reply = reply.inspect_err(|error| {
             if error.is_uncertain() || error.is_conflict() || error.is_not_found() {
                 self.invalidate(target);
             }

@@ -13,7 +13,7 @@ use crate::run::scope::TaskScope;
 pub(crate) struct Inputs {
     pub(crate) names: HashSet<Text>,
     /// Whether evaluating them now might give another result than later, or do something.
-    pub(super) is_impure: bool,
+    pub(in crate::run) is_impure: bool,
     /// Whether a lookup among them may start a process.
     pub(super) may_act: bool,
 }
@@ -26,8 +26,12 @@ impl Inputs {
     }
 
     pub(crate) fn of_conditions(scope: &TaskScope<'_>) -> Self {
+        Self::of_expressions(scope.at.conditions(), scope)
+    }
+
+    pub(crate) fn of_expressions<'v>(conditions: impl Iterator<Item = &'v Value>, scope: &TaskScope<'_>) -> Self {
         let mut inputs = Self::default();
-        for condition in scope.at.conditions().filter_map(Value::as_text) {
+        for condition in conditions.filter_map(Value::as_text) {
             // What such a condition renders is evaluated again, and may read anything.
             inputs.is_impure |= condition.has_template_syntax() && !is_one_expression(condition);
             inputs.add(analysis::of_condition(&scope.run.engine.environment, condition).ok(), scope);

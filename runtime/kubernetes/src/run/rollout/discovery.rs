@@ -22,14 +22,19 @@ fn allowed<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 impl Session {
-    fn collection(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<Option<Target>> {
+    pub(in crate::run) fn collection(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> Result<Option<Target>> {
         let kind = self.cluster.block_on(self.cluster.find_kind(api_version, kind))?;
         Ok(kind.map(|kind| Target::new(&kind, namespace, None)))
     }
 
-    /// The workloads in `collection`, unless they may not be listed. With `asks_first` that is found out without a
+    /// The objects in `collection`, unless they may not be listed. With `asks_first` that is found out without a
     /// refusal, which would set off alarms on the audit log.
-    fn list(&self, collection: &Target, asks_first: bool) -> Result<Option<Vec<Value>>> {
+    pub(in crate::run) fn list(&self, collection: &Target, asks_first: bool) -> Result<Option<Vec<Value>>> {
         let path = collection.path();
         let known = self.cache.listable().lock().get(&path).copied();
         let workloads = match known.or_else(|| asks_first.then(|| self.may_list(collection))?) {
