@@ -121,7 +121,7 @@ impl Engine {
 
     fn variables_document(&self, path: &Path) -> Result<Value> {
         self.files.variables.get(path, self, |text, origin| {
-            let document = parse(text, path, |node| Ok(node.value.marked(origin)))?;
+            let document = yaml::load_value(text, &path.into()).map_err(|error| quoting(error, text))?.marked(origin);
             if !self.settings.template.vault_passwords.is_empty()
                 && std::fs::read(path).is_ok_and(|bytes| vault::is_encrypted(&bytes))
             {

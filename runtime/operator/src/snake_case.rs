@@ -6,9 +6,26 @@ const ACRONYMS: [&str; 3] = ["HTTP", "URL", "IP"];
 /// `replicaCount` as `replica_count`. A leading capital gives a leading underscore: `Size` is `_size`. A key with a
 /// `/` is the name of a label or an annotation, and stays as it is.
 pub fn snake_case(key: &str) -> String {
-    if key.contains('/') || key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
-        return key.to_owned();
+    if key.contains('/') { key.to_owned() } else { of_plain_words(key).unwrap_or_else(|| of_any(key)) }
+}
+
+/// The usual key has only small letters, underscores, and single capitals between small letters, and so no quirk.
+fn of_plain_words(key: &str) -> Option<String> {
+    let (bytes, mut name) = (key.as_bytes(), String::with_capacity(key.len() + 4));
+    let is_small = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_lowercase);
+    for (at, letter) in key.char_indices() {
+        match letter {
+            'a'..='z' | '_' => name.push(letter),
+            'A'..='Z' if at > 0 && is_small(at - 1) && is_small(at + 1) => {
+                name.extend(['_', letter.to_ascii_lowercase()])
+            }
+            _ => return None,
+        }
     }
+    Some(name)
+}
+
+fn of_any(key: &str) -> String {
     let spaced = space_out_numbers(key);
     let trimmed = spaced.trim_matches(' ');
     let words = split_words(&ACRONYMS.iter().fold(trimmed.to_owned(), |text, acronym| set_apart(text, acronym)));
@@ -78,6 +95,15 @@ fn split_words(text: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_short_way_gives_the_same_names() {
+        let key =
+            |number: usize| (0..6).map(|at| ["", "a", "s", "I", "P", "_"][number / 6_usize.pow(at) % 6]).collect();
+        for key in (0..6_usize.pow(6)).map::<String, _>(key) {
+            assert!(of_plain_words(&key).is_none_or(|name| name == of_any(&key)), "{key}");
+        }
+    }
 
     #[test]
     fn keys_get_the_names_that_upstream_gives_them() {

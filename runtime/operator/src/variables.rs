@@ -2,13 +2,16 @@
 
 use rolecall_engine::{Entry, RunOptions};
 use rolecall_kubernetes::object;
-use rolecall_template::{Map, Origin, Text, Value, map};
+use rolecall_template::{Map, Origin, Rewrite, Text, Value, map};
 
 use crate::snake_case::snake_case;
 use crate::watches::{Finalizer, TaskOrder, Watch};
 
 /// Where upstream keeps each object's inventory. Some roles read their kind from this path; nothing is written there.
 const RUNNER_FOLDER: &str = "/tmp/ansible-operator/runner";
+/// For text that is never evaluated. Only text with braces is marked as data, because Ansible refuses a condition
+/// that has data pasted into it, and roles paste the object's name.
+const PLAIN: Rewrite = Rewrite { is_literal: true, ..Rewrite::to(Origin::Spec) };
 
 impl Watch {
     /// The finalizer, if `object` is being deleted and still waits for it.
@@ -52,25 +55,26 @@ impl Watch {
 
     fn extra_vars(&self, object: &Value, identity: &Map) -> Map {
         let spec = object.get("spec").filter(|spec| spec.as_map().is_some()).cloned().unwrap_or_else(|| map! {}.into());
-        let from_spec = |text: &str| Text::copy_of(text, self.spec_origin);
-        let as_written = rebuild(&spec, &from_spec, &from_spec);
+        let from_spec = Rewrite::to(self.spec_origin);
+        let as_written = from_spec.apply(&spec);
         let parameters = if self.snake_case_parameters {
-            rebuild(&spec, &|key| from_spec(&snake_case(key)), &from_spec)
+            Rewrite { rename: Some(snake_case), ..from_spec }.apply(&spec)
         } else {
             as_written.clone()
         };
 
-        let rest = |text: &str| if self.spec_origin == Origin::Data { Text::data(text) } else { plain(text) };
+        let rest = if self.spec_origin == Origin::Data { Rewrite::to(Origin::Data) } else { PLAIN };
         let others = object.as_map().into_iter().flatten().filter(|(key, _)| key.as_str() != Some("spec"));
         let is_secret = self.gvk.group.is_empty() && self.gvk.kind == "Secret";
         let others = others.map(|(key, part)| {
-            let part = match part.as_map().filter(|_| key.as_str() == Some("metadata")) {
-                Some(metadata) => rebuild_metadata(metadata, &rest),
-                None => rebuild(part, &rest, &rest),
+            let part = match (key.as_str(), part.as_map()) {
+                (Some("metadata"), Some(metadata)) => rewrite_metadata(metadata, rest),
+                (Some("data"), _) if is_secret => rest.apply(part).secret(),
+                _ => rest.apply(part),
             };
-            (rest(&key.to_text()), if is_secret && key.as_str() == Some("data") { part.secret() } else { part })
+            (key.clone(), part)
         });
-        let whole = sorted(others.chain([(rest("spec"), as_written.clone())]).collect());
+        let whole = Map::from(rest.keys(others.chain([("spec".into(), as_written.clone())]).collect()));
 
         let mut vars = parameters.as_map().cloned().unwrap_or_default();
         vars.insert("ansible_operator_meta", identity.clone());
@@ -85,45 +89,21 @@ impl Watch {
     }
 }
 
-/// Text that is never evaluated. Only text with braces is marked as data, because Ansible refuses a condition
-/// that has data pasted into it, and roles paste the object's name.
 fn plain(text: &str) -> Text {
-    let text = Text::copy_of(text, Origin::Spec);
-    if text.has_template_syntax() { text.marked(Origin::Data) } else { text }
+    PLAIN.text(text)
 }
 
-/// Upstream hands variables over as Go's JSON, so roles see keys in sorted order. That order reaches rendered text.
-fn sorted(mut entries: Vec<(Text, Value)>) -> Value {
-    entries.sort_by(|(a, _), (b, _)| a.cmp(b));
-    Value::Map(entries.into_iter().collect())
-}
-
-fn rebuild(value: &Value, key: &dyn Fn(&str) -> Text, text: &dyn Fn(&str) -> Text) -> Value {
-    match value {
-        Value::Text(content) => text(content).into(),
-        Value::List(items) => items.iter().map(|item| rebuild(item, key, text)).collect(),
-        Value::Map(map) => {
-            sorted(map.iter().map(|(name, item)| (key(&name.to_text()), rebuild(item, key, text))).collect())
-        }
-        // Go writes 2.0 as 2.
-        Value::Float(number) if number.fract() == 0.0 && number.abs() < i64::MAX as f64 => Value::Int(*number as i64),
-        Value::Object(object) => object.to_json().map_or_else(|| value.clone(), |json| rebuild(&json, key, text)),
-        other => other.clone(),
-    }
-}
-
-/// `managedFields` is left unread: it is half of most objects, and roles have no use for it.
-fn rebuild_metadata(metadata: &Map, text: &dyn Fn(&str) -> Text) -> Value {
-    let field = |(name, item): (&Value, &Value)| match &*name.to_text() {
-        name @ "managedFields" => (text(name), item.clone()),
-        name => (text(name), rebuild(item, text, text)),
+/// `managedFields` stays data, as the server wrote it.
+fn rewrite_metadata(metadata: &Map, rewrite: Rewrite) -> Value {
+    let field = |(name, item): (&Value, &Value)| {
+        (name.clone(), if name.as_str() == Some("managedFields") { item.clone() } else { rewrite.apply(item) })
     };
-    sorted(metadata.iter().map(field).collect())
+    Value::Map(rewrite.keys(metadata.iter().map(field).collect()).into())
 }
 
 /// A value from the watches file as it reaches a role on upstream.
 pub(crate) fn as_upstream_passes(value: &Value) -> Value {
-    rebuild(value, &Text::role, &Text::role)
+    Rewrite::to(Origin::Role).apply(value)
 }
 
 #[cfg(test)]

@@ -35,5 +35,6 @@ pub use scope::{Plugin, PluginKind, Read, ReadSite, Scope, Variable, no_such_loo
 pub use suggest::{did_you_mean, nearest};
 pub use templar::{Conversion, Templar};
 pub use value::{
-    Flavor, List, MASK, Map, OMIT_PREFIX, Object, Origin, Text, TextBuilder, Undefined, Value, format_float,
+    Entries, Flavor, List, MASK, Map, OMIT_PREFIX, Object, Origin, Rewrite, Text, TextBuilder, Token, Undefined, Value,
+    WeakMap, format_float,
 };

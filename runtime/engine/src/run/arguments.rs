@@ -6,16 +6,15 @@ use super::scope::TaskScope;
 use crate::model::{Action, builtin_name, listed};
 
 fn holds(omit: &Text, value: &Value) -> bool {
-    let mut items = value.as_map().into_iter().flat_map(Map::values).chain(value.as_list().into_iter().flatten());
-    value.as_text() == Some(omit) || items.any(|item| holds(omit, item))
+    value.any_text(|text| text == omit.as_str())
 }
 
 /// `args` without the entries whose value is `omit`, at any depth.
 fn without(omit: &Text, args: &Map) -> Map {
     fn clean(omit: &Text, value: &Value) -> Value {
         match value {
-            // A new container would lose the mark.
-            _ if value.has_volatile_shape() && !holds(omit, value) => value.clone(),
+            // A new container would lose the mark, or build what is still JSON text.
+            _ if (value.has_volatile_shape() || value.is_deferred()) && !holds(omit, value) => value.clone(),
             Value::Map(map) => without(omit, map).into(),
             Value::List(items) => items
                 .iter()

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rolecall_template::{Origin, Value};
+use rolecall_template::{Origin, Token, Value};
 
 /// Shorter text is too often valid base64 by chance, and holds no order.
 const SHORTEST_ENCODED: usize = 8;
@@ -17,10 +17,23 @@ pub(super) fn risk(value: &Value) -> Origin {
     match value {
         _ if value.origin() == Origin::Role => Origin::Role,
         Value::Text(text) => of_text(text),
+        _ if value.is_deferred() => of_json(value),
         Value::List(items) | Value::Tuple(items) => worst(&mut items.iter()),
         Value::Map(map) => worst(&mut map.iter().flat_map(|(key, item)| [key, item])),
         _ => Origin::Data,
     }
+}
+
+/// All the text of a deferred value has one origin, so nothing of it need be built.
+fn of_json(value: &Value) -> Origin {
+    let mut worst = Origin::Role;
+    value.any_token(&mut |token| {
+        if let Token::Key(text) | Token::Text(text) = token {
+            worst = worst.max(of_text(text));
+        }
+        worst == Origin::Data
+    });
+    worst
 }
 
 fn of_text(text: &str) -> Origin {

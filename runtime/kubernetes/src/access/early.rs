@@ -78,8 +78,8 @@ impl<'a> Access<'a> {
         let early = &mut *self.early.borrow_mut();
         if let Some(read) = early.read.take() {
             match read.answer(&self.cluster) {
-                (Ok(existing), asked_at) => {
-                    self.note_fetched(target, existing.as_slice(), asked_at);
+                (Ok(mut existing), asked_at) => {
+                    self.note_fetched(target, existing.as_mut_slice(), asked_at);
                     early.start = Some(Start { existing, is_guess: false });
                 }
                 (Err(_), _) if self.gate.is_some() => return Err(Failure::of(RETRIEVING)(not_yet())),

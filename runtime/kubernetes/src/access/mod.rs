@@ -149,18 +149,23 @@ impl<'a> Access<'a> {
     /// What `target` selects, from the server.
     pub fn fetch(&self, target: &Target) -> Result<Vec<Value>> {
         let asked_at = Instant::now();
-        let objects: Vec<Value> = match target.name {
+        let mut objects: Vec<Value> = match target.name {
             Some(_) => self.cluster.block_on(self.get(target))?.into_iter().collect(),
             None => found(self.cluster.block_on(self.cluster.list(target)))?.unwrap_or_default(),
         };
-        self.note_fetched(target, &objects, asked_at);
+        self.note_fetched(target, &mut objects, asked_at);
         Ok(objects)
     }
 
-    fn note_fetched(&self, target: &Target, objects: &[Value], asked_at: Instant) {
-        objects.iter().for_each(|object| self.note_shown(target, object));
+    fn note_fetched(&self, target: &Target, objects: &mut [Value], asked_at: Instant) {
+        for object in &mut *objects {
+            // Runs share what they list. To a template, the objects of two reads must not be one and the same.
+            if !self.note_if_new(target, object) && target.name.is_none() {
+                *object = object.unshared();
+            }
+        }
         if let Some(session) = self.session {
-            for object in objects {
+            for object in &*objects {
                 session.note_read(&Target::of(&target.kind, object), object, asked_at);
             }
             if objects.is_empty() && target.name.is_some() {
@@ -227,13 +232,16 @@ impl<'a> Access<'a> {
 
     /// Notes an object that may end up in the task's result.
     fn note_shown(&self, target: &Target, object: &Value) {
+        self.note_if_new(target, object);
+    }
+
+    /// Like [`Self::note_shown`], and gives whether the object is known to be new to the run.
+    fn note_if_new(&self, target: &Target, object: &Value) -> bool {
         if target.kind.is("", "Secret") {
             let data = object.get("data").and_then(Value::as_map).into_iter().flat_map(Map::values);
             data.filter_map(Value::as_text).for_each(|text| self.context.secrets().add_encoded(text));
         }
-        if let Some(session) = self.session {
-            session.note_fingerprint(target, object);
-        }
+        self.session.is_some_and(|session| session.note_fingerprint(target, object))
     }
 
     /// Keeps the data that the role gives a Secret out of logs, events and the status.

@@ -44,7 +44,7 @@ mod tests {
 
     #[test]
     fn an_object_like_the_first_takes_a_fraction_of_its_size() {
-        let noise: Vec<u8> = rand::random_iter().take(2000).collect();
+        let noise: Vec<u8> = (0..2000).map(|_| rand::random_range(b' '..=b'~')).collect();
         let [first, second] = [b"one", b"two"].map(|name| RawObject::from_json(&[&noise[..], name, &noise].concat()));
         let mut compressor = Compressor::default();
         compressor.compress(&first);

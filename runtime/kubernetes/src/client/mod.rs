@@ -43,6 +43,7 @@ struct Connection {
     refused_watches: watch::RefusedWatches,
     /// Held while a later page of a watch's list is fetched.
     list_turn: Arc<tokio::sync::Mutex<()>>,
+    listed: list::Pool,
     schemas: openapi::Documents,
     wake_guards: wake::WakeGuards,
     expectations: Mutex<expectations::Expectations>,
@@ -92,6 +93,7 @@ impl Cluster {
             discovery: Default::default(),
             refused_watches: Default::default(),
             list_turn: Default::default(),
+            listed: Default::default(),
             schemas: Default::default(),
             wake_guards: Default::default(),
         };

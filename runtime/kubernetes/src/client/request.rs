@@ -1,6 +1,6 @@
 //! One call to the API server, and its answer.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_e
 use rolecall_template::Value;
 use serde::Serialize;
 
-use super::{ApiError, Error, Result, Target};
+use super::{ApiError, ApiResource, Error, Result, Target};
 use crate::{RawObject, object};
 
 const JSON: &str = "application/json";
@@ -57,12 +57,14 @@ pub struct Request {
     pub body: Bytes,
     pub(super) repeatable: bool,
     pub(super) may_retry: bool,
+    /// The kind of the objects, if the answer is a list that is read as it arrives.
+    pub(super) items: Option<Arc<ApiResource>>,
 }
 
 impl Request {
     /// A call with any body. Unless it is a GET, it is never repeated once it may have arrived.
     pub fn new(method: Method, path: impl Into<String>, headers: HeaderMap, body: Bytes) -> Self {
-        Self { repeatable: method.is_safe(), may_retry: true, method, path: path.into(), headers, body }
+        Self { repeatable: method.is_safe(), may_retry: true, items: None, method, path: path.into(), headers, body }
     }
 
     fn with_json(method: Method, path: String, content_type: &'static str, body: &impl Serialize) -> Result<Self> {
@@ -80,6 +82,11 @@ impl Request {
     /// A GET of all that `target` selects, even if that is one object.
     pub(super) fn list(target: &Target) -> Self {
         Self::get(target.collection_path()).selecting(target)
+    }
+
+    /// Has the answer read as a list of `kind`.
+    pub(super) fn of_items(self, kind: &Arc<ApiResource>) -> Self {
+        Self { items: Some(kind.clone()), ..self }
     }
 
     /// A POST. It is never repeated once it may have arrived.
@@ -174,6 +181,10 @@ impl Reply {
         Self { status, headers, body, value: OnceLock::new() }
     }
 
+    pub(super) fn holding(status: StatusCode, headers: HeaderMap, value: Value) -> Self {
+        Self { status, headers, body: Bytes::new(), value: value.into() }
+    }
+
     /// Turns any other answer into its error. A redirect, as to a gateway's login page, has done nothing either.
     pub(super) fn successful(self) -> Result<Self> {
         if !self.status.is_success() {
@@ -191,8 +202,8 @@ impl Reply {
         Ok(self.value.get_or_init(|| value).clone())
     }
 
-    /// The body, which must be one object, unread.
+    /// The body, which must be one object. It shares its text with [`Self::value`].
     pub fn raw(&self) -> RawObject {
-        RawObject::from_json(&self.body)
+        self.value().map_or_else(|_| RawObject::from_json(&self.body), |object| RawObject::new(&object))
     }
 }

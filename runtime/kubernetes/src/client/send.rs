@@ -102,6 +102,7 @@ impl Cluster {
     pub(super) async fn exchange(&self, request: &Request, limit: Duration) -> Result<Reply> {
         let (connection, message) = (self.connection.clone(), request.to_http()?);
         let spare = (request.method.is_safe() && limit > READ_PATIENCE).then(|| request.clone());
+        let items = request.items.clone();
         let exchange = async move {
             let deadline = Instant::now() + limit;
             let mut timer = pin!(sleep(if spare.is_some() { READ_PATIENCE } else { limit }));
@@ -120,7 +121,10 @@ impl Cluster {
                     }
                     (None, None) => return Err(Error::Timeout(DEADLINE)),
                 };
-                collect(answer).await
+                match items.filter(|_| answer.status().is_success()) {
+                    Some(kind) => Box::pin(super::list::collect(answer, &kind, &connection.listed)).await,
+                    None => collect(answer).await,
+                }
             };
             tokio::select! {
                 biased;

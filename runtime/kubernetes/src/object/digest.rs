@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
 use foldhash::quality::RandomState;
-use rolecall_template::Value;
+use rolecall_template::{Token, Value};
 
 static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
@@ -30,21 +30,17 @@ pub(crate) struct Exact<'a>(pub(crate) &'a Value);
 
 impl Hash for Exact<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        std::mem::discriminant(self.0).hash(state);
-        match self.0 {
-            Value::List(items) | Value::Tuple(items) => {
-                items.len().hash(state);
-                items.iter().for_each(|item| Exact(item).hash(state));
+        self.0.any_token(&mut |token| {
+            std::mem::discriminant(&token).hash(state);
+            match token {
+                Token::List | Token::Map | Token::End => {}
+                Token::Key(text) | Token::Text(text) => text.hash(state),
+                Token::Other(Value::Int(number)) => (0_u8, number).hash(state),
+                Token::Other(Value::Bool(flag)) => (1_u8, flag).hash(state),
+                Token::Other(other) => (2_u8, serde_json::to_string(other).ok()).hash(state),
             }
-            Value::Map(map) => {
-                map.len().hash(state);
-                map.iter().for_each(|(key, item)| (Exact(key), Exact(item)).hash(state));
-            }
-            Value::Text(text) => text.hash(state),
-            Value::Int(number) => number.hash(state),
-            Value::Bool(flag) => flag.hash(state),
-            other => serde_json::to_string(other).ok().hash(state),
-        }
+            false
+        });
     }
 }
 

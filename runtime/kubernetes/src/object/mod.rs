@@ -12,7 +12,8 @@ pub(crate) mod read_back;
 mod reference;
 pub(crate) mod selector;
 
-use rolecall_template::{Map, Value};
+use rolecall_template::{Map, Value, json};
+use serde::de::Error as _;
 
 pub(crate) use digest::ObjectKey;
 pub use raw::RawObject;
@@ -26,11 +27,10 @@ pub(crate) const OWNER_TYPE_ANNOTATION: &str = "operator-sdk/primary-resource-ty
 /// Metadata that follows from other changes.
 pub(crate) const DERIVED_METADATA: [&str; 3] = ["resourceVersion", "generation", "managedFields"];
 
-/// Reads an object as deep as the API server takes it, on a thread with the engine's stack.
-///
-/// `managedFields` is half of most objects, and is seldom looked at.
+/// Checks an object as deep as the API server takes it. Its parts are built when they are read.
 pub(crate) fn parse(json: &[u8]) -> serde_json::Result<Value> {
-    Value::from_json_deferring(json, &["metadata", "managedFields"])
+    let text = std::str::from_utf8(json).map_err(serde_json::Error::custom)?;
+    json::parse_shared(text.into()).map_err(serde_json::Error::custom)
 }
 
 /// `metadata.name`.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use rolecall_template::Value;
+use rolecall_template::{Value, json};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -13,7 +13,7 @@ use crate::{ApiResource, ResourceVersion};
 
 /// An object as JSON text. Clones share it.
 #[derive(Clone)]
-pub struct RawObject(Arc<[u8]>);
+pub struct RawObject(Arc<str>);
 
 /// An object inside a list or an event, which is copied without being read.
 #[derive(Clone)]
@@ -21,7 +21,7 @@ pub(crate) struct Unread(pub(crate) RawObject);
 
 impl<'de> Deserialize<'de> for Unread {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(RawObject::from_json(<&RawValue>::deserialize(deserializer)?.get().as_bytes())))
+        Ok(Self(RawObject::from_text(<&RawValue>::deserialize(deserializer)?.get())))
     }
 }
 
@@ -91,25 +91,51 @@ pub(crate) struct OwnerAnnotations<'a> {
 impl RawObject {
     /// Keeps an object that came from the API server.
     pub fn new(object: &Value) -> Self {
-        Self::from_json(&serde_json::to_vec(object).unwrap_or_default())
+        let written = || serde_json::to_string(object).unwrap_or_default().into();
+        Self(object.source_json().map_or_else(written, Arc::clone))
     }
 
     pub(crate) fn from_json(json: &[u8]) -> Self {
+        Self::from_text(std::str::from_utf8(json).unwrap_or_default())
+    }
+
+    pub(crate) fn from_text(json: &str) -> Self {
         Self(json.into())
     }
 
     pub(crate) fn json(&self) -> &[u8] {
-        &self.0
+        self.0.as_bytes()
+    }
+
+    fn parse(&self) -> Value {
+        json::parse_shared(self.0.clone()).unwrap_or_default()
     }
 
     /// The object, with the `apiVersion` and `kind` that lists leave out.
     pub fn unpack(&self, kind: &ApiResource) -> Value {
-        kind.complete(super::parse(&self.0).unwrap_or_default())
+        kind.complete(self.parse())
+    }
+
+    /// Like [`Self::unpack`], but those two go into the text, so that the value counts as unedited.
+    pub(crate) fn unpack_whole(&self, kind: &ApiResource) -> Value {
+        let object = self.parse();
+        match (object.as_map(), self.0.strip_suffix('}')) {
+            (Some(map), Some(start)) if !map.is_empty() && !map.contains("kind") => {
+                Self([start, &type_fields(kind)].concat().into()).parse()
+            }
+            _ => kind.complete(object),
+        }
+    }
+
+    /// Whether `object` is what [`Self::unpack_whole`] gives.
+    pub(crate) fn is_source_of(&self, object: &Value, kind: &ApiResource) -> bool {
+        let rest = object.source_json().and_then(|json| json.strip_prefix(self.0.strip_suffix('}')?));
+        rest.is_some_and(|rest| rest == "}" || rest == type_fields(kind))
     }
 
     /// A digest of all that makes an update worth a run.
     pub(crate) fn content_hash(&self) -> u64 {
-        super::content_hash::of(&self.0)
+        super::content_hash::of(self.json())
     }
 
     pub(crate) fn meta(&self) -> PartialMeta<'_> {
@@ -118,8 +144,14 @@ impl RawObject {
             #[serde(borrow)]
             metadata: PartialMeta<'a>,
         }
-        serde_json::from_slice(&self.0).map(|object: Object<'_>| object.metadata).unwrap_or_default()
+        serde_json::from_str(&self.0).map(|object: Object<'_>| object.metadata).unwrap_or_default()
     }
+}
+
+/// The end of an object's text that says what it is.
+fn type_fields(kind: &ApiResource) -> String {
+    let [api_version, kind] = [&kind.api_version, &kind.kind].map(|text| serde_json::Value::from(text.as_str()));
+    format!(r#","apiVersion":{api_version},"kind":{kind}}}"#)
 }
 
 /// It shows only the size, as the object may be a Secret.

@@ -150,12 +150,13 @@ impl Session {
         }
     }
 
-    /// Notes that the role has been shown this version of an object, which it may edit and write back.
-    pub(crate) fn note_fingerprint(&self, target: &Target, object: &Value) {
-        if let Some(version) = object::resource_version(object) {
+    /// Notes that the role has been shown this version of an object, which it may edit and write back. It gives whether
+    /// that is known to be the first time.
+    pub(crate) fn note_fingerprint(&self, target: &Target, object: &Value) -> bool {
+        object::resource_version(object).is_some_and(|version| {
             let fingerprint = object::read_back::fingerprint(&target.kind, object, version);
-            self.reads.lock().fingerprints.insert(fingerprint);
-        }
+            self.reads.lock().fingerprints.insert(fingerprint)
+        })
     }
 
     pub(crate) fn has_seen(&self, fingerprint: u64) -> bool {

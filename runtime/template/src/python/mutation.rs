@@ -102,7 +102,7 @@ fn on_map(map: &mut Map, call: &Call<'_>) -> Result<Value> {
             Ok(if call.name == "pop" { removed } else { Value::None })
         }
         ("setdefault", [key, default @ ..]) if default.len() < 2 => {
-            Ok(entries.entry(hashable(key)?.clone()).or_insert_with(|| default.first().into()).clone())
+            Ok(entries.get_or_insert_with(hashable(key)?.clone(), || default.first().into()).clone())
         }
         ("popitem", []) => {
             let (key, value) = entries.pop().ok_or_else(|| Error::evaluation("popitem(): dictionary is empty"))?;

@@ -1,64 +1,28 @@
 //! Lists and mappings: shared, copied on write, and able to say what they hold without a second walk.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::ops::Deref;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-
-use indexmap::{Equivalent, IndexMap};
+use std::sync::{Arc, Weak};
 
 use super::deferred::Deferred;
+use super::entries::{Column, Entries, Iter};
+use super::shared::Shared;
 use super::{Digest, Origin, Summary, Value};
-
-pub(super) type Entries = IndexMap<Value, Value, foldhash::fast::RandomState>;
-
-#[derive(Default)]
-struct Shared<T> {
-    contents: T,
-    summary: AtomicU64,
-    /// Set where its length, its keys and its numbers are volatile: the digest of what they were made from.
-    shape: Option<Box<Digest>>,
-}
-
-impl<T: Clone> Shared<T> {
-    fn new(contents: T) -> Arc<Self> {
-        Arc::new(Self { contents, summary: AtomicU64::new(0), shape: None })
-    }
-
-    fn edit(this: &mut Arc<Self>) -> &mut T {
-        let shared = Arc::make_mut(this);
-        *shared.summary.get_mut() = 0;
-        shared.shape = None;
-        &mut shared.contents
-    }
-
-    fn set_shape(this: &mut Arc<Self>, digest: Digest) {
-        Self::edit(this);
-        Arc::make_mut(this).shape = Some(Box::new(digest));
-    }
-
-    fn summary<'a>(&self, children: impl Iterator<Item = &'a Value>) -> Summary {
-        Summary::unpack(self.summary.load(Ordering::Relaxed)).unwrap_or_else(|| {
-            let summary = Summary::around(children).with_volatile_shape(self.shape.is_some());
-            self.summary.store(summary.pack(), Ordering::Relaxed);
-            summary
-        })
-    }
-}
-
-impl<T: Clone> Clone for Shared<T> {
-    fn clone(&self) -> Self {
-        Self { contents: self.contents.clone(), summary: AtomicU64::new(0), shape: None }
-    }
-}
 
 impl Value {
     /// For a container that is volatile as a whole, the digest of what it was made from.
     pub(crate) fn shape_digest(&self) -> Option<Digest> {
         match self {
-            Self::List(items) | Self::Tuple(items) => items.0.shape.as_deref().copied(),
-            Self::Map(map) => map.0.shape.as_deref().copied(),
+            Self::List(items) | Self::Tuple(items) => items.0.shape(),
+            Self::Map(map) => map.0.shape(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn deferred(&self) -> Option<&Deferred> {
+        match self {
+            Self::List(items) => items.0.deferred(),
+            Self::Map(map) => map.deferred(),
             _ => None,
         }
     }
@@ -75,11 +39,11 @@ impl Value {
     /// This value with `change` applied to each item of a list or tuple, or each value of a mapping. A container that
     /// is volatile stays so.
     #[must_use]
-    pub fn map_items(&self, mut change: impl FnMut(&Self) -> Self) -> Self {
+    pub fn map_items(&self, change: impl FnMut(&Self) -> Self) -> Self {
         let changed = match self {
             Self::List(items) => Self::List(items.iter().map(change).collect()),
             Self::Tuple(items) => Self::Tuple(items.iter().map(change).collect()),
-            Self::Map(map) => Self::Map(map.iter().map(|(key, item)| (key, change(item))).collect()),
+            Self::Map(map) => Self::Map(map.entries().map_values(change).into()),
             other => return other.clone(),
         };
         changed.with_shape_digest(self.shape_digest())
@@ -96,6 +60,10 @@ impl List {
         Self::default()
     }
 
+    pub(super) fn deferring(deferred: Deferred) -> Self {
+        Self(Shared::deferring(deferred))
+    }
+
     /// The items, to change them. They are copied first if shared.
     pub fn edit(&mut self) -> &mut Vec<Value> {
         Shared::edit(&mut self.0)
@@ -110,7 +78,7 @@ impl List {
     pub(crate) fn append(&mut self, other: &Self) {
         let summary = self.summary().joined(other.summary());
         self.edit().extend_from_slice(other);
-        self.0.summary.store(summary.pack(), Ordering::Relaxed);
+        self.0.set_summary(summary);
     }
 
     /// Appends an item.
@@ -129,15 +97,16 @@ impl List {
     }
 
     pub(super) fn summary(&self) -> Summary {
-        self.0.summary(self.iter())
+        self.0.summary(|items| items.iter())
     }
 }
 
 impl Deref for List {
     type Target = [Value];
 
+    #[inline]
     fn deref(&self) -> &[Value] {
-        &self.0.contents
+        self.0.get()
     }
 }
 
@@ -164,7 +133,7 @@ impl<'a> IntoIterator for &'a List {
 
 impl PartialEq for List {
     fn eq(&self, other: &Self) -> bool {
-        self.is_same(other) || **self == **other
+        self.0.is_like(&other.0) || **self == **other
     }
 }
 
@@ -176,32 +145,15 @@ impl fmt::Debug for List {
 
 /// A mapping that keeps insertion order. Keys are values, and nearly always text.
 #[derive(Clone, Default)]
-pub struct Map(Arc<Shared<Contents>>);
+pub struct Map(Arc<Shared<Entries>>);
 
-#[derive(Clone)]
-enum Contents {
-    Read(Entries),
-    Deferred(Deferred),
-}
+/// Finds a [`Map`] again for as long as someone else holds it unchanged.
+pub struct WeakMap(Weak<Shared<Entries>>);
 
-impl Default for Contents {
-    fn default() -> Self {
-        Self::Read(Entries::default())
-    }
-}
-
-/// Finds a text key without building a [`Value`].
-struct TextKey<'a>(&'a str);
-
-impl Hash for TextKey<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.hash(state);
-    }
-}
-
-impl Equivalent<Value> for TextKey<'_> {
-    fn equivalent(&self, key: &Value) -> bool {
-        key.as_str() == Some(self.0)
+impl WeakMap {
+    /// The mapping, if it is still there.
+    pub fn upgrade(&self) -> Option<Map> {
+        self.0.upgrade().map(Map)
     }
 }
 
@@ -211,40 +163,44 @@ impl Map {
         Self::default()
     }
 
-    pub(super) fn deferred(deferred: Deferred) -> Self {
-        Self(Shared::new(Contents::Deferred(deferred)))
+    pub(super) fn deferring(deferred: Deferred) -> Self {
+        Self(Shared::deferring(deferred))
     }
 
-    /// Whether it has been put aside by [`Value::from_json_deferring`].
-    pub fn is_deferred(&self) -> bool {
-        matches!(self.0.contents, Contents::Deferred(_))
+    pub(super) fn deferred(&self) -> Option<&Deferred> {
+        self.0.deferred()
     }
 
+    /// A reference that does not keep it.
+    pub fn downgrade(&self) -> WeakMap {
+        WeakMap(Arc::downgrade(&self.0))
+    }
+
+    #[inline]
     fn entries(&self) -> &Entries {
-        match &self.0.contents {
-            Contents::Read(entries) => entries,
-            Contents::Deferred(deferred) => deferred.entries(),
-        }
+        self.0.get()
     }
 
     /// The number of entries.
     pub fn len(&self) -> usize {
-        self.entries().len()
+        self.entries().pairs().len()
     }
 
     /// Whether there are no entries.
     pub fn is_empty(&self) -> bool {
-        self.entries().is_empty()
+        self.len() == 0
     }
 
     /// The entry under a text key.
     pub fn get(&self, key: &str) -> Option<&Value> {
-        self.entries().get(&TextKey(key))
+        let entries = self.entries();
+        Some(&entries.pairs()[entries.position_of_text(key)?].1)
     }
 
     /// The entry under any key.
     pub fn get_by(&self, key: &Value) -> Option<&Value> {
-        self.entries().get(key)
+        let entries = self.entries();
+        Some(&entries.pairs()[entries.position(key)?].1)
     }
 
     /// The text under a text key.
@@ -254,8 +210,8 @@ impl Map {
 
     /// The entry under a text key, to change it.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
-        let index = self.entries().get_index_of(&TextKey(key))?;
-        Some(&mut self.edit()[index])
+        let position = self.entries().position_of_text(key)?;
+        Some(self.edit().value_mut(position))
     }
 
     /// Whether there is an entry under a text key.
@@ -277,13 +233,13 @@ impl Map {
 
     /// Takes out the entry under a text key, keeping the order of the rest.
     pub fn remove(&mut self, key: &str) -> Option<Value> {
-        let index = self.entries().get_index_of(&TextKey(key))?;
-        self.edit().shift_remove_index(index).map(|(_, value)| value)
+        let position = self.entries().position_of_text(key)?;
+        Some(self.edit().remove_at(position).1)
     }
 
     /// The mapping under `key`, to change it. Anything else there is replaced by an empty one.
     pub fn child_mut(&mut self, key: &str) -> &mut Self {
-        let slot = self.edit().entry(key.into()).or_default();
+        let slot = self.edit().get_or_insert_with(key.into(), Value::default);
         loop {
             match slot {
                 Value::Map(child) => return child,
@@ -304,14 +260,7 @@ impl Map {
     /// This mapping with all its text trusted no more than `origin`.
     #[must_use]
     pub fn marked(&self, origin: Origin) -> Self {
-        if !Summary::of(&Value::Map(self.clone())).has_text_more_trusted_than(origin) {
-            return self.clone();
-        }
-        let mut marked: Self = self.iter().map(|(key, item)| (key.marked(origin), item.marked(origin))).collect();
-        if let Some(digest) = &self.0.shape {
-            Shared::set_shape(&mut marked.0, **digest);
-        }
-        marked
+        Value::Map(self.clone()).marked(origin).as_map().cloned().unwrap_or_default()
     }
 
     /// This mapping with all its text of the origin `origin`, which may be a more trusted one.
@@ -322,28 +271,22 @@ impl Map {
 
     /// The entries, to change them. They are copied first if shared.
     pub fn edit(&mut self) -> &mut Entries {
-        let contents = Shared::edit(&mut self.0);
-        loop {
-            match contents {
-                Contents::Read(entries) => return entries,
-                Contents::Deferred(deferred) => *contents = Contents::Read(deferred.take_entries()),
-            }
-        }
+        Shared::edit(&mut self.0)
     }
 
     /// The entries in order.
-    pub fn iter(&self) -> indexmap::map::Iter<'_, Value, Value> {
-        self.entries().iter()
+    pub fn iter(&self) -> Iter<'_> {
+        Iter(self.entries().pairs().iter())
     }
 
     /// The keys in order.
-    pub fn keys(&self) -> indexmap::map::Keys<'_, Value, Value> {
-        self.entries().keys()
+    pub fn keys(&self) -> Column<'_> {
+        self.iter().map(|(key, _)| key)
     }
 
     /// The values in order.
-    pub fn values(&self) -> indexmap::map::Values<'_, Value, Value> {
-        self.entries().values()
+    pub fn values(&self) -> Column<'_> {
+        self.iter().map(|(_, value)| value)
     }
 
     /// Whether both share one allocation, and so are equal.
@@ -357,22 +300,25 @@ impl Map {
     }
 
     pub(super) fn summary(&self) -> Summary {
-        match &self.0.contents {
-            Contents::Read(entries) => self.0.summary(entries.iter().flat_map(|(key, item)| [key, item])),
-            Contents::Deferred(deferred) => deferred.summary().with_volatile_shape(self.0.shape.is_some()),
-        }
+        self.0.summary(|entries| entries.pairs().iter().flat_map(|(key, item)| [key, item]))
+    }
+}
+
+impl From<Entries> for Map {
+    fn from(entries: Entries) -> Self {
+        Self(Shared::new(entries))
     }
 }
 
 impl<K: Into<Value>, V: Into<Value>> FromIterator<(K, V)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        Self(Shared::new(Contents::Read(entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect())))
+        Entries::from(Vec::from_iter(entries.into_iter().map(|(key, value)| (key.into(), value.into())))).into()
     }
 }
 
 impl<'a> IntoIterator for &'a Map {
     type Item = (&'a Value, &'a Value);
-    type IntoIter = indexmap::map::Iter<'a, Value, Value>;
+    type IntoIter = Iter<'a>;
 
     fn into_iter(self) -> Self::IntoIter {
         self.iter()
@@ -381,7 +327,7 @@ impl<'a> IntoIterator for &'a Map {
 
 impl PartialEq for Map {
     fn eq(&self, other: &Self) -> bool {
-        self.is_same(other) || self.entries() == other.entries()
+        self.0.is_like(&other.0) || self.entries() == other.entries()
     }
 }
 
@@ -396,7 +342,7 @@ impl fmt::Debug for Map {
 macro_rules! map {
     () => { $crate::Map::new() };
     ($($key:expr => $value:expr),+ $(,)?) => {
-        <$crate::Map as ::std::iter::FromIterator<_>>::from_iter([$(($crate::Value::from($key), $crate::Value::from($value))),+])
+        $crate::Map::from($crate::Entries::from(::std::vec![$(($crate::Value::from($key), $crate::Value::from($value))),+]))
     };
 }
 

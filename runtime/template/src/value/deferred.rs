@@ -1,97 +1,255 @@
-//! A mapping that stays JSON text until someone looks inside.
+//! Lists and mappings that stay JSON text until someone looks inside, and are then built one level at a time.
+//!
+//! The text has been checked and indexed, so building cannot fail. Giving such a value another origin, a volatile mark
+//! or a [`Rewrite`] only makes a new view of the same text.
 
-use std::sync::OnceLock;
+use std::borrow::Cow;
+use std::sync::Arc;
 
-use super::containers::Entries;
-use super::{Summary, Value};
+use parking_lot::Mutex;
+use smol_str::SmolStr;
 
+use super::{Digest, Entries, List, Map, Mark, Origin, Rewrite, Summary, Text, Value, WeakMap};
+use crate::json::{Cursor, Span};
+
+/// How many volatile views of one mapping are remembered. A lookup's result passes through two or three.
+const MOST_VIEWS: usize = 4;
+/// Long text, such as a Secret's value, is not copied out of its JSON, unless it would keep far more than itself.
+const SHORTEST_PART: usize = 1024;
+const MOST_BYTES_KEPT_FOR_ONE: usize = 8;
+
+/// One way of reading one text.
+struct View {
+    json: Arc<str>,
+    spans: Arc<[Span]>,
+    origin: Origin,
+    rewrite: Option<Rewrite>,
+    volatile: Option<(Digest, SmolStr)>,
+    relatives: Relatives,
+}
+
+/// Lets all runs that share a mapping also share what they build of it under the same volatile mark.
+enum Relatives {
+    /// The volatile views that were made of the whole text.
+    Views(Mutex<Vec<(Digest, WeakMap)>>),
+    /// The mapping that this is a volatile view of.
+    Base(Map),
+}
+
+/// One list or mapping in a text.
 #[derive(Clone)]
 pub(super) struct Deferred {
-    json: Box<str>,
-    entries: OnceLock<Box<Entries>>,
+    view: Arc<View>,
+    span: usize,
+}
+
+/// The items of a list or the entries of a mapping.
+pub(super) trait Level: Clone + Default {
+    fn read(deferred: &Deferred) -> Self;
+}
+
+impl Level for Vec<Value> {
+    fn read(deferred: &Deferred) -> Self {
+        deferred.builder().items(deferred.span().items as usize)
+    }
+}
+
+impl Level for Entries {
+    fn read(deferred: &Deferred) -> Self {
+        deferred.builder().entries(deferred.span().items as usize)
+    }
+}
+
+impl View {
+    /// The same text, read without a volatile mark.
+    fn unmarked(&self) -> Self {
+        let (json, spans, relatives) = (self.json.clone(), self.spans.clone(), Relatives::Views(Mutex::default()));
+        Self { json, spans, volatile: None, relatives, ..*self }
+    }
 }
 
 impl Deferred {
-    /// Shorter text is read sooner than it is put aside, and may be an empty mapping, which holds no data.
-    const SHORTEST_BYTES: usize = 32;
+    /// The value of `json`, whose index is `spans`.
+    pub(super) fn document(json: Arc<str>, spans: Vec<Span>, origin: Origin) -> Value {
+        let (spans, relatives) = (spans.into(), Relatives::Views(Mutex::default()));
+        let view = Arc::new(View { json, spans, origin, rewrite: None, volatile: None, relatives });
+        Builder { view: &view, cursor: Cursor::new(&view.json, 0), span: 0 }.value()
+    }
 
-    /// `None` unless `json`, which must be well formed, is a mapping that is worth putting aside.
-    pub(super) fn new(json: &str) -> Option<Self> {
-        (json.len() >= Self::SHORTEST_BYTES && json.starts_with("{\""))
-            .then(|| Self { json: json.into(), entries: OnceLock::new() })
+    fn span(&self) -> &Span {
+        &self.view.spans[self.span]
+    }
+
+    fn builder(&self) -> Builder<'_> {
+        let cursor = Cursor::new(&self.view.json, self.span().start as usize);
+        Builder { view: &self.view, cursor, span: self.span + 1 }
+    }
+
+    fn into_value(self) -> Value {
+        if self.view.json.as_bytes()[self.span().start as usize] == b'[' {
+            Value::List(List::deferring(self))
+        } else {
+            Value::Map(Map::deferring(self))
+        }
+    }
+
+    fn seen_through(&self, view: View) -> Value {
+        Self { view: Arc::new(view), span: self.span }.into_value()
+    }
+
+    /// Its text, unless a rewrite changes what that says.
+    pub(super) fn json(&self) -> Option<&str> {
+        self.view.rewrite.is_none().then(|| &self.view.json[self.span().start as usize..self.span().end as usize])
+    }
+
+    /// The whole text, if this is all of it.
+    pub(super) fn whole_json(&self) -> Option<&Arc<str>> {
+        self.json().filter(|_| self.span == 0).map(|_| &self.view.json)
+    }
+
+    pub(super) fn says_the_same(&self, other: &Self) -> bool {
+        self.json().is_some_and(|json| other.json() == Some(json))
+    }
+
+    pub(super) fn shape(&self) -> Option<Digest> {
+        self.view.volatile.as_ref().map(|(digest, _)| *digest)
     }
 
     pub(super) fn summary(&self) -> Summary {
-        Summary::of_unread_data(self.json.len())
+        Summary::of_json(self.span(), self.view.origin)
     }
 
-    pub(super) fn entries(&self) -> &Entries {
-        self.entries.get_or_init(|| self.read().into())
+    /// An equal value, which shares only the text.
+    pub(super) fn with_origin(&self, origin: Origin) -> Value {
+        self.seen_through(View { origin, volatile: self.view.volatile.clone(), ..self.view.unmarked() })
     }
 
-    pub(super) fn take_entries(&mut self) -> Entries {
-        self.entries.take().map_or_else(|| self.read(), |entries| *entries)
+    pub(super) fn origin(&self) -> Origin {
+        self.view.origin
     }
 
-    /// Well-formed text fails only by nesting deeper than Kubernetes allows, and there is nobody left to tell.
-    fn read(&self) -> Entries {
-        match Value::from_json_deferring(self.json.as_bytes(), &[]) {
-            Ok(Value::Map(mut map)) => std::mem::take(map.edit()),
-            _ => Entries::default(),
+    /// `None` if the rewrite must see each text first.
+    pub(super) fn rewritten(&self, rewrite: Rewrite) -> Option<Value> {
+        let is_uniform = self.view.rewrite.is_none() && !(rewrite.is_literal && self.span().may_hold_template);
+        is_uniform
+            .then(|| self.seen_through(View { origin: rewrite.origin, rewrite: Some(rewrite), ..self.view.unmarked() }))
+    }
+
+    /// `value`, which is this one, with a volatile mark on all its text and containers.
+    pub(super) fn volatile(&self, value: &Value, digest: Digest, placeholder: &SmolStr) -> Value {
+        let view = || View { volatile: Some((digest, placeholder.clone())), ..self.view.unmarked() };
+        match (&self.view.relatives, value.as_map().filter(|_| self.span == 0)) {
+            (Relatives::Base(base), Some(_)) if let Some(deferred) = base.deferred() => {
+                deferred.volatile(&base.clone().into(), digest, placeholder)
+            }
+            (Relatives::Views(views), Some(base)) => {
+                let mut views = views.lock();
+                if let Some(known) = views.iter().filter(|known| known.0 == digest).find_map(|known| known.1.upgrade())
+                {
+                    return known.into();
+                }
+                let view = Arc::new(View { relatives: Relatives::Base(base.clone()), ..view() });
+                let made = Map::deferring(Self { view, span: 0 });
+                views.truncate(MOST_VIEWS - 1);
+                views.insert(0, (digest, made.downgrade()));
+                made.into()
+            }
+            _ => self.seen_through(view()),
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use crate::{Origin, Text, Value};
+/// Builds one level. Containers that are too short to have a span are built with it.
+struct Builder<'a> {
+    view: &'a Arc<View>,
+    cursor: Cursor<'a>,
+    /// The first span that starts at the cursor or later.
+    span: usize,
+}
 
-    const JSON: &str = r#"{"later": [{"first": "{{ not a template }}", "second": {"later": [1.5]}}, {"later": 1}, 2]}"#;
-
-    fn both() -> (Value, Value) {
-        (Value::from_json_deferring(JSON.as_bytes(), &["later"]).unwrap(), serde_json::from_str(JSON).unwrap())
+impl Builder<'_> {
+    fn value(&mut self) -> Value {
+        match self.cursor.skip_separators() {
+            Some(b'"') => {
+                let text = self.text();
+                match &self.view.volatile {
+                    Some((_, placeholder)) => text.with_redacted(Mark::Volatile, placeholder.clone()).into(),
+                    None => text.into(),
+                }
+            }
+            Some(bracket @ (b'[' | b'{')) => self.container(bracket),
+            _ if self.view.rewrite.is_some() => Rewrite::number(self.cursor.word().unwrap_or_default()),
+            _ => self.cursor.word().unwrap_or_default(),
+        }
     }
 
-    #[test]
-    fn it_reads_prints_and_compares_like_any_mapping() {
-        let (deferred, plain) = both();
-        assert_eq!((deferred.origin(), deferred.needs_templating()), (Origin::Data, false));
-        assert_eq!((deferred.to_string(), &deferred), (plain.to_string(), &plain));
+    fn text(&mut self) -> Text {
+        let (start, View { json, origin, .. }) = (self.cursor.offset, &**self.view);
+        match self.cursor.string().unwrap_or_default() {
+            Cow::Borrowed(text) if text.len() >= SHORTEST_PART.max(json.len() / MOST_BYTES_KEPT_FOR_ONE) => {
+                Text::part_of(json, start as u32 + 1..self.cursor.offset as u32 - 1, *origin)
+            }
+            text => Text::copy_of(&text, *origin),
+        }
     }
 
-    #[test]
-    fn an_edit_keeps_its_entries_and_leaves_other_holders_alone() {
-        let (deferred, plain) = both();
-        let inner = deferred.get("later").unwrap().as_list().unwrap()[0].as_map().unwrap();
-        assert!(inner.is_deferred());
-        let edited = Value::Map(inner.clone().with("third", Text::role("{{ x }}")));
-        assert_eq!((edited.as_map().unwrap().len(), edited.needs_templating()), (3, true));
-        assert_eq!(deferred, plain);
+    fn container(&mut self, bracket: u8) -> Value {
+        if let Some(span) = self.view.spans.get(self.span).filter(|span| span.start as usize == self.cursor.offset) {
+            let deferred = Deferred { view: self.view.clone(), span: self.span };
+            (self.cursor.offset, self.span) = (span.end as usize, span.next as usize);
+            return deferred.into_value();
+        }
+        let built = if bracket == b'[' { self.items(0).into() } else { Value::Map(self.entries(0).into()) };
+        built.with_shape_digest(self.view.volatile.as_ref().map(|(digest, _)| *digest))
     }
 
-    #[test]
-    fn only_the_list_at_the_path_is_deferred() {
-        let json = format!(r#"{{"other":{JSON},"list":[{JSON}],"chosen":{JSON},"last":{JSON}}}"#);
-        let value = Value::from_json_deferring(json.as_bytes(), &["chosen", "later"]).unwrap();
-        let is_deferred = |part: &Value| {
-            let part = part.as_list().map_or(part, |list| &list[0]);
-            part.get("later").unwrap().as_list().unwrap()[0].as_map().unwrap().is_deferred()
-        };
-        assert_eq!(value.as_map().unwrap().values().map(is_deferred).collect::<Vec<_>>(), [false, false, true, false]);
+    /// Reads from an opening bracket to its closing one.
+    fn each<I>(&mut self, expected: usize, read: impl Fn(&mut Self) -> I) -> Vec<I> {
+        let mut all = Vec::with_capacity(expected);
+        self.cursor.offset += 1;
+        while !matches!(self.cursor.skip_separators(), None | Some(b']' | b'}')) {
+            all.reserve_exact(1);
+            all.push(read(self));
+        }
+        self.cursor.offset += 1;
+        all
     }
 
-    #[test]
-    fn deep_nesting_is_read_whole_inside_it_and_outside() {
-        let deep = [r#"{"a":["#.repeat(110), "]}".repeat(110)].join("1");
-        let json = format!(r#"{{"now":{deep},"later":[{deep}]}}"#);
-        let value = Value::from_json_deferring(json.as_bytes(), &["later"]).unwrap();
-        assert_eq!(serde_json::to_string(&value).unwrap(), json);
+    fn items(&mut self, expected: usize) -> Vec<Value> {
+        self.each(expected, Self::value)
     }
 
-    #[test]
-    fn a_fault_inside_it_is_found_at_once() {
-        for json in [JSON.replace("1.5", "1.").into_bytes(), [JSON.as_bytes(), b"]"].concat(), b"\"\xff\"".to_vec()] {
-            assert!(Value::from_json_deferring(&json, &["later"]).is_err());
+    fn entries(&mut self, expected: usize) -> Entries {
+        let entries = Entries::from(self.each(expected, |this| (this.text().into(), this.value())));
+        match &self.view.rewrite {
+            Some(rewrite) => Rewrite { origin: self.view.origin, ..*rewrite }.keys(entries.into_pairs()),
+            None => entries,
+        }
+    }
+}
+
+impl Value {
+    /// The value of `json`, whose index is `spans`.
+    pub(crate) fn deferring(json: Arc<str>, spans: Vec<Span>, origin: Origin) -> Self {
+        Deferred::document(json, spans, origin)
+    }
+
+    /// Whether it is a list or mapping that is kept as JSON text, and whose parts are built when they are read.
+    pub fn is_deferred(&self) -> bool {
+        self.deferred().is_some()
+    }
+
+    /// The JSON document that it was read from, unless it has been edited since.
+    pub fn source_json(&self) -> Option<&Arc<str>> {
+        self.deferred()?.whole_json()
+    }
+
+    /// An equal value in which no list or mapping is the same object as any other.
+    #[must_use]
+    pub fn unshared(&self) -> Self {
+        match self.deferred() {
+            Some(deferred) => deferred.with_origin(deferred.origin()),
+            None => self.map_items(Self::unshared),
         }
     }
 }

@@ -67,9 +67,11 @@ impl Whole {
     }
 
     fn apply_as(self, value: &Value, placeholder: &SmolStr) -> Value {
-        let marked = match value {
-            Value::Text(text) => return text.with_redacted(self.mark(), placeholder.clone()).into(),
-            Value::Map(map) if map.is_deferred() && self.mark() == Mark::Volatile => value.clone(),
+        let marked = match (value, self) {
+            (Value::Text(text), _) => return text.with_redacted(self.mark(), placeholder.clone()).into(),
+            (_, Self::Volatile(digest)) if let Some(deferred) = value.deferred() => {
+                return deferred.volatile(value, digest, placeholder);
+            }
             _ => value.map_items(|item| self.apply_as(item, placeholder)),
         };
         match self {

@@ -9,11 +9,15 @@ mod convert;
 mod deferred;
 mod deserialize;
 mod digest;
+mod entries;
 mod marks;
 mod object;
 mod print;
+mod rewrite;
+mod shared;
 mod summary;
 mod text;
+mod tokens;
 
 use std::sync::Arc;
 
@@ -21,16 +25,19 @@ use num_bigint::BigInt;
 use num_traits::ToPrimitive;
 
 pub use builder::TextBuilder;
-pub use containers::{List, Map};
+pub use containers::{List, Map, WeakMap};
 pub use digest::OMIT_PREFIX;
 pub(crate) use digest::{Digest, Digester};
+pub use entries::Entries;
 pub use marks::MASK;
 pub(crate) use marks::{Mark, Whole, overlay};
 pub use object::Object;
 pub use print::format_float;
 pub(crate) use print::is_printable;
+pub use rewrite::Rewrite;
 pub(crate) use summary::Summary;
 pub use text::{Flavor, Origin, Text};
+pub use tokens::Token;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -279,7 +286,11 @@ impl Value {
         }
         match self {
             Self::Text(text) => Self::Text(text.marked(origin)),
-            Self::Map(map) => Self::Map(map.marked(origin)),
+            _ if let Some(deferred) = self.deferred() => deferred.with_origin(origin),
+            Self::Map(map) => {
+                Self::Map(map.iter().map(|(key, item)| (key.marked(origin), item.marked(origin))).collect())
+                    .with_shape_digest(self.shape_digest())
+            }
             other => other.map_items(|item| item.marked(origin)),
         }
     }
@@ -291,6 +302,7 @@ impl Value {
         match self {
             Self::Text(text) => Self::Text(text.with_origin(origin)),
             _ if !Summary::of(&self).has_text_not_from(origin) => self,
+            _ if let Some(deferred) = self.deferred() => deferred.with_origin(origin),
             Self::Map(ref map) => Self::Map(map.iter().map(|(key, item)| (each(key), each(item))).collect())
                 .with_shape_digest(self.shape_digest()),
             _ => self.map_items(each),

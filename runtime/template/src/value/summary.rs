@@ -1,6 +1,7 @@
 //! What a value holds, in one word that containers remember.
 
 use super::{Flavor, Mark, Origin, Value};
+use crate::json::Span;
 
 /// The origins, marks, oddities, depth and size of everything inside a value.
 #[derive(Clone, Copy)]
@@ -19,8 +20,6 @@ impl Summary {
     const VOLATILE: u16 = 1 << 7;
     const VOLATILE_SHAPE: u16 = 1 << 8;
     const ITEM_BYTES: u32 = crate::limits::ITEM_BYTES as u32;
-    /// An entry of Kubernetes' JSON has about 16 bytes, and two items.
-    const BYTES_FOR_A_JSON_BYTE: u32 = 4;
 
     pub(crate) fn of(value: &Value) -> Self {
         let leaf = Self { flags: 0, depth: 0, bytes: Self::ITEM_BYTES };
@@ -64,10 +63,11 @@ impl Summary {
         Self { flags: self.flags | other.flags, depth: self.depth.max(other.depth), bytes }
     }
 
-    /// An estimate for a mapping of data that is still `length` bytes of JSON.
-    pub(super) fn of_unread_data(length: usize) -> Self {
-        let bytes = u32::try_from(length).unwrap_or(u32::MAX).saturating_mul(Self::BYTES_FOR_A_JSON_BYTE);
-        Self { flags: Self::bit(Origin::Data), depth: 1, bytes }
+    /// The summary of a container that is JSON text. Escapes and duplicate keys make it err on the safe side.
+    pub(super) fn of_json(span: &Span, origin: Origin) -> Self {
+        let text = if span.holds_text { Self::bit(origin) } else { 0 };
+        let template = if span.may_hold_template && origin != Origin::Data { Self::NEEDS_TEMPLATING } else { 0 };
+        Self { flags: text | template, depth: span.depth, bytes: span.bytes }
     }
 
     /// One word, which is never zero.

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use smol_str::SmolStr;
@@ -58,9 +58,23 @@ enum Content {
 #[derive(Clone)]
 struct Marked {
     characters: SmolStr,
+    /// Set where the text is only a part of those characters.
+    part: Option<Range<u32>>,
     redacted: [Option<SmolStr>; 2],
     /// The vault that they came out of.
     vault: Option<Arc<str>>,
+}
+
+impl Marked {
+    fn as_str(&self) -> &str {
+        self.part.as_ref().map_or(&self.characters, |part| &self.characters[part.start as usize..part.end as usize])
+    }
+}
+
+fn has_template_syntax(content: &str) -> bool {
+    let bytes = content.as_bytes();
+    let opens_tag = |(at, _)| matches!(bytes.get(at + 1), Some(b'{' | b'%' | b'#'));
+    (bytes.contains(&b'{') && content.match_indices('{').any(opens_tag)) || content.starts_with(Text::HEADER)
 }
 
 /// Empty text has nothing in it to distrust.
@@ -85,11 +99,15 @@ impl Text {
     }
 
     fn holding(content: SmolStr, origin: Origin) -> Self {
-        let bytes = content.as_bytes();
-        let opens_tag = |(at, _)| matches!(bytes.get(at + 1), Some(b'{' | b'%' | b'#'));
-        let has_tag = bytes.contains(&b'{') && content.match_indices('{').any(opens_tag);
-        let has_template_syntax = has_tag || content.starts_with(Self::HEADER);
+        let has_template_syntax = has_template_syntax(&content);
         Self { content: Content::Plain(content), origin, flavor: Flavor::Plain, has_template_syntax }
+    }
+
+    /// The bytes `part` of `whole`, all of which it keeps.
+    pub(super) fn part_of(whole: &Arc<str>, part: Range<u32>, origin: Origin) -> Self {
+        let marked = Marked { characters: whole.clone().into(), part: Some(part), redacted: [None, None], vault: None };
+        let has_template_syntax = has_template_syntax(marked.as_str());
+        Self { content: Content::Marked(Arc::new(marked)), origin, flavor: Flavor::Plain, has_template_syntax }
     }
 
     /// Text that is never a template.
@@ -107,7 +125,7 @@ impl Text {
     pub fn as_str(&self) -> &str {
         match &self.content {
             Content::Plain(characters) => characters,
-            Content::Marked(marked) => &marked.characters,
+            Content::Marked(marked) => marked.as_str(),
         }
     }
 
@@ -129,7 +147,9 @@ impl Text {
 
     fn edit_marks(&self, edit: impl FnOnce(&mut Marked)) -> Self {
         let mut marked = match &self.content {
-            Content::Plain(text) => Marked { characters: text.clone(), redacted: [None, None], vault: None },
+            Content::Plain(text) => {
+                Marked { characters: text.clone(), part: None, redacted: [None, None], vault: None }
+            }
             Content::Marked(marked) => Marked::clone(marked),
         };
         edit(&mut marked);

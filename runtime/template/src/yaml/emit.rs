@@ -146,7 +146,7 @@ fn identity(value: &Value) -> Option<usize> {
 /// A copy of `value` in which no container occurs twice. Ansible makes one whenever a template reads a variable, so
 /// `to_yaml` writes anchors only for what that template itself repeats.
 pub fn unshared(value: &Value) -> Value {
-    value.map_items(unshared)
+    value.unshared()
 }
 
 fn is_scalar(value: &Value) -> bool {

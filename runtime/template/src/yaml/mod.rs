@@ -64,6 +64,15 @@ pub fn load_file(text: &str, file: &Arc<Path>) -> Result<Node> {
     load(text, file, Dialect::Ansible)
 }
 
+/// The value of [`load_file`]. Without places, it takes a fraction of the time and the memory.
+pub fn load_value(text: &str, file: &Arc<Path>) -> Result<Value> {
+    let bare = without_mark(text);
+    json::load_value(bare)
+        .or_else(|_| read(bare, Origin::Role, Dialect::Ansible, &(), |composer| composer.single()))
+        // This time the error names its place.
+        .or_else(|_| load_file(text, file).map(|node| node.value))
+}
+
 /// Like [`load_file`], for a file that upstream reads with Go's YAML, in which a bare `y` or `n` is a boolean.
 pub fn load_go_file(text: &str, file: &Arc<Path>) -> Result<Node> {
     load(text, file, Dialect::Go)

@@ -64,7 +64,7 @@ impl Parser {
                 (Place::Items, _) => {
                     let Some((object, rest)) = value(input)? else { return Ok(None) };
                     *input = rest;
-                    return Ok(Some(Part::Object(RawObject::from_json(object.as_bytes()))));
+                    return Ok(Some(Part::Object(RawObject::from_text(object))));
                 }
             }
         }

@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use axum::body::Body;
-use bytes::{Buf, BytesMut};
 use foldhash::HashSet;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use http_body_util::BodyExt;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::client::list::parser::{ListMeta, Parser, Part, cut_short};
+use crate::client::list::Parts;
+use crate::client::list::parser::{ListMeta, Part, cut_short};
 use crate::object::digest;
 use crate::{Cluster, Error, RawObject, Request, Result, Target};
 
@@ -93,7 +91,8 @@ impl Pages {
             Part::Object(object) => return Ok(Listed::Object(object)),
             Part::End(metadata) => metadata,
         };
-        let size = (PAGE_BYTES / page.bytes.div_ceil(page.objects.max(1))).clamp(FIRST_PAGE_SIZE, LARGEST_PAGE_SIZE);
+        let size =
+            (PAGE_BYTES / page.parts.bytes.div_ceil(page.objects.max(1))).clamp(FIRST_PAGE_SIZE, LARGEST_PAGE_SIZE);
         (self.page, self.next) = (None, metadata.token().map(|token| (token.to_owned(), size)));
         Ok(Listed::Page { version: metadata.resource_version.unwrap_or_default(), is_last: self.next.is_none() })
     }
@@ -117,11 +116,8 @@ impl Pages {
 
 /// One answer that is being read.
 struct Page {
-    body: Body,
-    parser: Parser,
-    unread: BytesMut,
+    parts: Parts,
     deadline: Instant,
-    bytes: usize,
     objects: usize,
     _turn: Option<OwnedMutexGuard<()>>,
 }
@@ -129,52 +125,14 @@ struct Page {
 impl Page {
     async fn open(cluster: &Cluster, request: &Request) -> Result<Self> {
         let deadline = Instant::now() + PAGE_DEADLINE;
-        let body = by(deadline, cluster.open(request)).await??.into_body();
-        Ok(Self {
-            body,
-            parser: Parser::default(),
-            unread: BytesMut::new(),
-            deadline,
-            bytes: 0,
-            objects: 0,
-            _turn: None,
-        })
+        let parts = Parts::new(by(deadline, cluster.open(request)).await??.into_body());
+        Ok(Self { parts, deadline, objects: 0, _turn: None })
     }
 
     async fn next(&mut self) -> Result<Part> {
-        loop {
-            let mut input = &*self.unread;
-            let part = self.parser.next(&mut input).map_err(Error::Unreadable)?;
-            self.unread.advance(self.unread.len() - input.len());
-            match part {
-                Some(part @ Part::Object(_)) => {
-                    self.objects += 1;
-                    return Ok(part);
-                }
-                Some(end) => {
-                    // Only a connection whose answer has been read to its end is used again.
-                    while self.receive().await? {}
-                    return Ok(end);
-                }
-                None => {}
-            }
-            // Each try reads the object from its start, so a large one gets twice the text each time.
-            let before = self.unread.len();
-            while self.unread.len() <= 2 * before && self.receive().await? {}
-            if self.unread.len() == before {
-                return Err(Error::Unreadable(cut_short()));
-            }
-        }
-    }
-
-    /// Takes in more of the answer, unless that has ended.
-    async fn receive(&mut self) -> Result<bool> {
-        let Some(frame) = by(self.deadline, self.body.frame()).await? else { return Ok(false) };
-        let frame = frame.map_err(|error| Error::Transport { source: error.into_inner(), sent: true })?;
-        let data = frame.into_data().unwrap_or_default();
-        self.bytes += data.len();
-        self.unread.extend_from_slice(&data);
-        Ok(true)
+        let part = by(self.deadline, self.parts.next()).await??;
+        self.objects += usize::from(matches!(part, Part::Object(_)));
+        Ok(part)
     }
 }
 

@@ -3,22 +3,21 @@
 //! Text inside the run is masked by where it came from, never by what it says: stars in a path, or in a guess that an
 //! object's editor typed, would give the value away.
 
+mod spellings;
+
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashMap};
-use std::ops::{Bound, Range};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use parking_lot::{Mutex, MutexGuard};
-use rolecall_template::{MASK, Origin, Text, Value, json};
+use foldhash::{HashMap, HashSet};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use rolecall_template::{MASK, Origin, Text, Value};
+
+use spellings::Spellings;
 
 /// Shorter texts, such as `1` or `yes`, turn up everywhere and give nothing away.
 const SHORTEST_SECRET: usize = 4;
-/// Programs quote one line of a key or of a file of settings. Shorter lines are syntax.
-const SHORTEST_LINE: usize = 16;
-/// The bits of the filter that spares most places in a text the search.
-const FILTER_BITS: usize = 1 << 15;
 
 /// How a run came to know a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,14 +43,11 @@ struct Known {
     new: Vec<(Text, Source)>,
     /// What has been drawn by chance or by a command and written to a Secret, since the run last asked.
     drawn: Vec<Value>,
-    spellings: BTreeMap<String, Source>,
-    /// A bit for the first bytes of each spelling.
-    starts: Vec<u64>,
-}
-
-fn start_bit(bytes: &[u8]) -> usize {
-    let word = bytes.iter().take(SHORTEST_SECRET).fold(0_u32, |word, byte| word << 8 | u32::from(*byte));
-    (word.wrapping_mul(0x9e37_79b1) >> 16) as usize % FILTER_BITS
+    /// The values of Secrets that were read and are not yet among the spellings, in base64.
+    encoded: Vec<Text>,
+    /// The digests of all that were read.
+    read: HashSet<u64>,
+    spellings: Spellings,
 }
 
 /// The text behind `encoded`, unless that is binary or too short to be known again.
@@ -70,90 +66,11 @@ impl Known {
 
     fn spell_out(&mut self) {
         for (secret, source) in std::mem::take(&mut self.new) {
-            let mut spellings = vec![secret.trim().to_owned()];
-            if !secret.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"'\\".contains(&byte)) {
-                let value = Value::from(secret.trim());
-                let quoted = [Some(format!("{value:?}")), json::dump(&value).ok(), serde_json::to_string(&value).ok()];
-                spellings.extend(quoted.into_iter().flatten().map(|text| text[1..text.len() - 1].to_owned()));
-                spellings
-                    .extend(secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE).map(Into::into));
-            }
-            spellings.push(STANDARD.encode(secret.as_bytes()));
-            self.starts.resize(FILTER_BITS / 64, 0);
-            for spelling in spellings.into_iter().filter(|spelling| spelling.len() >= SHORTEST_SECRET) {
-                let bit = start_bit(spelling.as_bytes());
-                self.starts[bit / 64] |= 1 << (bit % 64);
-                let known = self.spellings.entry(spelling).or_insert(source);
-                *known = source.max(*known);
-            }
+            self.spellings.add(&secret, source);
         }
-    }
-
-    /// The longest spelling that `text` starts with, among those that count.
-    fn longest_at(&self, mut text: &str, counts: &dyn Fn(&str, Source) -> bool) -> Option<usize> {
-        while text.len() >= SHORTEST_SECRET {
-            let before = (Bound::Unbounded, Bound::Included(text));
-            let (spelling, source) = self.spellings.range::<str, _>(before).next_back()?;
-            let shared = spelling.bytes().zip(text.bytes()).take_while(|(a, b)| a == b).count();
-            if shared == spelling.len() && counts(spelling, *source) {
-                return Some(shared);
-            }
-            text = &text[..text.floor_char_boundary(shared.min(spelling.len() - 1))];
+        for encoded in std::mem::take(&mut self.encoded) {
+            self.spellings.add(&decode(&encoded).unwrap_or(encoded), Source::Marked);
         }
-        None
-    }
-
-    /// Where the secrets that count are in `text`. Those that overlap are one.
-    fn find(&self, text: &str, counts: &dyn Fn(&str, Source) -> bool) -> Vec<Range<usize>> {
-        let mut found: Vec<Range<usize>> = Vec::new();
-        if self.spellings.is_empty() {
-            return found;
-        }
-        for (at, bytes) in text.as_bytes().windows(SHORTEST_SECRET).enumerate() {
-            let bit = start_bit(bytes);
-            if self.starts[bit / 64] & 1 << (bit % 64) == 0 {
-                continue;
-            }
-            let Some(length) = text.get(at..).and_then(|rest| self.longest_at(rest, counts)) else { continue };
-            match found.last_mut().filter(|last| last.end > at) {
-                Some(last) => last.end = last.end.max(at + length),
-                None => found.push(at..at + length),
-            }
-            if at + length == text.len() {
-                break;
-            }
-        }
-        found
-    }
-
-    /// `value` with the secrets that count marked, if it holds any.
-    fn marked(&self, value: &Value, counts: &dyn Fn(&str, Source) -> bool) -> Option<Value> {
-        match value {
-            Value::Text(text) if !text.is_secret() => {
-                let found = self.find(text, counts);
-                (!found.is_empty()).then(|| text.with_secret_parts(&found).into())
-            }
-            // This is `managedFields`, which holds only names and is costly to read.
-            Value::Map(map) if map.is_deferred() => None,
-            Value::Map(map) => self.marked_items(value, map.values(), counts),
-            _ => self.marked_items(value, value.as_list()?.iter(), counts),
-        }
-    }
-
-    fn marked_items<'a>(
-        &self,
-        container: &Value,
-        items: impl Iterator<Item = &'a Value>,
-        counts: &dyn Fn(&str, Source) -> bool,
-    ) -> Option<Value> {
-        let changed = items.enumerate().filter_map(|(index, item)| Some((index, self.marked(item, counts)?)));
-        let mut changed = changed.collect::<Vec<_>>().into_iter().peekable();
-        changed.peek()?;
-        let mut indexes = 0..;
-        Some(container.map_items(|item| {
-            let index = indexes.next();
-            changed.next_if(|(at, _)| Some(*at) == index).map_or_else(|| item.clone(), |(_, marked)| marked)
-        }))
     }
 }
 
@@ -165,7 +82,10 @@ impl Secrets {
 
     /// Adds a value, in base64, of a Secret that was read.
     pub fn add_encoded(&self, secret: &Text) {
-        self.known.lock().add(&decode(secret).unwrap_or_else(|| secret.clone()), Source::Marked);
+        let Known { encoded, read, spellings, .. } = &mut *self.known.lock();
+        if secret.len() >= SHORTEST_SECRET && read.insert(spellings.digest(secret.as_bytes())) {
+            encoded.push(secret.clone());
+        }
     }
 
     /// Adds a value that a task writes to a Secret, in `data` or else in `stringData`.
@@ -203,17 +123,17 @@ impl Secrets {
         self.known.lock().secrets.get(text) == Some(&Source::Promoted)
     }
 
-    fn spelled_out(&self) -> MutexGuard<'_, Known> {
+    fn spelled_out(&self) -> MappedMutexGuard<'_, Spellings> {
         let mut known = self.known.lock();
         known.spell_out();
-        known
+        MutexGuard::map(known, |known| &mut known.spellings)
     }
 
     /// `answer`, which has come from outside, with its secrets marked. What only repeats the unmarked text of the
     /// request, `sent`, is the role's own word or the editor's.
     pub(crate) fn mark(&self, answer: &Value, sent: &dyn Fn() -> Value) -> Value {
         let known = self.spelled_out();
-        if known.spellings.is_empty() {
+        if known.is_empty() {
             return answer.clone();
         }
         let request = OnceCell::new();
@@ -233,7 +153,7 @@ impl Secrets {
         let mut repeated = Known::default();
         sent.for_each_secret(&mut |part| repeated.add(&part.into(), Source::Marked));
         repeated.spell_out();
-        repeated.marked(answer, &|_, _| true).unwrap_or_else(|| answer.clone())
+        repeated.spellings.marked(answer, &|_, _| true).unwrap_or_else(|| answer.clone())
     }
 
     /// `text`, which has come from outside, without any secret.
@@ -276,6 +196,31 @@ mod tests {
         let secrets = Secrets::default();
         ["pass", "passwörd", "passwört-x", "örd-2"].into_iter().for_each(|secret| secrets.add(&secret.into()));
         assert_eq!(secrets.mask("passwörd-2, passwört, pas"), "********, ********wört, pas");
+    }
+
+    #[test]
+    fn a_long_secret_is_masked_and_text_that_only_starts_and_ends_like_it_is_not() {
+        let long = |middle: &str| ["é".repeat(200), middle.into(), "z".repeat(200)].concat();
+        let secrets = Secrets::default();
+        for secret in [long("one"), long("one") + "-more"] {
+            secrets.add_encoded(&STANDARD.encode(secret).into());
+        }
+        let text = format!("{0}-more {0}é {1} {2}", long("one"), STANDARD.encode(long("one")), long("two"));
+        assert_eq!(secrets.mask(&text), format!("******** ********é ******** {}", long("two")));
+    }
+
+    #[test]
+    fn a_secret_is_found_in_json_at_any_depth_and_however_it_is_escaped() {
+        let secrets = Secrets::default();
+        secrets.add(&"a<b>c".into());
+        for depth in [1, 20] {
+            let holding = |text: &str| {
+                let inner = format!(r#"{{"a<b>c": "{text}", "other": {{"note": "no secret is in here"}}}}"#);
+                rolecall_template::json::parse(&["[".repeat(depth), inner, "]".repeat(depth)].concat(), Origin::Data)
+            };
+            assert_eq!(secrets.mask_value(&holding(r"is a\u003cb>c").unwrap()), holding("is ********").unwrap());
+            assert!(secrets.mask_value(&holding("nothing").unwrap()).is_deferred());
+        }
     }
 
     #[test]
