@@ -1,11 +1,12 @@
 //! A case's `expected.yaml`: comparing a run with it, and bringing it up to date.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use rolecall_kubernetes::fake::{Revision, as_authored};
 use rolecall_kubernetes::object;
-use rolecall_template::{Map, Value, did_you_mean, map, yaml};
+use rolecall_template::{Map, Value, did_you_mean, json, map, yaml};
 
 use crate::project;
 use crate::simulator::SimulationResult;
@@ -39,9 +40,21 @@ fn identity(object: &Value) -> (Option<&str>, Option<&str>) {
     (object.str_at(&["kind"]), object::name(object))
 }
 
-fn is_twin(wanted: &Value, actual: &Value) -> bool {
-    identity(wanted) == identity(actual)
-        && object::namespace(wanted).is_none_or(|name| Some(name) == object::namespace(actual))
+/// A kind and a name, and a namespace or none for any.
+type Key<'a> = ((Option<&'a str>, Option<&'a str>), Option<&'a str>);
+
+fn key_of(object: &Value) -> Key<'_> {
+    (identity(object), object::namespace(object))
+}
+
+/// The keys of the wanted objects that `actual` could be the twin of.
+fn keys_for(actual: &Value) -> [Key<'_>; 2] {
+    [key_of(actual), (identity(actual), None)]
+}
+
+/// The position of the first of `objects` under each of its `keys`.
+fn positions<'a, const N: usize>(objects: &'a [Value], keys: fn(&'a Value) -> [Key<'a>; N]) -> HashMap<Key<'a>, usize> {
+    objects.iter().enumerate().rev().flat_map(|(index, object)| keys(object).map(|key| (key, index))).collect()
 }
 
 /// `actual` with [`ANY`] wherever `wanted` has it. If `is_partial`, the keys that `wanted` lacks are left out.
@@ -59,9 +72,12 @@ fn seen_as(wanted: &Value, actual: &Value, is_partial: bool) -> Value {
             Value::Map(entries.chain(absent.map(|(key, _)| (key, Value::None))).collect())
         }
         (Value::List(wanted), Value::List(actual)) => {
+            let has_names = actual.iter().any(|item| object::name(item).is_some());
+            let twins = positions(if has_names { wanted } else { &[] }, |wanted| [key_of(wanted)]);
             let item = |(index, item): (usize, &Value)| {
-                let twin = wanted.iter().find(|other| object::name(item).is_some() && is_twin(other, item));
-                twin.or(wanted.get(index)).map_or_else(|| item.clone(), |inner| seen_as(inner, item, is_partial))
+                let twin = keys_for(item).iter().filter_map(|key| twins.get(key).copied()).min();
+                let position = twin.filter(|_| object::name(item).is_some()).unwrap_or(index);
+                wanted.get(position).map_or_else(|| item.clone(), |inner| seen_as(inner, item, is_partial))
             };
             actual.iter().enumerate().map(item).collect()
         }
@@ -91,7 +107,15 @@ fn snapshot(run: &SimulationResult) -> Map {
     }
 }
 
+fn canonical(value: &Value) -> anyhow::Result<impl PartialEq + use<>> {
+    Ok(json::dump_with(value, &json::DumpOptions::canonical())?)
+}
+
 fn mismatch(what: &str, wanted: &Value, actual: &Value) -> anyhow::Result<Option<String>> {
+    // Equal values may still print differently, as 1 and true do. Their JSON tells, and costs less than their YAML.
+    if wanted == actual && canonical(wanted)? == canonical(actual)? {
+        return Ok(None);
+    }
     let text = |value: &Value| if value.is_none() { Ok(String::new()) } else { sorted_yaml(value) };
     let diff =
         unified_diff((&format!("{what} (expected)"), &text(wanted)?), (&format!("{what} (actual)"), &text(actual)?));
@@ -145,7 +169,7 @@ impl Expected {
                 None => {}
             }
         }
-        if sorted_yaml(&content.clone().into())? == sorted_yaml(&self.content.clone().into())? {
+        if canonical(&content.clone().into())? == canonical(&self.content.clone().into())? {
             return Ok(false);
         }
         let text = self.heading.clone() + &yaml::dump(&content.clone().into())?;
@@ -176,15 +200,17 @@ impl Expected {
         }
         let (actual, wanted) = (Value::Map(snapshot(run)), Value::Map(self.content.clone()));
         let (written, mut faults) = (object::items(&actual, &["objects"]), Vec::new());
+        let twins = positions(written, keys_for);
         for (key, is_partial) in [("objects", false), ("includes", true)] {
             for wanted in object::items(&wanted, &[key]) {
-                let twin = written.iter().find(|actual| is_twin(wanted, actual));
+                let twin = twins.get(&key_of(wanted)).map(|position| &written[*position]);
                 let seen = twin.map(|actual| seen_as(wanted, actual, is_partial)).unwrap_or_default();
                 faults.extend(mismatch(&label(wanted), wanted, &seen)?);
             }
         }
         if let Some(listed) = wanted.get("objects").and_then(Value::as_list) {
-            for extra in written.iter().filter(|actual| !listed.iter().any(|wanted| is_twin(wanted, actual))) {
+            let listed = positions(listed, |wanted| [key_of(wanted)]);
+            for extra in written.iter().filter(|actual| !keys_for(actual).iter().any(|key| listed.contains_key(key))) {
                 faults.extend(mismatch(&label(extra), &Value::None, extra)?);
             }
         }
