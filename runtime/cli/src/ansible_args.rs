@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow};
 use clap::Parser;
 use rolecall_engine::Engine;
+use rolecall_template::process_env;
 
 use crate::playbook_flags::PlaybookFlags;
 
@@ -39,7 +40,7 @@ impl AnsibleArgs {
 
     /// The variables that these inventories, and that of `ANSIBLE_INVENTORY`, give localhost.
     pub fn host_vars(&self, engine: &Engine) -> anyhow::Result<rolecall_template::Map> {
-        let named = std::env::var_os("ANSIBLE_INVENTORY").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let named = process_env::var("ANSIBLE_INVENTORY").filter(|path| !path.is_empty()).map(PathBuf::from);
         let mut variables = rolecall_template::Map::new();
         for path in self.inventory.iter().chain(&named) {
             variables.update(&engine.inventory_variables(path)?);

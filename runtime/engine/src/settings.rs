@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rolecall_template::{Error, ErrorKind, Location, Result, Value};
+use rolecall_template::{Error, ErrorKind, Location, Result, Value, process_env};
 
 use crate::files::{read_bytes, read_text, unreadable};
 use crate::ini::{self, Ini};
@@ -78,14 +78,14 @@ pub struct Settings {
 impl Settings {
     /// Reads the first `ansible.cfg` that Ansible would, and lets the environment beat it.
     pub fn discover() -> Result<Self> {
-        let named = std::env::var("ANSIBLE_CONFIG").ok().map(|path| expand_path(&path));
+        let named = process_env::var("ANSIBLE_CONFIG").map(|path| expand_path(&path));
         let named = named.map(|path| if path.is_dir() { path.join("ansible.cfg") } else { path });
         // Anyone could plant a file in a folder that all may write to.
         let is_private = std::fs::metadata(".").is_ok_and(|folder| folder.permissions().mode() & 0o002 == 0);
         let local = is_private.then(|| PathBuf::from("ansible.cfg"));
         let usual = [expand_path("~/.ansible.cfg"), "/etc/ansible/ansible.cfg".into()];
         let file = named.into_iter().chain(local).chain(usual).find(|path| path.is_file());
-        Self::read(file.map(|path| normalize_path(&path)), &|name| std::env::var(name).ok())
+        Self::read(file.map(|path| normalize_path(&path)), &process_env::var)
     }
 
     fn read(config_file: Option<PathBuf>, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {

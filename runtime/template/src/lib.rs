@@ -14,6 +14,7 @@ mod jmespath;
 pub mod json;
 pub mod limits;
 pub mod objects;
+pub mod process_env;
 mod python;
 pub mod regex;
 mod rights;

@@ -19,7 +19,7 @@ impl SearchPaths {
     /// The paths that `ANSIBLE_ROLES_PATH` and `ANSIBLE_COLLECTIONS_PATH` give, or their defaults.
     pub fn from_environment(base: PathBuf) -> Self {
         let folders = |name| {
-            let list = std::env::var_os(name).filter(|list| !list.is_empty())?;
+            let list = rolecall_template::process_env::var(name).filter(|list| !list.is_empty())?;
             Some(std::env::split_paths(&list).collect())
         };
         let stock_collections = || {

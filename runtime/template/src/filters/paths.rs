@@ -188,7 +188,7 @@ pub fn expand_user(path: &str) -> String {
 
 /// Python's `os.path.expandvars`: a variable that is not set stays as it is written.
 pub fn expand_variables(text: &str) -> String {
-    expand_variables_with(text, |name| std::env::var(name).ok())
+    expand_variables_with(text, crate::process_env::var)
 }
 
 /// `text` with each `$NAME` and `${NAME}` that `value_of` knows replaced by its value.

@@ -1,7 +1,7 @@
 //! The lookups that read variables: of the task, and of the process.
 
 use rolecall_template::regex::{Flags, Regex};
-use rolecall_template::{Error, ErrorKind, Map, Result, Value, did_you_mean};
+use rolecall_template::{Error, ErrorKind, Map, Result, Value, did_you_mean, process_env};
 
 use super::{each_text, text_of};
 use crate::Context;
@@ -16,8 +16,8 @@ pub(super) fn env(terms: &[Value], options: &Map, context: &Context<'_>) -> Resu
             // Each run has another, which is no change of what a command was given.
             return Ok(Value::from(path).volatile(&name.into()));
         }
-        match (std::env::var_os(name), options.get("default")) {
-            (Some(value), _) => Ok(value.to_string_lossy().into_owned().into()),
+        match (process_env::get(name), options.get("default")) {
+            (Some(value), _) => Ok(value),
             (None, Some(Value::Undefined(_))) => Err(Error::new(
                 ErrorKind::Undefined,
                 format!("The \"env\" lookup, found an undefined variable: {name}"),

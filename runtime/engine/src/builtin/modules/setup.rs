@@ -197,8 +197,8 @@ fn date_time(_: &Args, _: &Context<'_>) -> ModuleResult {
 }
 
 fn environment(_: &Args, context: &Context<'_>) -> ModuleResult {
-    let own = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-    let variables: Map = own.chain(context.task_environment().iter().cloned()).collect();
+    let mut variables = rolecall_template::process_env::all();
+    variables.update(&context.task_environment().iter().cloned().collect());
     Ok(map! { "env" => variables.with("PWD", context.base_dir()) })
 }
 

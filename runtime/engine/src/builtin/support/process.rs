@@ -83,7 +83,7 @@ impl Output {
 /// The variable `name` as a child would see it that gets `added` on top of this process's.
 pub(crate) fn variable(name: &str, added: &[(String, String)]) -> Option<String> {
     let own = added.iter().rev().find(|(key, _)| key == name);
-    own.map(|(_, value)| value.clone()).or_else(|| std::env::var(name).ok())
+    own.map(|(_, value)| value.clone()).or_else(|| rolecall_template::process_env::var(name))
 }
 
 /// A module's command: it starts in the playbook's folder, with the run's and the task's environment.
