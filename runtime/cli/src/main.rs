@@ -42,7 +42,7 @@ enum Command {
     Render(render::Arguments),
     /// Run test cases against the roles, with no cluster
     Test(cases::Arguments),
-    /// Show what applying an object would change in a live cluster, without changing it
+    /// Show what runs would change in a live cluster, without changing it
     Diff(diff::Arguments),
     /// Print the JSON Schema of the watches file, for editors
     #[command(after_help = "Example:\n  ansible-operator schema > watches.schema.json")]
@@ -74,7 +74,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(arguments) => Engine::with_stack(|| check::run(arguments))?,
         Command::Render(arguments) => Engine::with_stack(|| render::run(&arguments))?,
         Command::Test(arguments) => Engine::with_stack(|| cases::run(&arguments))?,
-        Command::Diff(arguments) => Ok(Engine::with_stack(|| diff::run(&arguments))?),
+        Command::Diff(arguments) => Ok(Engine::with_stack(|| diff::run(arguments))?),
         Command::Schema => {
             terminal::show(rolecall_operator::watches::SCHEMA);
             Ok(ExitCode::SUCCESS)

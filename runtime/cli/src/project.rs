@@ -26,7 +26,7 @@ pub struct Flags {
     pub crd: Vec<PathBuf>,
     /// Options of ansible-playbook, as `run` takes them, such as '--tags deploy'
     #[arg(long, value_name = "OPTIONS", default_value = "", hide_default_value = true, allow_hyphen_values = true)]
-    ansible_args: String,
+    pub ansible_args: String,
     /// The image's home, where the watches file makes sense only there.
     #[arg(skip)]
     image_home: OnceLock<tempfile::TempDir>,
@@ -124,11 +124,14 @@ pub fn documents(file: &Path) -> anyhow::Result<Vec<Value>> {
     parsed.iter().filter(|document| !document.is_none()).map(as_json).collect()
 }
 
-/// The objects in a file. A `List`, as kubectl prints one, stands for its items.
+/// The objects in a file. A list, as kubectl or an API server prints one, stands for its items.
 fn manifests_in(file: &Path) -> anyhow::Result<Vec<Map>> {
     let mut objects = Vec::new();
     for document in documents(file)? {
-        let items = document.get("items").filter(|_| document.str_at(&["kind"]) == Some("List"));
+        let items = document.get("items").filter(|_| {
+            document.str_at(&["kind"]).is_some_and(|kind| kind.ends_with("List"))
+                && document.at(&["metadata", "name"]).is_none()
+        });
         for item in items.and_then(Value::as_list).map_or(std::slice::from_ref(&document), |items| items) {
             match item.as_map().filter(|object| object.get_str("kind").and(object.get_str("apiVersion")).is_some()) {
                 Some(object) => objects.push(object.clone()),

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
+use rolecall_kubernetes::ObjectRef;
 use rolecall_kubernetes::fake::as_authored;
 use rolecall_template::{map, yaml};
 
 use crate::project::{self, Flags};
-use crate::simulator::{Answers, Simulator};
+use crate::simulator::{self, Answers, SimulationResult, Simulator};
 use crate::terminal::{self, show};
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ use crate::terminal::{self, show};
   ansible-operator render app.yaml --existing pods.yaml --answers answers.yaml
   ansible-operator render app.yaml --vars")]
 pub struct Arguments {
-    /// The manifest of the object, or - for standard input
+    /// The manifests of one or more objects, or - for standard input
     object: PathBuf,
     /// A file or folder with objects that already exist; may be repeated
     #[arg(long, value_name = "PATH")]
@@ -35,21 +35,47 @@ pub struct Arguments {
     project: Flags,
 }
 
-/// Prints the objects as YAML documents, and as comments all else that the run did. It fails if the run does.
+/// Prints the objects as YAML documents, and as comments all else that the runs did. It fails if a run does.
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let simulator = Simulator::new(&arguments.project)?;
-    let (object, beside) = simulator.read_object(&arguments.object)?;
-    let mut existing: Vec<_> = arguments.project.crds()?.into_iter().map(|(_, crd)| crd).chain(beside).collect();
+    let given = simulator.sort(project::manifests(&arguments.object)?, &arguments.object.display().to_string())?;
+    for other in &given.others {
+        let other = ObjectRef::of(&other.clone().into());
+        terminal::note(&format!("no watch serves {other}, so it is only taken to exist"));
+    }
+    let (cluster, mut existing) = (simulator::offline(&arguments.project)?, given.others);
     for path in &arguments.existing {
         existing.extend(project::manifests(path)?);
     }
-    let simulation = simulator.offline(&object, &arguments.namespace, existing)?;
-    if arguments.vars {
-        show(&terminal::sorted_yaml(&simulation.variables()?.into())?);
-        return Ok(ExitCode::SUCCESS);
+    let targets = simulator::populate(&cluster, &given.watched, &arguments.namespace, existing)?;
+    let (answers, is_alone) = (Answers::read(arguments.answers.as_deref())?, targets.len() == 1);
+    let mut code = ExitCode::SUCCESS;
+    for (object, target) in given.watched.iter().zip(targets) {
+        let simulation = simulator.simulation(cluster.fork(), object, target)?;
+        if !is_alone {
+            show(&format!("{}# for {}\n", if arguments.vars { "---\n" } else { "" }, simulation.target));
+        }
+        if arguments.vars {
+            show(&terminal::sorted_yaml(&simulation.variables()?.into())?);
+            continue;
+        }
+        let result = simulation.run(&answers.for_one_object())?;
+        print(&result)?;
+        result.notes.tell();
+        if let Some(failure) = result.explained_failure() {
+            terminal::error(&if is_alone { failure } else { format!("{}: {failure}", simulation.target) });
+            code = ExitCode::FAILURE;
+        } else if result.revisions.is_empty() {
+            terminal::note(&format!("the run of {} changes no object", simulation.target));
+        }
     }
-    let answers = Arc::new(Answers::read(arguments.answers.as_deref())?);
-    let result = simulation.run(&answers)?;
+    if !arguments.vars {
+        answers.unused().iter().for_each(|complaint| terminal::warn(complaint));
+    }
+    Ok(code)
+}
+
+fn print(result: &SimulationResult) -> anyhow::Result<()> {
     for object in result.revisions.iter().filter_map(|revision| revision.after.as_ref()) {
         show(&format!("---\n{}", yaml::dump(&as_authored(object))?));
     }
@@ -64,6 +90,5 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         let status = yaml::dump(&map! { "status" => result.status.clone() }.into())?;
         status.lines().for_each(|line| show(&format!("# {line}\n")));
     }
-    result.tell(&answers);
-    Ok(if result.failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(())
 }

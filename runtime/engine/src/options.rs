@@ -52,6 +52,8 @@ pub struct RunOptions {
     pub start_at_task: Option<String>,
     /// `--force-handlers`.
     pub force_handlers: bool,
+    /// Whether every task has `ignore_errors`, so that a simulation shows what lies beyond a failure.
+    pub ignore_errors: bool,
     /// The number of `-v`.
     pub verbosity: u8,
     /// Whether a fact that is read before its `set_fact` may be computed early.

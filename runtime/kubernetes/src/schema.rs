@@ -129,6 +129,7 @@ pub(crate) struct Findings {
 }
 
 /// The schema of one kind.
+#[derive(Clone)]
 pub(crate) struct Schema {
     document: Arc<Document>,
     name: String,

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use rolecall_kubernetes::{ApiResource, Cluster, Result};
+use rolecall_template::Value;
 
-use crate::version;
+use crate::version::{self, Choice};
 use crate::watches::{GroupVersionKind, Watch};
 
 pub(crate) struct WatchedKind {
@@ -24,6 +25,15 @@ impl WatchedKind {
     /// The kind in its highest watched version.
     pub(crate) fn gvk(&self) -> &GroupVersionKind {
         &self.watches[0].gvk
+    }
+
+    /// The choice of a version for `object`, and the index of the watch that is to run.
+    pub(crate) fn choose(&self, object: &Value) -> (Choice, usize) {
+        let choice = version::choose(&self.watches, object);
+        // Versions may name their finalizers differently, and whichever is on the object must be seen to.
+        let is_due = |index: &usize| self.watches[*index].due_finalizer(object).is_some();
+        let watch = [choice.watch].into_iter().chain(0..self.watches.len()).find(is_due).unwrap_or(choice.watch);
+        (choice, watch)
     }
 
     /// The resource of `watch`, if it is served.

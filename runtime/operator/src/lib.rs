@@ -28,6 +28,7 @@ pub use controller::RUN_SPAN;
 pub use lease::Election;
 pub use metrics::register_modules;
 pub use operator::{Error, Handle, Operator, runtime};
+pub use reconcile::preview::{Hold, Preview, ServedKind};
 pub use rolecall_kubernetes::duration;
 pub use runner::{Mode, RunOutput, Runner};
 pub use snake_case::snake_case;

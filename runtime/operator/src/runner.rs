@@ -23,7 +23,10 @@ pub enum Mode {
         inject_owner: bool,
     },
     /// A cluster in which nothing happens by itself, so that nothing is watched or waited for.
-    Simulated,
+    Simulated {
+        /// `--inject-owner-ref`.
+        inject_owner: bool,
+    },
 }
 
 /// What a run came to.
@@ -67,9 +70,8 @@ impl Runner {
         add_own_data(&options.secrets, object);
         let (fence, policy) = match &self.mode {
             Mode::Live { fence, inject_owner, .. } => (fence.child(), watch.policy(*inject_owner)),
-            Mode::Simulated => {
-                let policy =
-                    Policy { inject_owner: true, rollout: watch.rollout_on_config_change, ..Policy::default() };
+            &Mode::Simulated { inject_owner } => {
+                let policy = Policy { inject_owner, rollout: watch.rollout_on_config_change, ..Policy::default() };
                 (Fence::default(), policy)
             }
         };
@@ -81,7 +83,7 @@ impl Runner {
             Mode::Live { proxy, .. } => {
                 options.child_environment = Some(proxy.environment(&session, options.child_environment.take()));
             }
-            Mode::Simulated => options.control.skip_waits(),
+            Mode::Simulated { .. } => options.control.skip_waits(),
         }
 
         let failure = |message: String| Failure {

@@ -4,6 +4,7 @@ mod cases;
 mod charts;
 mod check;
 mod diff;
+mod diff_live;
 mod reload;
 mod render;
 mod tutorial;

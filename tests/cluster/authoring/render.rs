@@ -71,7 +71,30 @@ fn a_wait_that_cannot_end_and_a_task_with_its_own_connection_fail_with_advice() 
     Folder::new(waits).run("render app.yaml").expect(1, &["Supply what the task waits for"]);
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let elsewhere = format!("- k8s_info: {{kind: Pod, host: 'http://{}'}}", listener.local_addr().unwrap());
-    Folder::new(&elsewhere).run("render app.yaml").expect(1, &["cannot be simulated"]);
+    Folder::new(&elsewhere).run("render app.yaml").expect(1, &["cannot be simulated", "k8s_info was not performed"]);
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err());
+}
+
+#[test]
+fn every_watched_object_of_a_file_is_run_by_itself_and_the_others_are_named() {
+    let folder = Folder::new(
+        &("- {command: ask, register: asked}\n- assert: {that: ansible_operator_meta.name != 'bad'}\n".to_owned()
+            + &config_map(
+                "out",
+                "{of: '{{ ansible_operator_meta.name }} {{ asked.stdout }}{{ lookup(\"env\", \"NO_SUCH\") }}'}",
+            )),
+    );
+    let app = |name| format!("{{apiVersion: example.com/v1, kind: App, metadata: {{name: {name}}}}}");
+    let typo = app("d").replace("App", "Ap");
+    folder.write(
+        "apps.yaml",
+        &format!("{{kind: AppList, items: [{}, {}]}}\n---\n{}\n---\n{typo}", app("a"), app("bad"), app("c")),
+    );
+    folder.write("answers.yaml", "- {module: command, times: 1, result: {stdout: once}}");
+    let parts =
+        ["# for App default/a", "of: a once", "of: c once", "App default/bad: ", "serves Ap d", "not set: NO_SUCH"];
+    folder.run("render apps.yaml --answers answers.yaml").expect(1, &parts);
+    folder.write("apps.yaml", &format!("{}\n---\n{}", app("a"), app("a")));
+    folder.run("render apps.yaml").expect(1, &["App default/a is given twice"]);
 }

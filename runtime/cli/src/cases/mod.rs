@@ -9,11 +9,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use rolecall_kubernetes::fake::as_authored;
-use rolecall_template::{Map, Value};
+use rolecall_kubernetes::fake::{FakeCluster, as_authored};
+use rolecall_template::Value;
 
 use crate::project::{self, Flags};
-use crate::simulator::{Answers, SimulationResult, Simulator};
+use crate::simulator::{self, Answers, SimulationResult, Simulator};
 use crate::terminal::{self, BAD, DOUBTFUL, GOOD, paint, show};
 use expected::Expected;
 
@@ -57,11 +57,11 @@ struct Verdict {
 /// Runs the cases. It fails if one does.
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let simulator = Simulator::new(&arguments.project)?;
-    let crds: Vec<Map> = arguments.project.crds()?.into_iter().map(|(_, crd)| crd).collect();
+    let empty = simulator::offline(&arguments.project)?;
     let mut verdicts = Vec::new();
     for folder in find_cases(&arguments.folders)? {
         let (started, mut is_updated) = (Instant::now(), false);
-        let faults = run_case(&simulator, &crds, &folder, arguments, &mut is_updated)
+        let faults = run_case(&simulator, empty.fork(), &folder, arguments, &mut is_updated)
             .unwrap_or_else(|error| vec![format!("{error:#}")]);
         let faults: Vec<String> = faults.iter().map(|fault| terminal::shorten(fault)).collect();
         let (style, word) = match faults.is_empty() {
@@ -104,24 +104,32 @@ fn find_cases(folders: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
 /// What is wrong with one case.
 fn run_case(
     simulator: &Simulator,
-    crds: &[Map],
+    cluster: FakeCluster,
     folder: &Path,
     arguments: &Arguments,
     is_updated: &mut bool,
 ) -> anyhow::Result<Vec<String>> {
     let optional = |name: &str| Some(folder.join(name)).filter(|path| path.exists());
-    let (object, beside) = simulator.read_object(&folder.join(OBJECT))?;
-    let mut existing = [crds, &beside].concat();
+    let mut given =
+        simulator.sort(project::manifests(&folder.join(OBJECT))?, &folder.join(OBJECT).display().to_string())?;
+    let beside = given.watched.split_off(1);
+    let mut existing = [given.others, beside].concat();
     for path in ["existing.yaml", "existing"].into_iter().filter_map(optional) {
         existing.extend(project::manifests(&path)?);
     }
     let answers = Arc::new(Answers::read(optional("answers.yaml").as_deref())?.with_fixed_passwords());
     let mut expected = Expected::read(folder, arguments.update)?;
-    let simulation = simulator.offline(&object, "default", existing)?;
+    let targets = simulator::populate(&cluster, &given.watched, "default", existing)?;
+    let simulation = simulator.simulation(cluster, &given.watched[0], targets[0].clone())?;
     let first = simulation.run(&answers)?;
 
-    let mut faults: Vec<String> =
-        first.unanswered.iter().map(|call| format!("{call}\nIt needs an entry in answers.yaml.")).collect();
+    let mut faults: Vec<String> = first
+        .notes
+        .unanswered
+        .iter()
+        .filter(|call| !call.has_failed)
+        .map(|call| format!("{call}\nIt needs an entry in answers.yaml."))
+        .collect();
     if arguments.update && faults.is_empty() {
         *is_updated = expected.update(&first)?;
     }
@@ -134,7 +142,7 @@ fn run_case(
         faults = answers.unused();
     }
     if !faults.is_empty() {
-        faults.extend(first.warnings.iter().map(|warning| format!("warning: {warning}")));
+        faults.extend(first.notes.warnings.iter().map(|warning| format!("warning: {warning}")));
     }
     Ok(faults)
 }
@@ -143,7 +151,8 @@ fn run_case(
 fn repeat_faults(first: &SimulationResult, second: &SimulationResult) -> anyhow::Result<Vec<String>> {
     let mut faults: Vec<String> =
         second.explained_failure().iter().map(|failure| format!("A second run failed: {failure}")).collect();
-    let unanswered = second.unanswered.iter().filter(|call| !first.unanswered.contains(call));
+    let unanswered =
+        second.notes.unanswered.iter().filter(|call| !call.has_failed && !first.notes.unanswered.contains(call));
     faults.extend(unanswered.map(|call| format!("In a second run, {call}\nIt needs an entry in answers.yaml.")));
     let authored = |object: &Option<Value>| object.as_ref().map(as_authored);
     let objects =

@@ -23,13 +23,13 @@ const LEAST_DEFAULT_CONCURRENCY: usize = 16;
 pub struct Arguments {
     /// The file that says which role serves which kind
     #[arg(long, value_name = "FILE", default_value = "./watches.yaml")]
-    pub(super) watches_file: PathBuf,
+    pub watches_file: PathBuf,
     /// Pick up edited roles and run their objects again, unless the edit breaks them
     #[arg(long, switch())]
     pub(super) reload: bool,
     /// Give created objects an owner, and watch them [default: true]
     #[arg(long, switch(), default_value = "true")]
-    pub(super) inject_owner_ref: bool,
+    pub inject_owner_ref: bool,
     /// The time between runs of an object; 0s means never
     #[arg(long, value_name = "DURATION", default_value = "10h", allow_hyphen_values = true, value_parser = duration::parse)]
     pub(super) reconcile_period: Duration,
@@ -48,10 +48,10 @@ pub struct Arguments {
     pub(super) ansible_verbosity: u8,
     /// Folders with roles, in place of ANSIBLE_ROLES_PATH
     #[arg(long, value_name = "PATHS", default_value = "", hide_default_value = true, help_heading = "Ansible")]
-    pub(super) ansible_roles_path: String,
+    pub ansible_roles_path: String,
     /// Folders with ansible_collections, in place of ANSIBLE_COLLECTIONS_PATH
     #[arg(long, value_name = "PATHS", default_value = "", hide_default_value = true, help_heading = "Ansible")]
-    pub(super) ansible_collections_path: String,
+    pub ansible_collections_path: String,
     /// Options of ansible-playbook for every run, such as '--tags deploy'
     #[arg(
         long,
@@ -61,7 +61,7 @@ pub struct Arguments {
         hide_default_value = true,
         help_heading = "Ansible"
     )]
-    pub(super) ansible_args: String,
+    pub ansible_args: String,
     /// How much of each run is logged: nothing, tasks or everything
     #[arg(long, value_name = "AMOUNT", default_value = "tasks", help_heading = "Ansible")]
     ansible_log_events: String,

@@ -130,17 +130,23 @@ fn base_options(arguments: &Arguments, ansible_args: &AnsibleArgs, engine: &Engi
     Ok(options)
 }
 
+/// The namespaces in `WATCH_NAMESPACE`. None means all.
+pub fn watched_namespaces() -> Vec<String> {
+    let list = rolecall_template::process_env::var("WATCH_NAMESPACE").unwrap_or_default();
+    let mut namespaces: Vec<String> = list.split(',').map(|name| name.trim().to_owned()).collect();
+    namespaces.retain(|name| !name.is_empty());
+    namespaces.sort();
+    namespaces.dedup();
+    namespaces
+}
+
 fn config(arguments: &Arguments, base_options: RunOptions) -> anyhow::Result<Config> {
     let mut paths = SearchPaths::from_environment(std::env::current_dir().context("cannot find the working folder")?);
     paths.roles = folders(&arguments.ansible_roles_path).unwrap_or(paths.roles);
     paths.collections = folders(&arguments.ansible_collections_path).unwrap_or(paths.collections);
 
     let variable = |name| std::env::var(name).unwrap_or_default();
-    let mut namespaces: Vec<String> =
-        variable("WATCH_NAMESPACE").split(',').map(|name| name.trim().to_owned()).collect();
-    namespaces.retain(|name| !name.is_empty());
-    namespaces.sort();
-    namespaces.dedup();
+    let namespaces = watched_namespaces();
     match namespaces.as_slice() {
         [] => tracing::info!("Watching all namespaces"),
         names => tracing::info!(namespaces = names.join(","), "Watching namespaces"),

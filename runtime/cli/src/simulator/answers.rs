@@ -1,13 +1,16 @@
 //! What an author supplies in place of the calls that a simulation does not make.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use anyhow::{Context, bail, ensure};
 use rolecall_template::yaml::{self, Node};
 use rolecall_template::{Location, Origin, Text, Value, did_you_mean};
 
 const KEYS: [&str; 6] = ["task", "module", "lookup", "contains", "times", "result"];
+/// What a skeleton has in place of a result. An entry that still has it answers nothing.
+pub(super) const BLANK: &str = "<fill in>";
 
 /// A call of a module or a lookup.
 pub(super) struct Question<'a> {
@@ -27,13 +30,16 @@ struct Answer {
     contains: Option<Text>,
     times: Option<u64>,
     result: Value,
-    uses: AtomicU64,
+    is_blank: bool,
+    is_taken: AtomicBool,
 }
 
 /// The entries of an answers file. The first that fits a call answers it.
 #[derive(Default)]
 pub struct Answers {
-    entries: Vec<Answer>,
+    entries: Arc<[Answer]>,
+    /// How many calls each has answered for this object.
+    uses: Vec<AtomicU64>,
     /// Where output must be the same each time: how many passwords have been made.
     passwords: Option<AtomicU64>,
 }
@@ -74,15 +80,17 @@ impl Answer {
             .map(|times| count(times).context("`times` must be a number above 0"))
             .transpose()?;
         let (location, is_lookup, contains) = (node.location.clone(), lookup.is_some(), text("contains"));
-        Ok(Self { location, task, plugin: module.or(lookup), is_lookup, contains, times, result, uses: 0.into() })
+        let (is_blank, is_taken) = (mentions(&result, BLANK), false.into());
+        Ok(Self { location, task, plugin: module.or(lookup), is_lookup, contains, times, result, is_blank, is_taken })
     }
 
-    fn fits(&self, question: &Question<'_>) -> bool {
-        self.is_lookup == question.is_lookup
+    fn fits(&self, question: &Question<'_>, uses: u64) -> bool {
+        !self.is_blank
+            && self.is_lookup == question.is_lookup
             && self.task.as_ref().is_none_or(|task| task.as_str() == question.task)
             && self.plugin.as_ref().is_none_or(|plugin| short_name(plugin) == short_name(question.plugin))
             && self.contains.as_ref().is_none_or(|part| mentions(question.arguments, part))
-            && self.times.is_none_or(|times| self.uses.load(Ordering::Relaxed) < times)
+            && self.times.is_none_or(|times| uses < times)
     }
 }
 
@@ -94,7 +102,16 @@ impl Answers {
         let nodes = root.items().or(root.value.is_none().then_some(&[]));
         let nodes = nodes.with_context(|| format!("{} must be a list of answers", file.display()))?;
         let entries = nodes.iter().map(|node| Answer::read(node).with_context(|| node.location.to_string()));
-        Ok(Self { entries: entries.collect::<anyhow::Result<_>>()?, passwords: None })
+        Ok(Self::of(entries.collect::<anyhow::Result<_>>()?))
+    }
+
+    fn of(entries: Arc<[Answer]>) -> Self {
+        Self { uses: entries.iter().map(|_| 0.into()).collect(), entries, passwords: None }
+    }
+
+    /// The same answers for another object, for which `times` counts anew.
+    pub fn for_one_object(&self) -> Arc<Self> {
+        Arc::new(Self::of(self.entries.clone()))
     }
 
     /// These answers, and a fixed series of passwords in place of random ones.
@@ -108,14 +125,18 @@ impl Answers {
     }
 
     pub(super) fn answer(&self, question: &Question<'_>) -> Option<Value> {
-        let answer = self.entries.iter().find(|answer| answer.fits(question))?;
-        answer.uses.fetch_add(1, Ordering::Relaxed);
+        let mut entries = self.entries.iter().zip(&self.uses);
+        let (answer, uses) = entries.find(|(answer, uses)| answer.fits(question, uses.load(Ordering::Relaxed)))?;
+        uses.fetch_add(1, Ordering::Relaxed);
+        answer.is_taken.store(true, Ordering::Relaxed);
         Some(answer.result.clone())
     }
 
     /// A complaint about each answer that no call has taken.
     pub fn unused(&self) -> Vec<String> {
-        let unused = self.entries.iter().filter(|answer| answer.uses.load(Ordering::Relaxed) == 0);
-        unused.map(|answer| format!("{}: no call took this answer", answer.location)).collect()
+        let unused = self.entries.iter().filter(|answer| !answer.is_taken.load(Ordering::Relaxed));
+        let fault =
+            |answer: &Answer| if answer.is_blank { "this answer is not filled in" } else { "no call took this answer" };
+        unused.map(|answer| format!("{}: {}", answer.location, fault(answer))).collect()
     }
 }

@@ -5,76 +5,131 @@
 
 mod answers;
 mod charts;
+mod result;
 mod scratch;
+mod simulation;
 mod stubs;
+mod unanswered;
 
-use std::path::Path;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashSet};
 
-use anyhow::{Context, bail};
-use rolecall_engine::{Engine, Outcome, RunOptions, Secrets, WorkDir};
-use rolecall_kubernetes::fake::{FakeCluster, Revision, as_authored};
-use rolecall_kubernetes::{Cache, ObjectRef, RECORD_PREFIX, Target, WriteHistory};
+use anyhow::{Context, bail, ensure};
+use rolecall_engine::{Engine, RunOptions, Secrets};
+use rolecall_kubernetes::Target;
+use rolecall_kubernetes::fake::FakeCluster;
 use rolecall_operator::watches::Watch;
-use rolecall_operator::{Mode, RunOutput, Runner, annotation, version};
-use rolecall_template::{Map, Value};
+use rolecall_operator::{annotation, version};
+use rolecall_template::{Map, Text, Value, map};
 use tokio::runtime::Handle;
 
 pub use answers::Answers;
-use stubs::Stubs;
+pub use result::SimulationResult;
+pub use simulation::{Simulation, is_helm_record, take_revisions};
+pub use stubs::Notes;
+pub use unanswered::{Unanswered, skeleton};
 
 use crate::project::{self, Flags};
-use crate::terminal;
+
+/// What only an operator's Deployment says of it.
+pub struct Deployed {
+    /// `--inject-owner-ref`.
+    pub inject_owner: bool,
+    /// `WATCH_NAMESPACE`. None means all.
+    pub namespaces: Vec<String>,
+    /// The values that it takes from Secrets.
+    pub secrets: Vec<Text>,
+}
+
+impl Default for Deployed {
+    fn default() -> Self {
+        Self { inject_owner: true, namespaces: Vec::new(), secrets: Vec::new() }
+    }
+}
+
+impl Deployed {
+    /// The secrets that are known before a run.
+    pub fn known_secrets(&self) -> Secrets {
+        let secrets = Secrets::default();
+        self.secrets.iter().for_each(|secret| secrets.add(secret));
+        secrets
+    }
+}
 
 /// An operator that is ready to simulate.
 pub struct Simulator {
     /// What connections to clusters live on.
     pub runtime: Handle,
+    /// Its watches.
+    pub watches: Vec<Watch>,
+    /// How it is deployed.
+    pub deployed: Deployed,
     engine: Engine,
     base: RunOptions,
-    watches: Vec<Watch>,
 }
 
-/// One object in its simulation.
-pub struct Simulation<'a> {
-    simulator: &'a Simulator,
-    watch: &'a Watch,
-    cluster: FakeCluster,
-    /// The working folder of its runs.
-    work_dir: tempfile::TempDir,
-    /// The object.
-    pub target: Target,
+/// The objects of a file.
+pub struct Given {
+    /// Those that have a run. There is at least one.
+    pub watched: Vec<Map>,
+    /// The rest.
+    pub others: Vec<Map>,
 }
 
-/// What one run came to.
-pub struct SimulationResult {
-    /// Why it failed.
-    pub failure: Option<String>,
-    /// The objects that it made, changed or deleted. A new status alone is no change.
-    pub revisions: Vec<Revision>,
-    /// The workloads that it rolled because their configuration changed.
-    pub rollouts: Vec<ObjectRef>,
-    /// What the role has put in the object's status.
-    pub status: Map,
-    /// The calls that were not performed, and had no answer.
-    pub unanswered: Vec<String>,
-    /// The waits that were passed over.
-    pub waits: Vec<String>,
-    /// What deserves a look.
-    pub warnings: Vec<String>,
-    /// The secrets that it met.
-    pub secrets: Arc<Secrets>,
+/// A cluster in memory that has only the project's CRDs.
+pub fn offline(project: &Flags) -> anyhow::Result<FakeCluster> {
+    let cluster = FakeCluster::offline();
+    for (_, crd) in project.crds()? {
+        cluster.add(&crd, "")?;
+    }
+    Ok(cluster)
+}
+
+/// Adds `existing` and `objects` to `cluster`, and gives the places of the latter. What names no namespace goes in that
+/// of the first object, or else in `namespace`.
+pub fn populate(
+    cluster: &FakeCluster,
+    objects: &[Map],
+    namespace: &str,
+    mut existing: Vec<Map>,
+) -> anyhow::Result<Vec<Target>> {
+    let named = objects.iter().map(|object| object.get("metadata")?.str_at(&["namespace"]));
+    let namespace = named.clone().next().flatten().unwrap_or(namespace);
+    for name in named.map(|named| named.unwrap_or(namespace)).collect::<BTreeSet<_>>() {
+        cluster
+            .add(&map! { "apiVersion" => "v1", "kind" => "Namespace", "metadata" => map! { "name" => name } }, name)?;
+    }
+    existing.sort_by_key(|object| !project::is_crd(object));
+    for other in &existing {
+        cluster.add(other, namespace)?;
+    }
+    let targets = objects.iter().map(|object| cluster.add(object, namespace)).collect::<Result<Vec<_>, _>>()?;
+    ensure_distinct(&targets)?;
+    Ok(targets)
+}
+
+/// Fails if two of `targets` are one object, since only one of its manifests could count.
+pub fn ensure_distinct<'a>(targets: impl IntoIterator<Item = &'a Target>) -> anyhow::Result<()> {
+    let mut seen = HashSet::new();
+    match targets.into_iter().find(|target| !seen.insert(target.object_ref())) {
+        Some(target) => bail!("{target} is given twice"),
+        None => Ok(()),
+    }
 }
 
 impl Simulator {
     /// Reads the project.
     pub fn new(project: &Flags) -> anyhow::Result<Self> {
+        Self::on(rolecall_operator::runtime().context("cannot start the runtime")?, project)
+    }
+
+    /// Reads the project, where a runtime has already started.
+    pub fn on(runtime: Handle, project: &Flags) -> anyhow::Result<Self> {
         let watches = project.watches()?;
         for key in watches.iter().flat_map(|watch| &watch.unknown_keys) {
             crate::terminal::warn(&format!("a key is ignored: {key}"));
         }
         let (engine, base) = project.engine(stubs::registry())?;
-        Ok(Self { runtime: rolecall_operator::runtime().context("cannot start the runtime")?, engine, base, watches })
+        Ok(Self { runtime, watches, deployed: Deployed::default(), engine, base })
     }
 
     /// The watch that serves `object`, if any does.
@@ -90,128 +145,25 @@ impl Simulator {
         self.watches.iter().find(|watch| watch.gvk == chosen.gvk)
     }
 
-    /// The first object in `file` that a watch serves, and the others.
-    pub fn read_object(&self, file: &Path) -> anyhow::Result<(Map, Vec<Map>)> {
-        let mut objects = project::manifests(file)?;
-        let Some(position) = objects.iter().position(|object| self.watch_for(object).is_some()) else {
-            let kinds: Vec<_> =
-                self.watches.iter().map(|watch| format!("{} in {}", watch.gvk.kind, watch.gvk.api_version())).collect();
-            bail!("{} has no object of a watched kind: {}", file.display(), kinds.join(", "));
-        };
-        Ok((objects.remove(position), objects))
+    /// The watched kinds, for a message.
+    pub fn watched_kinds(&self) -> String {
+        let name = |watch: &Watch| format!("{} in {}", watch.gvk.kind, watch.gvk.api_version());
+        self.watches.iter().map(name).collect::<Vec<_>>().join(", ")
     }
 
-    /// A simulation with no cluster, in which `existing` exist. They go in the object's namespace unless they name one.
-    pub fn offline(&self, object: &Map, namespace: &str, mut existing: Vec<Map>) -> anyhow::Result<Simulation<'_>> {
-        let cluster = FakeCluster::offline();
-        let namespace =
-            object.get("metadata").and_then(|metadata| metadata.str_at(&["namespace"])).unwrap_or(namespace);
-        existing.sort_by_key(|object| !project::is_crd(object));
-        let home = rolecall_template::map! { "name" => namespace };
-        let home = rolecall_template::map! { "apiVersion" => "v1", "kind" => "Namespace", "metadata" => home };
-        for other in std::iter::once(&home).chain(&existing) {
-            cluster.add(other, namespace)?;
-        }
-        let target = cluster.add(object, namespace)?;
-        self.simulation(cluster, object, target)
+    /// Tells which of `objects`, which come from `source`, have a run: those that a watch selects, or failing that
+    /// all of a watched kind.
+    pub fn sort(&self, objects: Vec<Map>, source: &str) -> anyhow::Result<Given> {
+        let selects = |object: &Map| self.watch_for(object).map(|watch| watch.selector.matches(&object.clone().into()));
+        let best = objects.iter().filter_map(selects).max();
+        ensure!(best.is_some(), "{source} has no object of a watched kind: {}", self.watched_kinds());
+        let (watched, others) = objects.into_iter().partition(|object| selects(object) == best);
+        Ok(Given { watched, others })
     }
 
-    /// The simulation of `object`, which `cluster` has at `target`.
+    /// The simulation of the manifest `object`, which `cluster` has at `target`.
     pub fn simulation(&self, cluster: FakeCluster, object: &Map, target: Target) -> anyhow::Result<Simulation<'_>> {
         let watch = self.watch_for(object).with_context(|| format!("no watch serves {target}"))?;
-        let work_dir = tempfile::tempdir().context("cannot make a working folder")?;
-        Ok(Simulation { simulator: self, watch, cluster, work_dir, target })
-    }
-}
-
-impl Simulation<'_> {
-    /// The object as a run gets it: in the watch's version, with its finalizer and its first status.
-    fn owner(&self) -> anyhow::Result<Value> {
-        let owner = self.cluster.prepare(&self.target, |object| self.watch.as_first_run_sees(object));
-        owner.with_context(|| format!("{} no longer exists", self.target))
-    }
-
-    /// The variables that the role gets.
-    pub fn variables(&self) -> anyhow::Result<Map> {
-        Ok(self.watch.run_options_over(self.simulator.base.clone(), &self.owner()?).extra_vars)
-    }
-
-    /// Runs the role once, as an operator that has just started would. It needs the engine's stack.
-    pub fn run(&self, answers: &Arc<Answers>) -> anyhow::Result<SimulationResult> {
-        let (owner, simulator) = (self.owner()?, self.simulator);
-        let (cache, _events) = Cache::new(simulator.runtime.block_on(async { self.cluster.connect() }), Vec::new());
-        let (stubs, secrets) = (Arc::new(Stubs::new(answers.clone(), self.work_dir.path())), Arc::<Secrets>::default());
-        let mut options = RunOptions {
-            control: Arc::default(),
-            secrets: secrets.clone(),
-            observer: Some(stubs.clone()),
-            work_dir: Some(WorkDir::new(self.work_dir.path()).into()),
-            ..simulator.base.clone()
-        };
-        options.extensions.insert(stubs.clone());
-
-        let runner = Runner::new(cache, Mode::Simulated);
-        let RunOutput { report, record, .. } =
-            runner.run(&simulator.engine, self.watch, &owner, WriteHistory::default(), options);
-        let failure = match report.outcome {
-            Outcome::Succeeded => None,
-            Outcome::Failed(failure) => Some(failure.to_string()),
-            Outcome::Interrupted(_) => Some("the run was interrupted".into()),
-        };
-        let mut revisions = self.cluster.take_revisions();
-        // An Event tells of a change and is none itself. Its name and times differ in each run.
-        revisions.retain(|revision| {
-            let [before, after] = [&revision.before, &revision.after].map(|object| object.as_ref().map(as_authored));
-            let is_helm_record = revision.target.name.as_ref().is_some_and(|name| name.starts_with(RECORD_PREFIX));
-            revision.target.kind.kind != "Event" && !is_helm_record && (before != after || revision.rolls())
-        });
-        let (unanswered, waits, mut warnings) = stubs.finish(&secrets);
-        warnings.extend(
-            self.cluster.take_pruned().iter().map(|field| format!("{field} is not in the CRD, and is dropped")),
-        );
-        if !self.watch.selector.matches(&owner) {
-            warnings.push(format!(
-                "the watch's selector does not match {}, so the operator would leave it alone",
-                self.target
-            ));
-        }
-        let status = self.cluster.object(&self.target).map(|object| self.watch.own_status(&object)).unwrap_or_default();
-        Ok(SimulationResult {
-            failure,
-            revisions,
-            rollouts: record.rollouts,
-            status,
-            unanswered,
-            waits,
-            warnings,
-            secrets,
-        })
-    }
-}
-
-impl SimulationResult {
-    /// Says on standard error all that makes this less than a real run, and why it failed.
-    pub fn tell(&self, answers: &Answers) {
-        self.waits.iter().for_each(|wait| terminal::note(wait));
-        self.warnings.iter().chain(&self.unanswered).chain(&answers.unused()).for_each(|text| terminal::warn(text));
-        if !self.unanswered.is_empty() {
-            terminal::note("what was not performed gave an empty result; --answers supplies others");
-        }
-        if let Some(failure) = self.explained_failure() {
-            terminal::error(&failure);
-        }
-    }
-
-    /// The failure, with a hint where the simulation may be its cause.
-    pub fn explained_failure(&self) -> Option<String> {
-        let failure = self.failure.as_ref()?;
-        let hint = if failure.contains("gave up after") {
-            "\nNothing starts or becomes ready in a simulation. Supply what the task waits for, or an answer for it."
-        } else if failure.contains("Failed to find exact match for") {
-            "\nThe cluster has no such kind. Without a cluster, supply its CRD."
-        } else {
-            ""
-        };
-        Some(format!("{failure}{hint}"))
+        Simulation::new(self, watch, cluster, target)
     }
 }

@@ -3,17 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use rolecall_engine::normalize_path;
+use tokio::sync::{Mutex, MutexGuard};
+
+/// Runs that name their own paths in the temporary folder take turns, as each would find the other's files there.
+static TEMPORARY_FOLDER: Mutex<()> = Mutex::const_new(());
 
 /// Where one run may write.
 pub(super) struct Scratch {
     work_dir: PathBuf,
     /// The files and folders that it has made elsewhere. They are removed with it.
     made: Vec<PathBuf>,
+    turn: Option<MutexGuard<'static, ()>>,
 }
 
 impl Scratch {
     pub(super) fn new(work_dir: &Path) -> Self {
-        Self { work_dir: normalize_path(work_dir), made: Vec::new() }
+        Self { work_dir: normalize_path(work_dir), made: Vec::new(), turn: None }
     }
 
     /// Takes in a path that the run has just made.
@@ -25,6 +30,9 @@ impl Scratch {
     pub(super) fn claim(&mut self, path: &Path) -> bool {
         let path = normalize_path(path);
         let is_own = path.starts_with(&self.work_dir) || self.made.iter().any(|own| path.starts_with(own));
+        if !is_own && self.turn.is_none() && (path.starts_with(std::env::temp_dir()) || path.starts_with("/tmp")) {
+            self.turn = Some(TEMPORARY_FOLDER.blocking_lock());
+        }
         // Only straight inside the temporary folder, for a project may lie deeper in there.
         let first_new = path.ancestors().take_while(|ancestor| ancestor.symlink_metadata().is_err()).last();
         let is_at_top = |new: &&Path| {
@@ -34,13 +42,19 @@ impl Scratch {
         self.made.extend(claimed.map(Path::to_path_buf));
         is_own || claimed.is_some()
     }
+
+    /// Removes what the run has made.
+    pub(super) fn clear(&mut self) {
+        for path in self.made.drain(..) {
+            // The role may have removed it already.
+            drop(std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path)));
+        }
+        self.turn = None;
+    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        for path in &self.made {
-            // The role may have removed it already.
-            drop(std::fs::remove_file(path).or_else(|_| std::fs::remove_dir_all(path)));
-        }
+        self.clear();
     }
 }

@@ -5,30 +5,36 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rolecall_engine::{
-    ArgSpec, Args, Context, Effects, Event, ForeignPlugins, Lookup, Module, ModuleResult, Observer, PluginSearch,
-    Registry, Secrets, TaskInfo, expand_path,
+    ArgSpec, Args, Context, Effects, Event, ForeignPlugins, Lookup, Module, ModuleError, ModuleResult, Observer,
+    PluginSearch, Registry, Secrets, TaskInfo, expand_path,
 };
 use rolecall_kubernetes::{SimulateHelm, helm_simulation};
 use rolecall_python::Bridge;
-use rolecall_template::{Map, Plugin, PluginKind, Result, Text, Value, map, split_lines};
+use rolecall_template::{Map, Plugin, PluginKind, Result, Text, Value, map, process_env, split_lines};
 
 use super::answers::{Answers, Question, short_name};
 use super::charts::outside_image;
 use super::scratch::Scratch;
+use super::unanswered::Unanswered;
 
 /// What would reach beyond the simulated cluster and the scratch files.
 const OUTSIDE: Effects = Effects::ACTS.union(Effects::READS_NETWORK);
+/// What the Kubernetes modules say of a call that leads past the fake cluster.
+const NOT_SIMULATED: &str = "cannot be simulated";
 /// The arguments that say best what a call would have done.
 const TELLING: [&str; 8] = [ArgSpec::FREE_FORM, "cmd", "command", "argv", "url", "dest", "path", "chart_ref"];
-/// How much of them is shown.
-const SHOWN_CHARACTERS: usize = 100;
 
+/// What makes a simulation less than a real run.
 #[derive(Default)]
-struct Notes {
-    /// Each call's task and plugin, and what it would have done.
-    unanswered: Vec<(String, String)>,
-    waits: Vec<String>,
-    warnings: Vec<String>,
+pub struct Notes {
+    /// The calls that were not performed, and had no answer.
+    pub unanswered: Vec<Unanswered>,
+    /// The environment variables that were read and are not set.
+    pub unset: Vec<String>,
+    /// The waits that were passed over.
+    pub waits: Vec<String>,
+    /// What deserves a look.
+    pub warnings: Vec<String>,
 }
 
 /// What the stubs of one run share.
@@ -53,26 +59,31 @@ impl Stubs {
         add_once(&mut self.notes.lock().waits, format!("{task} did not wait"));
     }
 
-    fn leave_unanswered(&self, context: &Context<'_>, plugin: &str, detail: Option<&Value>) {
-        let what = format!("{}: {plugin} was not performed", context.task());
-        let detail = detail.filter(|_| !context.no_log()).map(Value::to_string).unwrap_or_default();
+    fn leave_unanswered(&self, call: Unanswered) {
         let unanswered = &mut self.notes.lock().unanswered;
-        if !unanswered.iter().any(|(known, _)| *known == what) {
-            unanswered.push((what, detail));
+        if !unanswered.iter().any(|known| known.is_same_call(&call)) {
+            unanswered.push(call);
         }
     }
 
-    /// The calls without an answer, the waits and the warnings, with no secret in them.
-    pub(super) fn finish(&self, secrets: &Secrets) -> (Vec<String>, Vec<String>, Vec<String>) {
-        let Notes { unanswered, waits, warnings } = std::mem::take(&mut *self.notes.lock());
-        let describe = |(what, detail): (String, String)| {
-            let words = secrets.mask(&detail).split_whitespace().collect::<Vec<_>>().join(" ");
-            let start: String = words.chars().take(SHOWN_CHARACTERS).collect();
-            let gap = if start.len() < words.len() { "..." } else { "" };
-            if start.is_empty() { what } else { format!("{what}: {start}{gap}") }
-        };
-        let warnings = warnings.iter().map(|warning| secrets.mask(warning).into_owned());
-        (unanswered.into_iter().map(describe).collect(), waits, warnings.collect())
+    fn note_unset(&self, terms: &[Value]) {
+        let names = terms.iter().filter_map(|term| term.as_str()?.split_whitespace().next());
+        // The operator gives each run a kubeconfig.
+        for name in names.filter(|name| process_env::get(name).is_none() && !name.ends_with("KUBECONFIG")) {
+            add_once(&mut self.notes.lock().unset, name.to_owned());
+        }
+    }
+
+    /// Ends the run, and gives the notes with no secret in them.
+    pub(super) fn finish(&self, secrets: &Secrets) -> Notes {
+        self.scratch.lock().clear();
+        let mut notes = std::mem::take(&mut *self.notes.lock());
+        let details = notes.unanswered.iter_mut().map(|call| &mut call.detail);
+        details
+            .chain(&mut notes.warnings)
+            .chain(&mut notes.unset)
+            .for_each(|text| *text = secrets.mask(text).into_owned());
+        notes
     }
 }
 
@@ -108,6 +119,43 @@ impl<T: ?Sized> Stub<T> {
 }
 
 impl Stub<dyn Module> {
+    /// What a call without an answer comes to.
+    fn simulate(&self, args: &Args, context: &Context<'_>, question: &Question<'_>, stubs: &Stubs) -> ModuleResult {
+        let may_write = |folder: &Path| stubs.scratch.lock().claim(&context.base_dir().join(folder));
+        if let Some(simulate) = self.simulation.filter(|_| args.path("output_dir").is_none_or(may_write))
+            && let Some(result) = simulate(&outside_image(args), context)
+        {
+            if args.flag("wait") {
+                stubs.pass_over_wait(context.task());
+            }
+            return result;
+        }
+        let effects = self.real.effects(args);
+        if effects.contains(Effects::WAITS) && !effects.intersects(Effects::ACTS) {
+            stubs.pass_over_wait(context.task());
+            return if effects.contains(Effects::READS_CLUSTER) {
+                self.real.run(&args.clone().with("wait", false), context)
+            } else {
+                Ok(map! { "changed" => false, "elapsed" => 0, "user_input" => "" })
+            };
+        }
+        if effects == Effects::WRITES_METRICS {
+            return Ok(map! { "changed" => true });
+        }
+        if self.name == "tempfile" && !effects.intersects(OUTSIDE) {
+            let made = self.real.run(args, context)?;
+            made.get_str("path").inspect(|path| stubs.scratch.lock().adopt(Path::new(path)));
+            return Ok(made);
+        }
+        let is_harmless = !effects.intersects(OUTSIDE)
+            && (!effects.contains(Effects::WRITES_FILES) || self.writes_only_scratch(args, context, stubs));
+        if is_harmless {
+            return self.real.run(args, context);
+        }
+        stubs.leave_unanswered(Unanswered::new(context, question, TELLING.iter().find_map(|key| args.get(key))));
+        Ok(self.result(&Map::new()))
+    }
+
     /// A result with the fields that roles read of this module, and `given` over them.
     fn result(&self, given: &Map) -> Map {
         let mut result = match self.name.as_str() {
@@ -153,44 +201,22 @@ impl Module for Stub<dyn Module> {
 
     fn run(&self, args: &Args, context: &Context<'_>) -> ModuleResult {
         let stubs = stubs(context)?;
-        if let Some(Value::Map(given)) =
-            stubs.answers.answer(&self.question(context, false, &args.all().clone().into()))
-        {
+        let arguments = args.all().clone().into();
+        let question = self.question(context, false, &arguments);
+        if let Some(Value::Map(given)) = stubs.answers.answer(&question) {
             return Ok(self.result(&given));
         }
-        let may_write = |folder: &Path| stubs.scratch.lock().claim(&context.base_dir().join(folder));
-        if let Some(simulate) = self.simulation.filter(|_| args.path("output_dir").is_none_or(may_write))
-            && let Some(result) = simulate(&outside_image(args), context)
-        {
-            if args.flag("wait") {
-                stubs.pass_over_wait(context.task());
-            }
-            return result;
+        let outcome = self.simulate(args, context, &question, stubs);
+        let message = match &outcome {
+            Ok(_) => None,
+            Err(ModuleError::Failed(result)) => result.get_str("msg").map(str::to_owned),
+            Err(ModuleError::Error(error)) => Some(error.to_string()),
+        };
+        // A role may ignore that failure, and then do less than it really would.
+        if message.is_some_and(|message| message.contains(NOT_SIMULATED)) {
+            stubs.leave_unanswered(Unanswered::new(context, &question, None).failed());
         }
-        let effects = self.real.effects(args);
-        if effects.contains(Effects::WAITS) && !effects.intersects(Effects::ACTS) {
-            stubs.pass_over_wait(context.task());
-            return if effects.contains(Effects::READS_CLUSTER) {
-                self.real.run(&args.clone().with("wait", false), context)
-            } else {
-                Ok(map! { "changed" => false, "elapsed" => 0, "user_input" => "" })
-            };
-        }
-        if effects == Effects::WRITES_METRICS {
-            return Ok(map! { "changed" => true });
-        }
-        if self.name == "tempfile" && !effects.intersects(OUTSIDE) {
-            let made = self.real.run(args, context)?;
-            made.get_str("path").inspect(|path| stubs.scratch.lock().adopt(Path::new(path)));
-            return Ok(made);
-        }
-        let is_harmless = !effects.intersects(OUTSIDE)
-            && (!effects.contains(Effects::WRITES_FILES) || self.writes_only_scratch(args, context, stubs));
-        if is_harmless {
-            return self.real.run(args, context);
-        }
-        stubs.leave_unanswered(context, &self.name, TELLING.iter().find_map(|key| args.get(key)));
-        Ok(self.result(&Map::new()))
+        outcome
     }
 }
 
@@ -202,8 +228,12 @@ impl Lookup for Stub<dyn Lookup> {
     fn run(&self, terms: &[Value], options: &Map, context: &Context<'_>) -> Result<Vec<Value>> {
         let stubs = stubs(context)?;
         let arguments = terms.iter().chain(options.values()).collect();
-        if let Some(given) = stubs.answers.answer(&self.question(context, true, &arguments)) {
+        let question = self.question(context, true, &arguments);
+        if let Some(given) = stubs.answers.answer(&question) {
             return Ok(given.as_list().map_or_else(|| vec![given.clone()], |items| items.to_vec()));
+        }
+        if self.name == "env" {
+            stubs.note_unset(terms);
         }
         let effects = self.real.effects(terms);
         // Building a local kustomization changes nothing, and without it there would be nothing to show.
@@ -212,7 +242,7 @@ impl Lookup for Stub<dyn Lookup> {
         }
         let is_password = self.name == "password";
         if effects.intersects(OUTSIDE) || (effects.contains(Effects::WRITES_FILES) && !is_password) {
-            stubs.leave_unanswered(context, &format!("the lookup {}", self.name), terms.first());
+            stubs.leave_unanswered(Unanswered::new(context, &question, terms.first()));
             return Ok(vec![Text::data("").into()]);
         }
         if !is_password {

@@ -79,8 +79,8 @@ fn overrun(action: &str, seconds: u64, is_async: bool) -> Map {
 impl TaskScope<'_> {
     /// An item with this result. Keywords that cannot be evaluated fall on the safe side.
     pub(super) fn item(&self, result: Map) -> Item {
-        let ignore_errors =
-            is_set(&result, "failed") && self.flag("ignore_errors").is_ok_and(|flag| flag == Some(true));
+        let ignore_errors = is_set(&result, "failed")
+            && (self.run.options.ignore_errors || self.flag("ignore_errors").is_ok_and(|flag| flag == Some(true)));
         let no_log = self.has_no_log();
         Item {
             result,

@@ -20,13 +20,14 @@ use std::sync::Arc;
 
 use futures::channel::mpsc;
 use parking_lot::Mutex;
+use rolecall_template::Value;
 
 pub use event::{CacheEvent, CacheEvents, EventKind};
 pub use history::WriteHistory;
 pub(crate) use store::{Interest, Store, Subscription};
 
 use crate::run::RoleWrites;
-use crate::{ApiResource, Cluster, Target};
+use crate::{ApiResource, Cluster, ObjectRef, Target};
 
 /// A group, a kind, and a namespace or none for the whole cluster.
 type Scope = (String, String, Option<String>);
@@ -34,14 +35,24 @@ type Scope = (String, String, Option<String>);
 /// The workloads that an earlier process has left a rollout owed to, by the tag of the object that owes it.
 type PendingRollouts = HashMap<String, Vec<Target>>;
 
+/// Gives the objects in a collection that an object owns, if it knows them all.
+pub(crate) type FindDependents = Box<dyn Fn(&ObjectRef, &Target) -> Option<Vec<Value>> + Send + Sync>;
+
+/// What is asked of the server once, for the runs of all objects.
+#[derive(Default)]
+pub(crate) struct Survey {
+    pending_rollouts: Mutex<Option<PendingRollouts>>,
+    listable: Mutex<HashMap<String, bool>>,
+}
+
 struct CacheInner {
     cluster: Cluster,
     namespaces: Vec<String>,
     events: mpsc::UnboundedSender<CacheEvent>,
     stores: Mutex<HashMap<Scope, Arc<Store>>>,
-    pending_rollouts: Mutex<Option<PendingRollouts>>,
-    listable: Mutex<HashMap<String, bool>>,
+    survey: Arc<Survey>,
     role_writes: RoleWrites,
+    find_dependents: Option<FindDependents>,
 }
 
 /// Follows what the runs of one operator own and read. Clones share everything.
@@ -51,6 +62,25 @@ pub struct Cache(Arc<CacheInner>);
 impl Cache {
     /// A cache for dependents in `namespaces`, or in all if there are none, and the changes that it finds.
     pub fn new(cluster: Cluster, namespaces: Vec<String>) -> (Self, CacheEvents) {
+        Self::assemble(cluster, namespaces, Arc::default(), None)
+    }
+
+    /// A cache for a simulation, which has `survey` in common with others, and where `find` stands in for watches.
+    pub(crate) fn simulated(
+        cluster: Cluster,
+        namespaces: Vec<String>,
+        survey: Arc<Survey>,
+        find: FindDependents,
+    ) -> Self {
+        Self::assemble(cluster, namespaces, survey, Some(find)).0
+    }
+
+    fn assemble(
+        cluster: Cluster,
+        namespaces: Vec<String>,
+        survey: Arc<Survey>,
+        find_dependents: Option<FindDependents>,
+    ) -> (Self, CacheEvents) {
         let (events, receiver) = mpsc::unbounded();
         (
             Self(Arc::new(CacheInner {
@@ -58,9 +88,9 @@ impl Cache {
                 namespaces,
                 events,
                 stores: Mutex::default(),
-                pending_rollouts: Mutex::default(),
-                listable: Mutex::default(),
+                survey,
                 role_writes: RoleWrites::default(),
+                find_dependents,
             })),
             receiver,
         )
@@ -71,14 +101,22 @@ impl Cache {
         &self.0.cluster
     }
 
+    /// The dependents of `owner` in `collection`, if they are known to be all.
+    pub(crate) fn dependents(&self, owner: &ObjectRef, collection: &Target) -> Option<Vec<Value>> {
+        match &self.0.find_dependents {
+            Some(find) => find(owner, collection),
+            None => self.store(collection)?.owned_by(owner, collection),
+        }
+    }
+
     /// It is none until a run has asked the server.
     pub(crate) fn pending_rollouts(&self) -> &Mutex<Option<PendingRollouts>> {
-        &self.0.pending_rollouts
+        &self.0.survey.pending_rollouts
     }
 
     /// Whether the operator may list a collection of workloads, by its path, as far as rollouts have found out.
     pub(crate) fn listable(&self) -> &Mutex<HashMap<String, bool>> {
-        &self.0.listable
+        &self.0.survey.listable
     }
 
     pub(crate) fn role_writes(&self) -> &RoleWrites {

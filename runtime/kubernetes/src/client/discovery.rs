@@ -30,6 +30,11 @@ pub(super) struct Discovery {
 }
 
 impl Discovery {
+    /// One that starts with the kinds that this one has found.
+    pub(super) fn fork(&self) -> Self {
+        Self { by_api_version: Mutex::new(self.by_api_version.lock().clone()), ..Self::default() }
+    }
+
     fn known(&self, api_version: &str) -> Option<Kinds> {
         self.by_api_version.lock().get(api_version).cloned()
     }

@@ -76,25 +76,30 @@ impl Cluster {
             let transport = shared.clone();
             async move { transport.send(request).await }
         });
-        Ok(Self::assemble(kube::Client::new(service, namespace), Some(transport)))
+        Ok(Self::assemble(kube::Client::new(service, namespace), Some(transport), None))
     }
 
     /// Uses any client, such as one that answers from memory. It must be called inside a tokio runtime.
     pub fn from_client(client: kube::Client) -> Self {
-        Self::assemble(client, None)
+        Self::assemble(client, None, None)
     }
 
-    fn assemble(client: kube::Client, transport: Option<Arc<Transport>>) -> Self {
+    /// Uses a client that stands in front of this cluster, and so need not ask for its kinds and schemas again.
+    pub(crate) fn behind(&self, client: kube::Client) -> Self {
+        Self::assemble(client, None, Some(&self.connection))
+    }
+
+    fn assemble(client: kube::Client, transport: Option<Arc<Transport>>, behind: Option<&Connection>) -> Self {
         let connection = Connection {
             client,
             expectations: Mutex::new(expectations::Expectations::new(transport.is_some())),
             transport,
             runtime: Handle::current(),
-            discovery: Default::default(),
+            discovery: behind.map(|other| other.discovery.fork()).unwrap_or_default(),
             refused_watches: Default::default(),
             list_turn: Default::default(),
             listed: Default::default(),
-            schemas: Default::default(),
+            schemas: behind.map(|other| other.schemas.clone()).unwrap_or_default(),
             wake_guards: Default::default(),
         };
         Self { connection: Arc::new(connection), fence: None, control: None }

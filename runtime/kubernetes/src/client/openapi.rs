@@ -13,8 +13,11 @@ use crate::schema::{Document, Schema};
 /// A CRD can change, but a role that fails again and again must not fetch megabytes each time.
 const REFRESH_AFTER: Duration = Duration::from_secs(30);
 
-#[derive(Default)]
-pub(super) struct Documents(Mutex<HashMap<String, (Instant, Arc<Document>)>>);
+/// A document and when it was fetched.
+type Fetched = (Instant, Arc<Document>);
+
+#[derive(Clone, Default)]
+pub(super) struct Documents(Arc<Mutex<HashMap<String, Fetched>>>);
 
 impl Cluster {
     /// The schema of `kind`, if it has been fetched.

@@ -81,7 +81,7 @@ pub(super) fn is_built_in(kind: &ApiResource) -> bool {
     BUILT_IN.iter().any(|(api_version, _)| *api_version == kind.api_version)
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Kinds {
     all: Vec<Arc<ApiResource>>,
     /// The schemas of custom kinds, by `apiVersion` and kind.
@@ -124,6 +124,11 @@ impl Kinds {
             self.schemas.extend(schema.map(|schema| ((kind.api_version.clone(), kind.kind.clone()), schema)));
             self.all.push(Arc::new(kind));
         }
+    }
+
+    /// Whether it has no kind of its own.
+    pub(super) fn is_empty(&self) -> bool {
+        self.all.is_empty()
     }
 
     pub(super) fn schema(&self, kind: &ApiResource) -> Option<&Schema> {

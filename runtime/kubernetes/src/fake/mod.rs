@@ -3,26 +3,30 @@
 //! On its own, a [`FakeCluster`] has the [`kinds`] of a plain cluster and the objects that it is given. Over a live
 //! cluster it reads from there, has that server judge each write as a dry run, and keeps the outcome, so that later
 //! reads see earlier writes. [`serve`] answers the requests, [`write`] and [`patch`] work out what a write comes to,
-//! and [`watch`] passes it on. Tests can plan [`faults`].
+//! and [`watch`] passes it on. Forks start from the same [`entries`], and have [`shared`] answers.
+//! Tests can plan [`faults`].
 
 mod built_in;
+mod entries;
 mod faults;
 mod kinds;
 mod patch;
 mod serve;
+mod shared;
 mod watch;
 mod write;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use parking_lot::Mutex;
 use rolecall_template::{Map, Value};
 
 pub use faults::Fault;
 pub use kinds::crd_schema;
 
-use crate::object::{self, ObjectKey, apply};
+use crate::cache::owner;
+use crate::object::{self, ObjectKey, ObjectRef, apply};
 use crate::{ApiResource, Cluster, Error, PatchType, Request, Result, Target};
 use kinds::Kinds;
 
@@ -43,10 +47,20 @@ pub struct Revision {
 }
 
 impl Revision {
+    /// Whether it was deleted and made again.
+    pub fn is_replacement(&self) -> bool {
+        self.before.as_ref().zip(self.after.as_ref()).is_some_and(|(old, new)| object::uid(old) != object::uid(new))
+    }
+
+    /// Whether it is of a kind that has pods which rollouts replace.
+    pub fn is_workload(&self) -> bool {
+        crate::run::rollout::is_workload(&self.target.kind)
+    }
+
     /// Whether this replaces the pods of a workload.
     pub fn rolls(&self) -> bool {
         let templates = self.before.as_ref().zip(self.after.as_ref());
-        crate::run::rollout::is_workload(&self.target.kind)
+        self.is_workload()
             && templates.is_some_and(|(old, new)| old.at(&["spec", "template"]) != new.at(&["spec", "template"]))
     }
 }
@@ -65,23 +79,22 @@ pub fn as_authored(object: &Value) -> Value {
     bare.into()
 }
 
-struct Entry {
-    revision: Revision,
-    /// The object in the live cluster, which a dry run starts from.
-    live: Option<Value>,
-}
-
+#[derive(Clone)]
 struct Storage {
     kinds: Kinds,
-    /// The objects that were given or written, in the order of their first write.
-    entries: IndexMap<ObjectKey, Entry>,
+    entries: entries::Entries,
+    /// The live objects as they were last read.
+    read: HashMap<ObjectKey, Value>,
     revision: u64,
     /// The fields that a CRD's schema has dropped.
     pruned: Vec<String>,
+    /// What the requests were told that were forbidden.
+    refusals: Vec<String>,
 }
 
 struct Server {
     live: Option<Cluster>,
+    shared: Arc<shared::Shared>,
     state: Mutex<Storage>,
     log: tokio::sync::watch::Sender<watch::Log>,
     faults: Mutex<faults::Faults>,
@@ -103,14 +116,35 @@ impl FakeCluster {
     }
 
     fn new(live: Option<Cluster>, kinds: Kinds) -> Self {
-        let state = Storage { kinds, entries: IndexMap::new(), revision: FIRST_REVISION, pruned: Vec::new() };
-        Self(Arc::new(Server { live, state: Mutex::new(state), log: Default::default(), faults: Mutex::default() }))
+        let (entries, read, pruned, refusals) = Default::default();
+        Self::assemble(
+            live,
+            Arc::default(),
+            Storage { kinds, entries, read, revision: FIRST_REVISION, pruned, refusals },
+        )
+    }
+
+    fn assemble(live: Option<Cluster>, shared: Arc<shared::Shared>, state: Storage) -> Self {
+        let (log, faults) = Default::default();
+        Self(Arc::new(Server { live, shared, state: Mutex::new(state), log, faults }))
+    }
+
+    /// A cluster that starts as this one is now, and goes its own way.
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        let state = &mut *self.0.state.lock();
+        state.entries.share();
+        Self::assemble(self.0.live.clone(), self.0.shared.clone(), state.clone())
     }
 
     /// A new connection to it. It must be called inside a tokio runtime.
     pub fn connect(&self) -> Cluster {
         let service = axum::Router::new().fallback(serve::handle).with_state(self.clone());
-        Cluster::from_client(kube::Client::new(service, "default"))
+        let client = kube::Client::new(service, "default");
+        match &self.0.live {
+            Some(live) if self.0.state.lock().kinds.is_empty() => live.behind(client),
+            _ => Cluster::from_client(client),
+        }
     }
 
     /// Makes `object` exist as it is, status and all, in `namespace` unless it names one. A CRD adds its kind, and an
@@ -126,9 +160,25 @@ impl FakeCluster {
         let stored = Some(state.stamp(&target, stored));
         let before = state.entries.get(&target.key()).and_then(|entry| entry.revision.after.clone());
         self.record(state, &target, before.as_ref(), stored.as_ref());
-        let revision = Revision { target: target.clone(), before: stored.clone(), after: stored };
-        state.entries.insert(target.key(), Entry { revision, live: None });
+        state.entries.insert(Revision { target: target.clone(), before: stored.clone(), after: stored }, None);
         Ok(target)
+    }
+
+    /// Takes in an object that was read from the live cluster.
+    pub fn adopt(&self, target: &Target, object: &Value) {
+        let live = Some(object.clone());
+        self.0
+            .state
+            .lock()
+            .entries
+            .insert(Revision { target: target.clone(), before: live.clone(), after: live.clone() }, live);
+    }
+
+    /// Has a revision that was taken count again.
+    pub fn restore(&self, taken: &Revision) {
+        if let Some(entry) = self.0.state.lock().entries.get_mut(&taken.target.key()) {
+            entry.revision.before.clone_from(&taken.before);
+        }
     }
 
     /// Does what `kubectl apply` would with `object`, in `namespace` unless it names one.
@@ -137,7 +187,10 @@ impl FakeCluster {
         let unknown = || Error::Invalid(format!("the cluster has no kind {} in {}", text("kind"), text("apiVersion")));
         let kind = cluster.find_kind(text("apiVersion"), text("kind")).await?.ok_or_else(unknown)?;
         let target = placed(&kind, &object.clone().into(), namespace)?;
-        let wanted = apply::annotated(object).map_err(|error| Error::Invalid(error.to_string()))?;
+        // What `kubectl get` has printed may be out of date by now.
+        let mut authored = object.clone();
+        SERVER_METADATA.iter().for_each(|key| drop(authored.child_mut("metadata").remove(key)));
+        let wanted = apply::annotated(&authored).map_err(|error| Error::Invalid(error.to_string()))?;
         let request = match cluster.get(&target).await? {
             Some(existing) => Request::patch(target.path(), PatchType::Merge, &apply::patch(&existing, &wanted))?,
             None => Request::post(kind.path(target.namespace.as_deref(), None), &wanted)?,
@@ -159,16 +212,23 @@ impl FakeCluster {
         self.0.state.lock().entries.get(&target.key())?.revision.after.clone()
     }
 
+    /// Whether `dependent` was given or written, and belongs to `owner`.
+    pub fn is_owned(&self, dependent: &ObjectRef, owner: &ObjectRef) -> bool {
+        let state = self.0.state.lock();
+        let object = state.entries.get(&dependent.key()).and_then(|entry| entry.revision.after.as_ref());
+        object.is_some_and(|object| owner::is_owned_by(object, owner))
+    }
+
     /// The objects that differ from what they were at the start, or at the last call.
     pub fn take_revisions(&self) -> Vec<Revision> {
         let state = &mut *self.0.state.lock();
-        let revisions = state.entries.values_mut().map(|entry| &mut entry.revision);
-        let changed = revisions.filter(|revision| revision.before != revision.after);
-        let take = |revision: &mut Revision| {
-            let before = std::mem::replace(&mut revision.before, revision.after.clone());
-            Revision { before, ..revision.clone() }
-        };
-        changed.map(take).collect()
+        state.read.clear();
+        state.entries.take_revisions()
+    }
+
+    /// Why requests were forbidden since the last call.
+    pub fn take_refusals(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.state.lock().refusals)
     }
 
     /// The fields that CRDs have dropped since the last call, such as `App shop/one: spec.colour`.

@@ -89,7 +89,7 @@ pub(super) async fn handle(extract::State(fake): extract::State<FakeCluster>, re
     let planned = |code| refusal(code, "", "a planned fault");
     let fault = fake.0.faults.lock().receive(&head);
     let answer = match fault {
-        None => fake.answer(&head, body).await,
+        None => fake.answer(&head, body).await.inspect_err(|refusal| fake.note_refusal(refusal)),
         Some(Fault::Refuse(code)) => Err(planned(code)),
         Some(Fault::LoseAnswer) => fake.answer(&head, body).await.and(Err(planned(StatusCode::BAD_GATEWAY))),
         Some(Fault::Hang) => std::future::pending().await,
@@ -129,6 +129,13 @@ impl FakeCluster {
         Ok(json(answer))
     }
 
+    /// A run may pass over what it is forbidden, and so seem to do less than one with more rights would.
+    pub(super) fn note_refusal(&self, refusal: &ApiError) {
+        if refusal.code == StatusCode::FORBIDDEN {
+            self.0.state.lock().refusals.push(refusal.status.message.clone());
+        }
+    }
+
     /// Discovery, the version and the schemas.
     async fn describe(&self, head: &Parts, path: &str) -> Answer {
         let parts = split_path(path);
@@ -138,7 +145,8 @@ impl FakeCluster {
         let theirs = match &self.0.live {
             Some(live) => {
                 let request = Request::new(Method::GET, head.uri.to_string(), head.headers.clone(), Bytes::new());
-                live.call(&request).await.map_err(relayed)
+                let question = format!("{} {:?}", head.uri, head.headers.get(ACCEPT));
+                self.0.shared.answers.once(question, async { live.call(&request).await.map_err(relayed) }).await
             }
             None if path == "/apis" && head.headers.contains_key(ACCEPT) => Ok(self.0.state.lock().kinds.aggregated()),
             None if path == "/apis" => Ok(self.0.state.lock().kinds.groups()),
@@ -160,22 +168,23 @@ impl FakeCluster {
     pub(super) async fn current(&self, target: &Target) -> Answer<Option<Value>> {
         let known = self.0.state.lock().entries.get(&target.key()).map(|entry| entry.revision.after.clone());
         match (known, &self.0.live) {
-            (None, Some(live)) => live.get(target).await.map_err(relayed),
+            (None, Some(live)) => {
+                let found = live.get(target).await.map_err(relayed)?;
+                self.0.state.lock().read.extend(found.clone().map(|object| (target.key(), object)));
+                Ok(found)
+            }
             (known, _) => Ok(known.flatten()),
         }
     }
 
     async fn list(&self, call: &Call<'_>) -> Answer {
         let target = call.target.clone().selecting(call.query("labelSelector"), call.query("fieldSelector"));
-        let mut found = match &self.0.live {
+        let found = match &self.0.live {
             Some(live) => crate::client::found(live.list(&target).await).map_err(relayed)?.unwrap_or_default(),
             None => Vec::new(),
         };
         let (state, selector) = (self.0.state.lock(), Selector::new(&target.labels, &target.fields));
-        found.retain(|item| !state.entries.contains_key(&Target::of(&target.kind, item).key()));
-        let own = state.entries.values().map(|entry| &entry.revision).filter(|revision| target.spans(&revision.target));
-        let own = own.filter_map(|revision| revision.after.as_ref()).filter(|item| selector.matches(item));
-        found.extend(own.map(|item| call.view(item)));
+        let mut found = state.entries.overlay(&target, found, |item| selector.matches(item));
         found.sort_by(|a, b| (object::namespace(a), object::name(a)).cmp(&(object::namespace(b), object::name(b))));
         Ok(map! { "kind" => format!("{}List", target.kind.kind), "metadata" => map! { "resourceVersion" => state.revision.to_string() }, "items" => found }.into())
     }

@@ -9,7 +9,7 @@ use super::kinds::is_built_in;
 use super::patch::strategic;
 use super::serve::{Answer, Call, missing, refusal, relayed};
 use super::watch::LogEntry;
-use super::{Entry, FakeCluster, Revision, SERVER_METADATA, Storage, built_in, crd_schema};
+use super::{FakeCluster, Revision, SERVER_METADATA, Storage, built_in, crd_schema};
 use crate::object::merge::merge_patch;
 use crate::object::{self, diff};
 use crate::schema::{Findings, Schema};
@@ -44,7 +44,10 @@ impl FakeCluster {
         if target.name.is_none() {
             return Err(invalid(format!("this {} has no name", target.kind.kind)));
         }
-        let old = self.current(target).await?;
+        let old = match self.named_version(target, &body) {
+            Some(old) => Some(old),
+            None => self.current(target).await?,
+        };
         let new = match (call.head.method == Method::DELETE || call.evicts(), &old) {
             (true, None) => return Err(missing(target)),
             (true, Some(_)) => self.judge_deletion(&call).await.map(|()| None)?,
@@ -65,10 +68,22 @@ impl FakeCluster {
             _ => state.stamp(target, new),
         });
         self.record(state, target, old.as_ref(), after.as_ref());
-        let revision = Revision { target: target.clone(), before: old.clone(), after: old.clone() };
-        let entry = state.entries.entry(target.key()).or_insert(Entry { revision, live: old });
-        entry.revision.after = after;
-        Ok(answer(entry.revision.after.as_ref()))
+        let (before, live) = match state.entries.get(&target.key()) {
+            Some(entry) => (entry.revision.before.clone(), entry.live.clone()),
+            None => (old.clone(), old),
+        };
+        let reply = answer(after.as_ref());
+        state.entries.insert(Revision { target: target.clone(), before, after }, live);
+        Ok(reply)
+    }
+
+    /// The live object that `body` is based on, if that was read. The dry run tells whether it is still the latest.
+    fn named_version(&self, target: &Target, body: &Value) -> Option<Value> {
+        let (state, version) = (self.0.state.lock(), object::resource_version(body)?);
+        let read = state.read.get(&target.key()).filter(|_| state.entries.get(&target.key()).is_none())?;
+        let is_same = object::resource_version(read) == Some(version)
+            && read.str_at(&["apiVersion"]) == Some(&target.kind.api_version);
+        is_same.then(|| read.clone())
     }
 
     /// Tells the watches of a write.
@@ -153,7 +168,7 @@ impl FakeCluster {
         let state = self.0.state.lock();
         let is_its_namespace = |other: &Target| other.kind.is("", "Namespace") && other.name == target.namespace;
         state.kinds.by_plural(&target.kind.api_version, &target.kind.plural).is_some()
-            || state.entries.values().any(|entry| is_its_namespace(&entry.revision.target))
+            || state.entries.of_kind("Namespace").any(|revision| is_its_namespace(&revision.target))
     }
 }
 

@@ -57,7 +57,7 @@ impl Session {
 
     /// The owner's dependents in `collection`, if a watch vouches that they are all. Otherwise they must be listed.
     pub(crate) fn owned(&self, collection: &Target) -> Option<Vec<Value>> {
-        self.cache.store(collection)?.owned_by(&self.id, collection)
+        self.cache.dependents(&self.id, collection)
     }
 
     /// What the run has read under `watchReadResources`, for the history to keep.

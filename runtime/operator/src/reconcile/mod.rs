@@ -6,7 +6,7 @@
 pub(crate) mod conditions;
 mod events;
 mod pass;
-mod preview;
+pub(crate) mod preview;
 mod primary;
 mod run;
 mod status;

@@ -11,12 +11,12 @@ use tracing::{debug, error, info, warn};
 use super::conditions::RunStatus;
 use super::primary::{MOST_ATTEMPTS, Primary, ReconcileError, Result};
 use super::{Action, LOGGER, Phase, Progress, ReconcileResult, Reconciler, Reported, Request};
-use crate::version::{self, Choice, Reason};
+use crate::version::{Choice, Reason};
 use crate::watches::Watch;
 use crate::{annotation, duration};
 
 /// What is due for an object.
-enum Plan {
+pub(super) enum Plan {
     Skip(&'static str),
     Pause,
     /// An annotation is wrong, so the role cannot start.
@@ -24,6 +24,26 @@ enum Plan {
     Run {
         period: Duration,
     },
+}
+
+impl Plan {
+    /// For an object that `watch` selects. `usual` is the period where no annotation sets one.
+    pub(super) fn of(watch: &Watch, object: &Value, reason: &Reason, usual: Duration, is_finalized: bool) -> Self {
+        if object::is_deleting(object) {
+            // No annotation may stand in the way of a deletion.
+            let is_due = watch.due_finalizer(object).is_some() && !is_finalized;
+            if is_due { Self::Run { period: usual } } else { Self::Skip("the object is being deleted") }
+        } else if annotation::is_paused(object) {
+            Self::Pause
+        } else if let Reason::BadPin(_) = reason {
+            Self::Refuse(format!("Unable to choose a version: {reason}"))
+        } else {
+            match object::annotation(object, annotation::RECONCILE_PERIOD).map_or(Ok(usual), duration::parse) {
+                Ok(period) => Self::Run { period },
+                Err(error) => Self::Refuse(format!("Unable to parse reconcile period annotation: {error}")),
+            }
+        }
+    }
 }
 
 pub(super) struct Pass<'a> {
@@ -153,10 +173,8 @@ impl<'a> Pass<'a> {
         let kind = &self.reconciler.kind;
         for _ in 0..MOST_ATTEMPTS {
             let (object, read_in) = (self.primary.object(), &self.primary.snapshot().resource.version);
-            let choice = version::choose(&kind.watches, object);
-            // Versions may name their finalizers differently, and whichever is on the object must be seen to.
-            let is_due = |index: &usize| kind.watches[*index].due_finalizer(object).is_some();
-            self.watch = [choice.watch].into_iter().chain(0..kind.watches.len()).find(is_due).unwrap_or(choice.watch);
+            let (choice, watch) = kind.choose(object);
+            self.watch = watch;
             if self.watch().gvk.version == *read_in {
                 return Ok(choice);
             }
@@ -201,19 +219,8 @@ impl<'a> Pass<'a> {
         let usual = watch.reconcile_period.unwrap_or(self.reconciler.context.config.reconcile_period);
         if self.request.is_record_only {
             Plan::Skip("only the record of the version was due")
-        } else if object::is_deleting(object) {
-            // No annotation may stand in the way of a deletion.
-            let is_due = watch.due_finalizer(object).is_some() && !self.reported.is_finalized;
-            if is_due { Plan::Run { period: usual } } else { Plan::Skip("the object is being deleted") }
-        } else if annotation::is_paused(object) {
-            Plan::Pause
-        } else if let Reason::BadPin(_) = reason {
-            Plan::Refuse(format!("Unable to choose a version: {reason}"))
         } else {
-            match object::annotation(object, annotation::RECONCILE_PERIOD).map_or(Ok(usual), duration::parse) {
-                Ok(period) => Plan::Run { period },
-                Err(error) => Plan::Refuse(format!("Unable to parse reconcile period annotation: {error}")),
-            }
+            Plan::of(watch, object, reason, usual, self.reported.is_finalized)
         }
     }
 

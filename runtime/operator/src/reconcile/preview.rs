@@ -1,11 +1,89 @@
 //! What the controller does to an object around a run, for the commands that run a role without one.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use jiff::Timestamp;
-use rolecall_kubernetes::object;
+use rolecall_kubernetes::{ApiResource, Cluster, Result, Target, object};
 use rolecall_template::{Map, Text, Value};
 
 use super::conditions::{self, RunStatus};
+use super::pass::Plan;
+use crate::kind::WatchedKind;
 use crate::watches::Watch;
+
+/// A watched kind that a cluster serves.
+pub struct ServedKind {
+    kind: WatchedKind,
+    /// Its highest watched version.
+    pub resource: Arc<ApiResource>,
+}
+
+/// Why the controller would not run an object's role.
+pub enum Hold {
+    /// It leaves the object alone.
+    Skip(&'static str),
+    /// It reports a failure.
+    Refuse(String),
+}
+
+/// What the controller would make of a live object.
+pub struct Preview<'a> {
+    /// The watch that serves it.
+    pub watch: &'a Watch,
+    /// Where it is, in that watch's version.
+    pub target: Target,
+    /// The object, in that version.
+    pub object: Value,
+    /// Whether it would get a new [`crate::annotation::CHOSEN_VERSION`].
+    pub records_version: bool,
+    /// What keeps its role from running.
+    pub hold: Option<Hold>,
+}
+
+impl ServedKind {
+    /// The kind of `watches`, which are one group of [`crate::watches::by_kind`], if `cluster` serves it.
+    pub async fn find(cluster: &Cluster, watches: Vec<Watch>) -> Result<Option<Self>> {
+        let kind = WatchedKind::new(cluster.clone(), watches);
+        Ok(kind.highest_served().await?.map(|resource| Self { kind, resource }))
+    }
+
+    /// The objects in `namespace`, or in all, that a watch may select.
+    pub fn collection(&self, namespace: Option<&str>) -> Target {
+        let (all, first) = (Target::new(&self.resource, namespace, None), &self.kind.watches[0].selector);
+        let is_common = self.kind.watches.iter().all(|watch| watch.selector == *first);
+        if is_common { all.selecting(first.to_string(), "") } else { all }
+    }
+
+    /// Decides on `object`, which was read in [`Self::resource`], and reads it again if another version serves it.
+    pub async fn preview(&self, mut object: Value) -> Result<Preview<'_>> {
+        let (choice, index) = self.kind.choose(&object);
+        let (mut watch, mut target) = (&self.kind.watches[index], Target::of(&self.resource, &object));
+        let (mut records_version, mut is_gone) = (choice.record.is_some() && !object::is_deleting(&object), false);
+        if let Some(listed) = self.kind.watches.iter().find(|listed| listed.gvk.version == self.resource.version)
+            && listed.gvk != watch.gvk
+        {
+            if let Some(resource) = self.kind.resource_of(watch).await? {
+                target = Target::of(&resource, &object);
+                match self.kind.cluster.get(&target).await? {
+                    Some(converted) => object = converted,
+                    None => is_gone = true,
+                }
+            } else {
+                (watch, records_version) = (listed, false);
+            }
+        }
+        let hold = match Plan::of(watch, &object, &choice.reason, Duration::ZERO, false) {
+            _ if is_gone => Some(Hold::Skip("the object has gone")),
+            _ if !watch.selector.matches(&object) => Some(Hold::Skip("the selector does not match")),
+            Plan::Skip(why) => Some(Hold::Skip(why)),
+            Plan::Pause => Some(Hold::Skip("the object is paused")),
+            Plan::Refuse(message) => Some(Hold::Refuse(message)),
+            Plan::Run { .. } => None,
+        };
+        Ok(Preview { watch, target, object, records_version, hold })
+    }
+}
 
 impl Watch {
     /// `object` as its run gets it: in this version, with the finalizer and, if it is new, the `Running` condition.

@@ -1,0 +1,59 @@
+//! What a simulated run came to.
+
+use std::sync::Arc;
+
+use rolecall_engine::Secrets;
+use rolecall_kubernetes::ObjectRef;
+use rolecall_kubernetes::fake::Revision;
+use rolecall_template::Map;
+
+use super::Notes;
+use crate::terminal;
+
+/// What one run came to.
+pub struct SimulationResult {
+    /// Why it failed.
+    pub failure: Option<String>,
+    /// The objects that it made, changed or deleted. A new status alone is no change.
+    pub revisions: Vec<Revision>,
+    /// Helm's records, and the objects that it wrote and left as an author would write them.
+    pub other_revisions: Vec<Revision>,
+    /// The workloads that it rolled because their configuration changed.
+    pub rollouts: Vec<ObjectRef>,
+    /// What the role has put in the object's status.
+    pub status: Map,
+    /// What makes it less than a real run.
+    pub notes: Notes,
+    /// The secrets that it met.
+    pub secrets: Arc<Secrets>,
+}
+
+impl Notes {
+    /// Says them on standard error.
+    pub fn tell(&self) {
+        self.waits.iter().for_each(|wait| terminal::note(wait));
+        self.warnings.iter().for_each(|warning| terminal::warn(warning));
+        if !self.unset.is_empty() {
+            terminal::warn(&format!("environment variables that are read and not set: {}", self.unset.join(", ")));
+        }
+        self.unanswered.iter().for_each(|call| terminal::warn(&call.to_string()));
+        if self.unanswered.iter().any(|call| !call.has_failed) {
+            terminal::note("what was not performed gave an empty result; --answers supplies others");
+        }
+    }
+}
+
+impl SimulationResult {
+    /// The failure, with a hint where the simulation may be its cause.
+    pub fn explained_failure(&self) -> Option<String> {
+        let failure = self.failure.as_ref()?;
+        let hint = if failure.contains("gave up after") {
+            "\nNothing starts or becomes ready in a simulation. Supply what the task waits for, or an answer for it."
+        } else if failure.contains("Failed to find exact match for") {
+            "\nThe cluster has no such kind. Without a cluster, supply its CRD."
+        } else {
+            ""
+        };
+        Some(format!("{failure}{hint}"))
+    }
+}
