@@ -175,6 +175,45 @@ fn an_operator_that_cannot_see_quotas_creates_one_by_one_and_is_refused_nothing(
 }
 
 #[test]
+fn the_order_is_kept_for_writes_that_bear_on_others_of_their_kind() {
+    let pod = json!({"spec": {"containers": [{"name": "web", "image": "web"}]}});
+    for (kind, method, fields) in [("Pod", "POST", pod), ("ServiceAccount", "DELETE", json!({}))] {
+        let (project, path) = (Project::new(), format!("/{}s", kind.to_lowercase()));
+        let state = if method == "POST" { "present" } else { "absent" };
+        for number in (0..8).filter(|_| state == "absent") {
+            project.add(kind, &format!("m{number}"), json!({}));
+        }
+        let object = format!("kind: {kind}, namespace: @NS@, name: 'm{{{{ item }}}}', definition: {fields}");
+        let task = format!("- {{k8s: {{{object}, state: {state}}}, with_sequence: 0-7, register: made}}");
+        let (relay, _) = relayed(&project, &task.replace("definition: {}", "api_version: v1"));
+        [Fault::Pass, Fault::HoldRequest].into_iter().for_each(|fault| relay.spoil(method, &path, fault));
+        project.create("one", json!({}));
+        eventually("the second write", || relay.is_spent());
+        project.settle();
+        assert_eq!(relay.arrivals(method, &path).len(), 2, "{kind}");
+        relay.release();
+        assert_eq!(eventually("the run to end", || project.runs().into_iter().next()), "cccccccc", "{kind}");
+    }
+}
+
+#[test]
+fn a_cancelled_loop_sends_nothing_more() {
+    let project = Project::new();
+    project.app(MAPS, "");
+    let relay = Relay::new(&project);
+    let operator = project.operator().identity(&relay.identity).arg("--graceful-shutdown-timeout=1s").start();
+    hold_second(&relay, "POST");
+    let names: Vec<_> = (0..40).map(|number| format!("m{number}")).collect();
+    project.create("one", json!({"names": names, "note": "a"}));
+    eventually("later items to pass", || notes(&project).len() > 2);
+    project.settle();
+    let sent = relay.arrivals("POST", "/configmaps").len();
+    operator.stop(Signal::SIGTERM);
+    assert!(sent < names.len(), "the items in flight are bounded");
+    assert_eq!(relay.arrivals("POST", "/configmaps").len(), sent);
+}
+
+#[test]
 fn a_crash_amid_the_updates_of_one_workloads_sources_loses_no_rollout() {
     let project = Project::new();
     let workload = "
@@ -183,11 +222,9 @@ fn a_crash_amid_the_updates_of_one_workloads_sources_loses_no_rollout() {
       apiVersion: apps/v1
       kind: Deployment
       metadata: {name: web, namespace: @NS@}
-      spec:
-        selector: {matchLabels: {app: web}}
-        template:
-          metadata: {labels: {app: web}}
-          spec: {containers: [{name: web, image: web, envFrom: [{configMapRef: {name: m2}}, {configMapRef: {name: m3}}]}]}
+      spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: '{{ pod }}'}}
+  vars:
+    pod: {containers: [{name: web, image: web, envFrom: [{configMapRef: {name: m2}}, {configMapRef: {name: m3}}]}]}
 ";
     let (relay, operator) = relayed(&project, &[MAPS, workload].concat());
     let app = project.reconciled(&project.create("one", json!({"note": "a"})));

@@ -21,25 +21,31 @@ const WINDOW: usize = 16;
 /// A loop whose items are all held looks ahead at every so many.
 const LONGEST_BACKOFF: usize = 32;
 
-/// The built-in kinds of which one object has no bearing on the next. Not so pods, Jobs and claims, which are served
-/// in order, or Ingresses and CRDs, where the first to claim a name keeps it, or what steers admission.
-const INDEPENDENT: [(&str, &[&str]); 6] = [
-    ("", &["ConfigMap", "Secret", "Service"]),
-    ("apps", &["Deployment", "StatefulSet", "DaemonSet"]),
-    ("autoscaling", &["HorizontalPodAutoscaler"]),
-    ("batch", &["CronJob"]),
-    ("networking.k8s.io", &["NetworkPolicy"]),
-    ("policy", &["PodDisruptionBudget"]),
-];
-/// The kinds for which that holds only while they are created. A change or a deletion may take away the operator's
-/// own rights, which a role does last.
-const INDEPENDENT_WHEN_NEW: [(&str, &[&str]); 2] = [
-    ("", &["Namespace", "ServiceAccount"]),
-    ("rbac.authorization.k8s.io", &["Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"]),
-];
+/// Which writes to one object of a kind have no bearing on the next object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Independent {
+    All,
+    /// A change or a deletion may take away the operator's own rights, which a role does last.
+    Creations,
+    /// New objects are served in order, or the first to claim something keeps it.
+    Deletions,
+}
 
-fn is_among(kinds: &[(&str, &[&str])], group: &str, kind: &str) -> bool {
-    kinds.iter().any(|(of, names)| *of == group && names.contains(&kind))
+/// It gives `None` for a custom kind, and for those that steer the server itself, as CRDs, webhooks and quotas do.
+fn independent_writes(group: &str, kind: &str) -> Option<Independent> {
+    match (group, kind) {
+        ("", "ConfigMap" | "Secret" | "Service")
+        | ("apps", "Deployment" | "StatefulSet" | "DaemonSet")
+        | ("autoscaling", "HorizontalPodAutoscaler")
+        | ("batch", "CronJob")
+        | ("networking.k8s.io", "NetworkPolicy")
+        | ("policy", "PodDisruptionBudget") => Some(Independent::All),
+        ("", "Namespace" | "ServiceAccount") | ("rbac.authorization.k8s.io", _) => Some(Independent::Creations),
+        ("", "Pod" | "PersistentVolumeClaim") | ("batch", "Job") | ("networking.k8s.io", "Ingress") => {
+            Some(Independent::Deletions)
+        }
+        _ => None,
+    }
 }
 
 /// Whether a Service names an address or a port of the nodes, which goes to whoever asks first.
@@ -87,7 +93,8 @@ impl Loop {
     fn target(&self, definitions: &[Map], args: &Args, context: &Context<'_>) -> Option<Target> {
         let [definition] = definitions else { return None };
         let (group, kind) = (split_api_version(definition.get_str("apiVersion")?).0, definition.get_str("kind")?);
-        let is_independent = is_among(&INDEPENDENT, group, kind) || is_among(&INDEPENDENT_WHEN_NEW, group, kind);
+        let is_independent =
+            independent_writes(group, kind)? != Independent::Deletions || args.str("state") == Some("absent");
         let is_plain = !args.flag("append_hash") && args.get("validate").is_none();
         if !is_independent || !is_plain || (kind == "Service" && claims_address(&definition.clone().into())) {
             return None;
@@ -103,7 +110,7 @@ impl Loop {
     /// Whether `write` may pass those of the items before `place`, which are all clear.
     fn may_pass(&self, place: usize, session: &Session, write: &Write<'_>) -> bool {
         let Target { kind, namespace, .. } = write.target;
-        if !write.creates() && is_among(&INDEPENDENT_WHEN_NEW, &kind.group, &kind.kind) {
+        if !write.creates() && independent_writes(&kind.group, &kind.kind) == Some(Independent::Creations) {
             return false;
         }
         // Under a quota, order decides who gets in. An update counts against one only where it changes a Service's type.
