@@ -2,8 +2,6 @@
 
 use std::sync::atomic::Ordering;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use http::StatusCode;
 use rolecall_template::{Map, Value};
 
@@ -11,9 +9,8 @@ use super::Access;
 use super::update::{Base, Failure, Intent, Updated};
 use crate::cache::owner::keep_owners;
 use crate::object::digest::{self, Exact};
-use crate::object::merge::merge_patch;
-use crate::object::{self, DERIVED_METADATA, REVISION_ANNOTATION, apply, marks, read_back};
-use crate::run::{Verb, Write};
+use crate::object::{self, DERIVED_METADATA, REVISION_ANNOTATION, apply, marks, no_op, read_back};
+use crate::run::{Verb, Write, rollout};
 use crate::{Error, PatchType, Result, Target};
 
 /// How an existing object is brought in line.
@@ -125,9 +122,8 @@ impl Job<'_> {
 
     fn patch(&self, existing: &Value, base: Base<'_>, mut patch: Map, types: &[PatchType]) -> Result<Value> {
         marks::keep_in_patch(existing, &mut patch);
-        // Without a run there is no cache to spare, and a server's refusal is worth seeing.
-        let is_contained = |live: &Map| merge_patch(live, &self.as_stored(&patch)) == *live;
-        if self.access.cache().is_some() && existing.as_map().is_some_and(is_contained) {
+        let is_no_op = || types.first().is_some_and(|&by| no_op::is_patched(&self.target.kind, existing, &patch, by));
+        if self.may_skip(existing, is_no_op) {
             return self.skip(existing);
         }
         let body = base.guard(patch);
@@ -159,10 +155,26 @@ impl Job<'_> {
         if let Some(revision) = object::annotation(existing, REVISION_ANNOTATION) {
             body.child_mut("metadata").child_mut("annotations").insert(REVISION_ANNOTATION, revision);
         }
+        let is_no_op = || {
+            let mut sent = body.clone();
+            if rollout::is_workload(&self.target.kind) {
+                marks::keep_in_replacement(existing, &mut sent);
+            }
+            no_op::is_replaced(&self.target.kind, existing, &sent)
+        };
+        if self.may_skip(existing, is_no_op) {
+            return self.skip(existing);
+        }
         self.access.write(self.write(Verb::Replace, base.guard(body), Some(existing))?)
     }
 
     fn apply_on_server(&self, base: Base<'_>, manager: &str, force: bool) -> Result<Value> {
+        if let Some((session, existing)) = self.access.cache().zip(base.existing) {
+            let sent = session.applied_body(self.target, existing, self.definition);
+            if self.may_skip(existing, || no_op::is_applied(&self.target.kind, existing, &sent, manager)) {
+                return self.skip(existing);
+            }
+        }
         let mut write =
             self.write(Verb::Patch(PatchType::Apply), base.guard(self.definition.clone()), base.existing)?;
         write.request = write.request.query("fieldManager", manager).query("force", if force { "true" } else { "" });
@@ -180,18 +192,10 @@ impl Job<'_> {
         self.access.skip(self.target, existing, &self.definition.clone().into())
     }
 
-    /// `patch` as the server would store it: a Secret's `stringData` goes into `data`.
-    fn as_stored(&self, patch: &Map) -> Map {
-        let mut stored = patch.clone();
-        let plain = patch.get("stringData").and_then(Value::as_map).filter(|_| self.target.kind.is("", "Secret"));
-        let encoded = plain.and_then(|plain| {
-            plain.iter().map(|(key, value)| Some((key, STANDARD.encode(value.as_str()?)))).collect::<Option<Map>>()
-        });
-        if let Some(encoded) = encoded {
-            stored.remove("stringData");
-            stored.child_mut("data").update(&encoded);
-        }
-        stored
+    /// Whether the write may be skipped, given that `is_no_op`. Without a run there is no cache to spare, and a server's
+    /// refusal is worth seeing.
+    fn may_skip(&self, existing: &Value, is_no_op: impl FnOnce() -> bool) -> bool {
+        self.access.cache().is_some() && is_no_op() && !self.access.shows_warnings(|| self.outcome(existing))
     }
 
     /// The digest of this request together with all of `object` that bears on what the request would do.

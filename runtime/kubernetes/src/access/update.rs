@@ -9,7 +9,7 @@ use rolecall_template::{Map, Value};
 use super::Access;
 use super::early::Start;
 use crate::client::retry_delay;
-use crate::object::{self, diff};
+use crate::object::{self, diff, digest};
 use crate::schema::has_numeric_text;
 use crate::{Error, Target, failure};
 
@@ -92,6 +92,10 @@ impl Updated {
 fn appliers(object: &Value) -> impl Iterator<Item = &Value> {
     let managers = object::items(object, &["metadata", "managedFields"]).iter();
     managers.filter(|manager| manager.str_at(&["operation"]) == Some("Apply"))
+}
+
+fn with_warnings(outcome: u64) -> u64 {
+    digest::of((outcome, "warnings"))
 }
 
 impl Access<'_> {
@@ -189,11 +193,15 @@ impl Access<'_> {
     }
 
     pub(crate) fn remember_outcome(&self, outcome: impl FnOnce() -> u64) {
-        // A skipped write would lack the warnings, which the role may act on.
         let shows_warnings = self.context.registers_result() && !self.warnings.borrow().is_empty();
-        if let Some(session) = self.cache().filter(|_| !self.context.check_mode() && !shows_warnings) {
-            session.remember_outcome(outcome());
+        if let Some(session) = self.cache().filter(|_| !self.context.check_mode()) {
+            session.remember_outcome(if shows_warnings { with_warnings(outcome()) } else { outcome() });
         }
+    }
+
+    /// Whether `outcome` has come with warnings. A skipped write would lack them, and the role may act on them.
+    pub(crate) fn shows_warnings(&self, outcome: impl FnOnce() -> u64) -> bool {
+        self.context.registers_result() && self.knows_outcome(|| with_warnings(outcome()))
     }
 
     /// The result of a write of `wanted` that is skipped, which still counts as a write.

@@ -6,6 +6,7 @@ pub(crate) mod diff;
 pub mod digest;
 pub(crate) mod marks;
 pub(crate) mod merge;
+pub(crate) mod no_op;
 pub(crate) mod protobuf;
 mod raw;
 pub(crate) mod read_back;

@@ -220,6 +220,15 @@ impl Session {
         self.before_write(write)
     }
 
+    /// What a server-side apply of `definition` to `existing` would send.
+    pub(crate) fn applied_body(&self, target: &Target, existing: &Value, definition: &Map) -> Map {
+        let mut body = definition.clone();
+        if self.policy.inject_owner {
+            owner::add_to_apply(&self.owner(), target, Some(existing), &mut body);
+        }
+        body
+    }
+
     /// Takes in a write of `wanted` that is not sent, since it is known to leave `existing` as it is.
     pub(crate) fn skip(&self, target: &Target, existing: &Value, wanted: &Value, caller: Caller) -> Result<()> {
         self.record_write(target, AccessKind::Unchanged, &caller, None);
