@@ -21,10 +21,8 @@ const MOST_OWN_VERSIONS: usize = 4096;
 
 #[derive(Default)]
 struct Written {
-    /// Oldest first.
-    own_versions: Vec<(ObjectKey, ResourceVersion, Instant)>,
-    /// How many of those are from runs that have ended.
-    from_ended_runs: usize,
+    /// In the order of their keys, each with the time at which its run ended.
+    own_versions: Vec<(ObjectKey, ResourceVersion, Option<Instant>)>,
     writes_in_flight: usize,
     waiting: Vec<oneshot::Sender<()>>,
     /// Digests of a request together with the object that it left.
@@ -54,7 +52,8 @@ pub(crate) struct WriteInFlight<'a>(&'a Mutex<Written>);
 impl WriteInFlight<'_> {
     /// Notes the version that the write has made.
     pub(crate) fn made(&self, key: ObjectKey, version: ResourceVersion) {
-        self.0.lock().own_versions.push((key, version, Instant::now()));
+        let all = &mut self.0.lock().own_versions;
+        all.insert(all.partition_point(|own| own.0 <= key), (key, version, None));
     }
 }
 
@@ -81,8 +80,9 @@ impl WriteHistory {
     /// Whether one of the owner's runs made this version of `object`. An event can beat the answer to the write that
     /// caused it, so a no is certain only after [`Self::answered`], or once the run has ended.
     pub fn wrote(&self, object: &ObjectRef, version: ResourceVersion) -> bool {
-        let key = object.key();
-        self.0.lock().own_versions.iter().rev().any(|own| (own.0, own.1) == (key, version))
+        let (key, all) = (object.key(), &self.0.lock().own_versions);
+        let end = all.partition_point(|own| own.0 <= key);
+        all[..end].iter().rev().take_while(|own| own.0 == key).any(|own| own.1 == version)
     }
 
     /// Whether `object` is a hook of one of the owner's Helm releases, or something that Helm has deleted from one.
@@ -154,10 +154,11 @@ impl WriteHistory {
         }
         written.interests.extend(interests);
         // This run's own versions stay, however long it took: its events may have yet to be judged.
-        let earlier = &written.own_versions[..written.from_ended_runs];
-        let expired = earlier.partition_point(|own| own.2.elapsed() > OWN_VERSION_LIFETIME);
-        let dropped = expired.max(earlier.len().saturating_sub(MOST_OWN_VERSIONS));
-        written.own_versions.drain(..dropped);
-        written.from_ended_runs = written.own_versions.len();
+        let (all, now) = (&mut written.own_versions, Instant::now());
+        let is_full = all.iter().filter(|own| own.2.is_some()).count() > MOST_OWN_VERSIONS;
+        all.retain_mut(|(.., ended)| match ended {
+            Some(at) => !is_full && now.duration_since(*at) <= OWN_VERSION_LIFETIME,
+            None => ended.replace(now).is_none(),
+        });
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use rolecall_template::{Value, map};
 
 use super::digests::Digests;
@@ -12,6 +13,8 @@ use crate::object::marks::PENDING;
 use crate::{ObjectRef, Request, Result, Session, Target, object};
 
 const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+/// The first runs of a process wait for three lists in each watched namespace.
+const LISTS_AT_ONCE: usize = 8;
 
 /// Turns a refusal by RBAC into `None`. Few operators have rights to all kinds of workloads.
 fn allowed<T>(result: Result<T>) -> Result<Option<T>> {
@@ -35,24 +38,29 @@ impl Session {
     /// The objects in `collection`, unless they may not be listed. With `asks_first` that is found out without a
     /// refusal, which would set off alarms on the audit log.
     pub(in crate::run) fn list(&self, collection: &Target, asks_first: bool) -> Result<Option<Vec<Value>>> {
+        self.cluster.block_on(self.fetch_list(collection, asks_first))
+    }
+
+    async fn fetch_list(&self, collection: &Target, asks_first: bool) -> Result<Option<Vec<Value>>> {
         let path = collection.path();
         let known = self.cache.listable().lock().get(&path).copied();
-        let workloads = match known.or_else(|| asks_first.then(|| self.may_list(collection))?) {
+        let is_allowed = if known.is_none() && asks_first { self.may_list(collection).await } else { known };
+        let workloads = match is_allowed {
             Some(false) => None,
-            _ => allowed(self.cluster.block_on(self.cluster.list(collection)))?,
+            _ => allowed(self.cluster.list(collection).await)?,
         };
         self.cache.listable().lock().insert(path, workloads.is_some());
         Ok(workloads)
     }
 
     /// The server's word on it, if it gives one.
-    fn may_list(&self, Target { kind, namespace, .. }: &Target) -> Option<bool> {
+    async fn may_list(&self, Target { kind, namespace, .. }: &Target) -> Option<bool> {
         let action = map! {
             "verb" => "list", "group" => kind.group.as_str(), "resource" => kind.plural.as_str(), "namespace" => namespace.clone(),
         };
         let question =
             Request::post(ACCESS_REVIEWS, &map! { "spec" => map! { "resourceAttributes" => action } }).ok()?;
-        let answer: Value = self.cluster.block_on(self.cluster.call(&question)).ok()?;
+        let answer: Value = self.cluster.call(&question).await.ok()?;
         answer.at(&["status", "allowed"]).map(Value::is_truthy)
     }
 
@@ -95,6 +103,9 @@ impl Session {
 
     /// Takes in the workloads that earlier runs have known.
     pub(super) fn find_remembered(&self, rollouts: &mut Rollouts) -> Result<()> {
+        if rollouts.has_remembered {
+            return Ok(());
+        }
         let unseen = rollouts.memory.workloads.iter().filter(|(id, _)| !rollouts.workloads.contains_key(id));
         for target in unseen.map(|(_, (target, _))| target.clone()).collect::<Vec<_>>() {
             match self.look_up(&target)? {
@@ -102,6 +113,7 @@ impl Session {
                 None => rollouts.forget(&target.object_ref()),
             }
         }
+        rollouts.has_remembered = true;
         Ok(())
     }
 
@@ -116,7 +128,7 @@ impl Session {
             let asks_first = !has_succeeded || configuration.is_edited || self.record.lock().changes().next().is_some();
             for target in self.pending_at_start(&configuration.owner, !is_new, asks_first)? {
                 rollouts.memory.workloads.entry(target.object_ref()).or_insert((target, Vec::new()));
-                rollouts.memory.may_owe = true;
+                (rollouts.memory.may_owe, rollouts.has_remembered) = (true, false);
             }
             rollouts.memory.has_recovered = true;
         }
@@ -132,19 +144,26 @@ impl Session {
 
     /// The workloads that `owner` has marked as pending. They are listed once, for all objects of the process.
     fn pending_at_start(&self, owner: &str, may_list: bool, asks_first: bool) -> Result<Vec<Target>> {
-        let mut known = self.cache.pending_rollouts().lock();
+        // A new object does not wait for another's lists.
+        let all = self.cache.pending_rollouts();
+        let Some(mut known) = (if may_list { Some(all.lock()) } else { all.try_lock() }) else { return Ok(Vec::new()) };
         if known.is_none() && may_list {
-            let mut pending: HashMap<String, Vec<Target>> = HashMap::new();
+            let mut collections = Vec::new();
             let namespaces = self.cache.namespaces().iter().map(|namespace| Some(namespace.as_str()));
             for namespace in namespaces.chain(self.cache.watches_all_namespaces().then_some(None)) {
                 for kind in WORKLOAD_KINDS {
-                    let Some(collection) = self.collection("apps/v1", kind, namespace)? else { continue };
-                    for workload in
-                        self.list(&collection.clone().selecting(PENDING.key, ""), asks_first)?.into_iter().flatten()
-                    {
-                        for (_, of) in Digests::of(&workload).sources().filter(|(_, of)| of.is_pending()) {
-                            pending.entry(of.owner.clone()).or_default().push(Target::of(&collection.kind, &workload));
-                        }
+                    collections
+                        .extend(self.collection("apps/v1", kind, namespace)?.map(|all| all.selecting(PENDING.key, "")));
+                }
+            }
+            let lists =
+                stream::iter(&collections).map(|marked| self.fetch_list(marked, asks_first)).buffered(LISTS_AT_ONCE);
+            let lists: Vec<_> = self.cluster.block_on(lists.try_collect())?;
+            let mut pending: HashMap<String, Vec<Target>> = HashMap::new();
+            for (collection, workloads) in collections.iter().zip(lists) {
+                for workload in workloads.into_iter().flatten() {
+                    for (_, of) in Digests::of(&workload).sources().filter(|(_, of)| of.is_pending()) {
+                        pending.entry(of.owner.clone()).or_default().push(Target::of(&collection.kind, &workload));
                     }
                 }
             }

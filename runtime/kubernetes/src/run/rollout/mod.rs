@@ -82,6 +82,8 @@ pub(super) struct Rollouts {
     created: Vec<SourceId>,
     /// The namespaces whose workloads have been listed.
     listed: BTreeSet<String>,
+    /// Whether all of [`Memory::workloads`] have been taken in.
+    has_remembered: bool,
     inputs: ProcessInputs,
     made: Vec<ObjectRef>,
 }
@@ -106,7 +108,19 @@ impl Rollouts {
             (std::mem::take(&mut memory.sources), digests::tag(object::uid(owner).unwrap_or_default()));
         let configuration = Configuration { policy, sources, owner, is_edited, is_end: false };
         let (workloads, users, due, inherited, created, listed, inputs, made) = Default::default();
-        Self { memory, configuration, workloads, users, due, inherited, created, listed, inputs, made }
+        Self {
+            memory,
+            configuration,
+            workloads,
+            users,
+            due,
+            inherited,
+            created,
+            listed,
+            has_remembered: false,
+            inputs,
+            made,
+        }
     }
 
     /// Takes in a version of a workload.
