@@ -25,6 +25,8 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(65);
 const PAGE_RETRIES: u32 = 10;
 /// How long a page waits for that of another list, which may be stuck.
 const TURN_PATIENCE: Duration = Duration::from_secs(1);
+/// One read can bring hundreds of objects. Every request of a run would wait for them all, on the same thread.
+const OBJECTS_AT_A_TIME: usize = 16;
 
 /// What a list has next.
 pub(super) enum Listed {
@@ -41,6 +43,7 @@ pub(super) struct List {
     steps: BoxStream<'static, Result<Listed>>,
     /// The objects that have been shown already in a later state.
     shown: HashSet<u64>,
+    count: usize,
 }
 
 impl List {
@@ -48,12 +51,16 @@ impl List {
         let (cluster, whole) = (cluster.clone(), Request::list(target));
         let pages = Pages { cluster, whole, page: None, next: Some((String::new(), FIRST_PAGE_SIZE)) };
         let steps = stream::try_unfold(Box::new(pages), |mut pages| async { Ok(Some((pages.next().await?, pages))) });
-        Self { steps: steps.boxed(), shown: HashSet::default() }
+        Self { steps: steps.boxed(), shown: HashSet::default(), count: 0 }
     }
 
     /// Dropping this future loses nothing.
     pub(super) async fn next(&mut self) -> Result<Listed> {
         loop {
+            self.count += 1;
+            if self.count.is_multiple_of(OBJECTS_AT_A_TIME) {
+                tokio::task::yield_now().await;
+            }
             match self.steps.try_next().await? {
                 Some(Listed::Object(object)) if !self.shown.is_empty() && self.shown.contains(&identity(&object)) => {}
                 step => return step.ok_or_else(|| Error::Unreadable(cut_short())),
