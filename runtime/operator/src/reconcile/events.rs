@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use rolecall_kubernetes::{Cluster, ErrorKind, Request, object};
 use rolecall_template::Value;
 use serde_json::json;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::conditions::shortened;
@@ -20,16 +21,23 @@ const LONGEST_MESSAGE: usize = 1024;
 const LONGEST_NAME_PREFIX: usize = 200;
 /// How long a namespace that refused an Event is left alone. Each try is a line in the audit log.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(3600);
+/// Each takes a connection, and the API server's time from the runs.
+const MOST_IN_FLIGHT: usize = 4;
+/// Past this many that wait for their turn, an Event is dropped, as client-go drops them.
+const MOST_UNSENT: usize = 4096;
 
 #[derive(Clone)]
 pub(crate) struct Recorder {
     cluster: Cluster,
     refusals: Arc<Mutex<HashMap<String, Instant>>>,
+    in_flight: Arc<Semaphore>,
+    unsent: Arc<Semaphore>,
 }
 
 impl Recorder {
     pub(crate) fn new(cluster: Cluster) -> Self {
-        Self { cluster, refusals: Arc::default() }
+        let [in_flight, unsent] = [MOST_IN_FLIGHT, MOST_UNSENT].map(|most| Arc::new(Semaphore::new(most)));
+        Self { cluster, refusals: Arc::default(), in_flight, unsent }
     }
 
     pub(crate) fn warn(&self, object: &Value, reason: &str, message: &str) {
@@ -43,9 +51,9 @@ impl Recorder {
     fn record(&self, object: &Value, severity: &str, reason: &str, message: &str) {
         // Events about cluster-scoped objects live in `default`.
         let namespace = object::namespace(object).unwrap_or("default").to_owned();
-        if self.refusals.lock().get(&namespace).is_some_and(|at| at.elapsed() < REFUSAL_PAUSE) {
+        let Some(place) = self.unsent.clone().try_acquire_owned().ok().filter(|_| !self.is_refused(&namespace)) else {
             return;
-        }
+        };
         let now = Timestamp::now();
         let name = object::name(object).unwrap_or_default();
         let prefix = name[..name.floor_char_boundary(LONGEST_NAME_PREFIX)].trim_end_matches(['.', '-']);
@@ -68,14 +76,24 @@ impl Recorder {
             "firstTimestamp": format!("{now:.0}"),
             "lastTimestamp": format!("{now:.0}"),
         });
-        tokio::spawn(self.clone().send(namespace, event));
+        let Ok(request) = Request::post(format!("/api/v1/namespaces/{namespace}/events"), &event) else { return };
+        let recorder = self.clone();
+        tokio::spawn(async move {
+            let (_place, _turn) = (place, recorder.in_flight.acquire().await);
+            // Only the few that have their turn pay for the state of a request.
+            Box::pin(recorder.send(namespace, request)).await;
+        });
     }
 
-    async fn send(self, namespace: String, event: serde_json::Value) {
-        let send = async {
-            self.cluster.send(&Request::post(format!("/api/v1/namespaces/{namespace}/events"), &event)?).await
-        };
-        match send.await {
+    fn is_refused(&self, namespace: &str) -> bool {
+        self.refusals.lock().get(namespace).is_some_and(|at| at.elapsed() < REFUSAL_PAUSE)
+    }
+
+    async fn send(&self, namespace: String, request: Request) {
+        if self.is_refused(&namespace) {
+            return;
+        }
+        match self.cluster.send(&request).await {
             Ok(_) => {}
             // The refusal of a namespace that is being deleted says nothing of one made in its place.
             Err(error) if error.kind() == ErrorKind::Forbidden => {
