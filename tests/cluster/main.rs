@@ -17,6 +17,7 @@ mod ownership;
 mod pods;
 mod proxy;
 mod reports;
+mod restart;
 mod rollouts;
 mod snippets;
 mod speed_rules;

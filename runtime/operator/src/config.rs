@@ -64,19 +64,9 @@ pub enum Concurrency {
 }
 
 impl Concurrency {
-    /// The ceiling, as a multiple of the limit. Each run holds a thread, its variables and perhaps a process.
-    const CEILING_FACTOR: usize = 8;
-
     pub(crate) fn at_work(self) -> usize {
         let (Self::Explicit(limit) | Self::Default(limit)) = self;
         limit
-    }
-
-    pub(crate) fn ceiling(self) -> usize {
-        match self {
-            Self::Explicit(limit) => limit,
-            Self::Default(limit) => limit.saturating_mul(Self::CEILING_FACTOR),
-        }
     }
 }
 

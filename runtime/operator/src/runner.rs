@@ -51,6 +51,10 @@ impl Runner {
         Self { cache, mode }
     }
 
+    pub(crate) fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
     /// Runs what `watch` has for `object`, whose earlier runs left `history`. It adds the object's variables to
     /// `options`, and blocks a thread that needs a stack of [`Engine::STACK_SIZE`].
     ///

@@ -1,8 +1,9 @@
 //! A WebApp's pods and settings.
 
-use rolecall_tests::{Project, Value, eventually, json};
+use rolecall_tests::{Project, Signal, Value, eventually, json};
 
 use super::{create_shop, edit, named, pod_template, serve, shop};
+use crate::restart::writes_of_restart;
 
 fn pod_spec(project: &Project) -> Value {
     pod_template(project, "Deployment", "shop")["spec"].take()
@@ -27,6 +28,16 @@ fn an_image_is_enough_for_a_web_server_a_worker_a_cache_and_a_database() {
         assert_eq!(project.wait("Service", name)["spec"]["selector"], *labels);
     }
     assert_eq!(app["status"]["url"], format!("http://shop.{}.svc", project.ns));
+}
+
+#[test]
+fn a_restart_writes_nothing() {
+    let (project, operator) = serve();
+    project.reconciled(&create_shop(&project, json!({"ingressType": "Ingress", "hostname": "shop.example.com"})));
+    project.reconciled(&project.create_example("Memcached", "cache", json!({"cacheMegabytes": 1024})));
+    project.settle();
+    operator.stop(Signal::SIGTERM);
+    assert_eq!(writes_of_restart(&project, 2, || project.example_operator().start()), [""; 0]);
 }
 
 #[test]

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use futures::channel::mpsc;
 use parking_lot::Mutex;
 use rolecall_template::Value;
+use tokio::sync::watch;
 
 pub use event::{CacheEvent, CacheEvents, EventKind};
 pub use history::WriteHistory;
@@ -53,6 +54,8 @@ struct CacheInner {
     survey: Arc<Survey>,
     role_writes: RoleWrites,
     find_dependents: Option<FindDependents>,
+    /// Its receivers are the stores whose first list is under way.
+    filling: watch::Sender<()>,
 }
 
 /// Follows what the runs of one operator own and read. Clones share everything.
@@ -91,6 +94,7 @@ impl Cache {
                 survey,
                 role_writes: RoleWrites::default(),
                 find_dependents,
+                filling: watch::Sender::new(()),
             })),
             receiver,
         )
@@ -107,6 +111,16 @@ impl Cache {
             Some(find) => find(owner, collection),
             None => self.store(collection)?.owned_by(owner, collection),
         }
+    }
+
+    /// Whether the first list of a kind is coming in. Until it is whole, runs ask the server for each such object.
+    pub fn is_filling(&self) -> bool {
+        !self.0.filling.is_closed()
+    }
+
+    /// Waits until [`Self::is_filling`] no longer holds.
+    pub async fn filled(&self) {
+        self.0.filling.closed().await;
     }
 
     /// It is none until a run has asked the server.

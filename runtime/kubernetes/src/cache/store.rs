@@ -7,6 +7,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use rolecall_template::Value;
 use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
 
 use super::Cache;
 use super::index::Index;
@@ -15,6 +16,8 @@ use crate::{ObjectRef, RawObject, ResourceVersion, Target, WatchEvent};
 
 /// How long a read waits for the first list of its kind, which it needs in order to miss no change.
 const FIRST_LIST_PATIENCE: Duration = Duration::from_secs(30);
+/// A first list that has been silent for this long is no longer worth waiting for.
+const STALLED_AFTER: Duration = Duration::from_secs(2);
 /// How long a store outlives its last subscriber, so that objects which come and go do not each pay for a list.
 pub(super) const LINGER: Duration = Duration::from_secs(60);
 
@@ -59,7 +62,7 @@ impl Subscription {
     pub(crate) async fn follow_read(mut self, reader: &ObjectRef, target: &Target) -> Interest {
         self.store.start(&mut self.store.index.lock(), target);
         let started = self.phase.wait_for(|phase| *phase != Phase::Starting);
-        tokio::time::timeout(FIRST_LIST_PATIENCE, started).await.ok();
+        timeout(FIRST_LIST_PATIENCE, started).await.ok();
         self.store.index.lock().readers.add(reader, target);
         Interest { subscription: self, reader: reader.clone(), target: target.clone() }
     }
@@ -131,7 +134,15 @@ impl Store {
         let collection = self.index.lock().collection.clone();
         tracing::info!(watch = %collection, "Watching a kind that a role uses");
         let mut events = self.cache.cluster().watch(&collection);
-        while let Some(event) = events.next().await {
+        let (mut filling, mut has_begun) = (Some(self.cache.0.filling.subscribe()), false);
+        loop {
+            let next =
+                if filling.is_some() { timeout(STALLED_AFTER, events.next()).await } else { Ok(events.next().await) };
+            let Ok(next) = next else {
+                filling = None;
+                continue;
+            };
+            let Some(event) = next else { return };
             let is_withdrawn = matches!(&event, WatchEvent::Unavailable(error) if error.is_not_found());
             self.update(|index| match &event {
                 WatchEvent::Listing => index.begin_list(),
@@ -154,6 +165,11 @@ impl Store {
             });
             if is_withdrawn {
                 return;
+            }
+            // A list that fails is begun again, perhaps for ever.
+            let is_again = matches!(event, WatchEvent::Listing) && std::mem::replace(&mut has_begun, true);
+            if is_again || matches!(event, WatchEvent::Connected | WatchEvent::Unavailable(_)) {
+                filling = None;
             }
         }
     }

@@ -79,8 +79,9 @@ impl Session {
         self.run.get_or_init(|| (options.control.clone(), options.secrets.clone()));
         options.extensions.insert(self.clone());
         // The control keeps this hook, and the session keeps the control.
-        let session = Arc::downgrade(self);
+        let (session, earlier) = (Arc::downgrade(self), options.before_waiting.take());
         options.before_waiting = Some(Arc::new(move |acting: Option<&Context<'_>>| {
+            earlier.as_ref().map_or(Ok(()), |hook| hook(acting))?;
             let Some(session) = session.upgrade() else { return Ok(()) };
             if let Some(context) = acting {
                 *session.process.lock() = Caller::of(context);

@@ -1,4 +1,4 @@
-//! How long an object waits after failures, and after runs that only set off the next.
+//! How long an object waits after failures, after runs that only set off the next, and after runs for nothing.
 //!
 //! An echo is a trigger that the object's own last run may have caused.
 
@@ -15,6 +15,8 @@ const LONGEST_HOLD: Duration = Duration::from_secs(60);
 const ECHO_WINDOW: Duration = Duration::from_secs(2);
 /// A role may build its objects in stages, each set off by the last. Few have as many stages as this.
 const FREE_ECHOES: u32 = 10;
+/// The longest that a stream of harmless updates of dependents delays the repair of a harmful one.
+const LONGEST_REST: Duration = Duration::from_secs(5);
 
 fn doubled(times: u32, limit: Duration) -> Duration {
     FIRST_DELAY.saturating_mul(2_u32.saturating_pow(times)).min(limit)
@@ -27,6 +29,10 @@ pub(super) struct Backoff {
     echoes: u32,
     /// When the last run ended, if it changed something.
     changed_at: Option<Instant>,
+    /// How many runs in close succession were for a dependent's update, and found nothing to do.
+    idle_runs: u32,
+    /// Until when such an update waits after the last of them.
+    rests_until: Option<Instant>,
 }
 
 impl Backoff {
@@ -48,6 +54,21 @@ impl Backoff {
     pub(super) fn count_run(&mut self, was_echo: bool, has_changed: bool) {
         self.echoes = if was_echo && has_changed { self.echoes.saturating_add(1) } else { 0 };
         self.changed_at = has_changed.then(Instant::now);
+    }
+
+    /// Counts a run that began at `started`. Controllers update a thousand new dependents one by one, and a run for each
+    /// would go over all the others. So the rest after a run that `was_idle` grows, in units of that run's own time.
+    pub(super) fn count_idle(&mut self, was_idle: bool, started: Instant) {
+        let took = started.elapsed();
+        let follows = self.rests_until.is_some_and(|until| started <= until + took);
+        self.idle_runs = if was_idle && follows { self.idle_runs.saturating_add(1) } else { 0 };
+        let rest = took.saturating_mul(4_u32.saturating_pow(self.idle_runs) - 1).min(LONGEST_REST);
+        self.rests_until = was_idle.then(|| Instant::now() + rest);
+    }
+
+    /// The first moment at which a dependent's update may start a run, if it must wait.
+    pub(super) fn next_update(&self) -> Option<Instant> {
+        self.rests_until
     }
 
     /// How long after the last run the next echo must wait, if the object is being slowed.

@@ -5,6 +5,7 @@
 
 mod backoff;
 mod fingerprint;
+mod limits;
 mod queue;
 mod scheduler;
 mod state;
@@ -17,17 +18,18 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use rolecall_kubernetes::{CacheEvent, ResourceVersion};
+use rolecall_kubernetes::{Cache, CacheEvent, ResourceVersion};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, error, info_span, warn};
 
 use crate::kind::WatchedKind;
 use crate::manager::Health;
-use crate::metrics::{QueueMetrics, RunResult};
+use crate::metrics::{QueueMetrics, RunResult, resident_bytes};
 use crate::reconcile::{Action, Context, LOGGER, Phase, Progress, ReconcileResult, Reconciler, Snapshot};
 use crate::runner::panic_message;
 use crate::watches;
+use limits::Limits;
 use scheduler::{Job, Key, Scheduler};
 use state::Loop;
 use trigger::Trigger;
@@ -39,6 +41,7 @@ pub const RUN_SPAN: &str = "run";
 pub(crate) struct Controller {
     reconciler: Arc<Reconciler>,
     scheduler: Mutex<Scheduler>,
+    cache: Cache,
     /// Tells the dispatcher to look at the scheduler again.
     changed: Notify,
     metrics: QueueMetrics,
@@ -49,7 +52,8 @@ impl Controller {
         let concurrency = context.config.concurrency_of(kind.gvk());
         Self {
             metrics: context.metrics.queue(kind.gvk(), concurrency.at_work()),
-            scheduler: Mutex::new(Scheduler::new(concurrency)),
+            scheduler: Mutex::new(Scheduler::new(Limits::new(concurrency, resident_bytes))),
+            cache: context.runner.cache().clone(),
             changed: Notify::new(),
             reconciler: Reconciler::new(context, kind).into(),
         }
@@ -78,8 +82,10 @@ impl Controller {
 
     async fn dispatch(self: &Arc<Self>) {
         loop {
+            let is_filling = self.cache.is_filling();
             let due = {
                 let mut scheduler = self.scheduler.lock();
+                scheduler.hold_resyncs(is_filling);
                 while let Some(job) = scheduler.next_job() {
                     tokio::spawn(self.clone().work(job));
                 }
@@ -91,6 +97,7 @@ impl Controller {
             };
             tokio::select! {
                 () = self.changed.notified() => {}
+                () = self.cache.filled(), if is_filling => {}
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
             }
         }
@@ -188,6 +195,10 @@ impl Progress for RunProgress {
 
     fn set_blocked(&self, is_blocked: bool) {
         self.controller.update(|scheduler| scheduler.set_blocked(&self.key, is_blocked));
+    }
+
+    fn admit_process(&self) -> bool {
+        self.controller.scheduler.lock().admit_process(&self.key)
     }
 }
 

@@ -8,6 +8,8 @@ use tokio::time::Instant;
 
 /// Every so many turns, the key that has waited longest goes first, so that a stream of edits starves nothing.
 const FAIR_TURN: u64 = 16;
+/// In a backlog, every so many turns go to the newest, so that one edit does not wait for the end of a bulk import.
+const NEWEST_TURN: u64 = 4;
 
 /// Which keys go first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,17 +33,17 @@ pub(super) struct Queue<K> {
     slots: HashMap<K, Slot>,
     line: BTreeMap<(Priority, u64), K>,
     timers: BTreeMap<(Instant, u64), K>,
+    backlog: Option<usize>,
     tickets: u64,
     turns: u64,
 }
 
-impl<K> Default for Queue<K> {
-    fn default() -> Self {
-        Self { slots: HashMap::new(), line: BTreeMap::new(), timers: BTreeMap::new(), tickets: 0, turns: 0 }
-    }
-}
-
 impl<K: Clone + Eq + Hash> Queue<K> {
+    /// With more than `backlog` urgent keys in line, the newest of them also get turns.
+    pub(super) fn new(backlog: Option<usize>) -> Self {
+        Self { slots: HashMap::new(), line: BTreeMap::new(), timers: BTreeMap::new(), backlog, tickets: 0, turns: 0 }
+    }
+
     /// Puts `key` in line, or moves it up. This replaces its timer.
     pub(super) fn push(&mut self, key: &K, priority: Priority) {
         let slot = self.slots.entry(key.clone()).or_default();
@@ -97,6 +99,11 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         if self.turns.is_multiple_of(FAIR_TURN) {
             let heads = [Priority::Normal, Priority::Resync].map(eligible);
             place = heads.into_iter().flatten().chain([place]).min_by_key(|head| head.1)?;
+        } else if let Some(backlog) = self.backlog.filter(|_| self.turns.is_multiple_of(NEWEST_TURN)) {
+            let mut urgent = self.line.range(..(Priority::Normal, 0));
+            if urgent.clone().nth(backlog).is_some() {
+                place = *urgent.next_back()?.0;
+            }
         }
         let key = self.line.remove(&place)?;
         let (_, since) = self.slots.remove(&key)?.wanted?;
@@ -138,7 +145,7 @@ mod tests {
 
     #[test]
     fn urgent_keys_go_first_and_a_key_stands_in_line_once() {
-        let mut queue = Queue::default();
+        let mut queue = Queue::new(None);
         for (key, priority) in
             [(1, Priority::Resync), (2, Priority::Resync), (3, Priority::Normal), (2, Priority::Urgent)]
         {
@@ -150,7 +157,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_earliest_timer_wins_and_fires_once() {
-        let mut queue = Queue::default();
+        let mut queue = Queue::new(None);
         for seconds in [5, 2, 9] {
             queue.push_at(&1, Priority::Resync, Instant::now() + seconds * SECOND);
         }
@@ -161,8 +168,16 @@ mod tests {
     }
 
     #[test]
+    fn in_a_backlog_the_newest_urgent_key_gets_a_turn() {
+        let mut queue = Queue::new(Some(2));
+        (1..=9).for_each(|key| queue.push(&key, Priority::Urgent));
+        queue.push(&10, Priority::Normal);
+        assert_eq!(drain(&mut queue), [1, 2, 3, 9, 4, 5, 6, 7, 8, 10]);
+    }
+
+    #[test]
     fn a_stream_of_urgent_keys_does_not_starve_a_resync() {
-        let mut queue = Queue::default();
+        let mut queue = Queue::new(None);
         queue.push(&0, Priority::Resync);
         (1..100).for_each(|key| queue.push(&key, Priority::Urgent));
         assert_eq!(drain(&mut queue).iter().position(|key| *key == 0), Some(FAIR_TURN as usize - 1));

@@ -84,6 +84,7 @@ pub(super) struct Cause {
     pub(super) trigger: Trigger,
     /// Whether all of them were echoes.
     is_echo: bool,
+    pub(super) started: Instant,
 }
 
 /// An object that keeps triggering itself, and the change most likely behind it.
@@ -169,7 +170,9 @@ impl ObjectState {
             self.attribute_all(key);
         }
         let is_like = |other: &&mut Reason| {
-            other.due == reason.due && std::mem::discriminant(&other.trigger) == std::mem::discriminant(&reason.trigger)
+            other.due == reason.due
+                && other.trigger.is_dependent_update() == reason.trigger.is_dependent_update()
+                && std::mem::discriminant(&other.trigger) == std::mem::discriminant(&reason.trigger)
         };
         let is_full = self.reasons.len() >= MOST_REASONS;
         match self.reasons.iter_mut().find(is_like).filter(|_| is_full) {
@@ -185,11 +188,12 @@ impl ObjectState {
     }
 
     fn due_at(&self, reason: &Reason, now: Instant) -> Instant {
-        match reason.due {
+        let due = match reason.due {
             Due::Now => now,
             Due::Echo => self.backoff.next_echo().unwrap_or(now),
             Due::At(time) => time,
-        }
+        };
+        self.backoff.next_update().filter(|_| reason.trigger.is_dependent_update()).map_or(due, |rest| rest.max(due))
     }
 
     /// When each reason is due, and how urgent it is then.
@@ -207,7 +211,7 @@ impl ObjectState {
         let first = due().map(|reason| &reason.trigger).min_by_key(|trigger| trigger.priority());
         // A retry that is due with an echo does not make that echo anyone else's.
         let is_echo = due().any(|reason| reason.due == Due::Echo) && due().all(|reason| reason.due != Due::Now);
-        let cause = Cause { trigger: first.cloned().unwrap_or(Trigger::RecordOutdated), is_echo };
+        let cause = Cause { trigger: first.cloned().unwrap_or(Trigger::RecordOutdated), is_echo, started: now };
 
         let is_record_only = cause.trigger == Trigger::RecordOutdated;
         self.has_rewritten_record = is_record_only;
@@ -250,6 +254,7 @@ impl ObjectState {
 
         let change = result.record.as_ref().and_then(|record| likely_cause(record, key, &cause.trigger));
         self.backoff.count_run(cause.is_echo, change.is_some());
+        self.backoff.count_idle(cause.trigger.is_dependent_update() && change.is_none(), cause.started);
         if result.action != Action::Retry || cause.trigger.supersedes() {
             self.backoff.reset_failures();
         }

@@ -33,8 +33,10 @@ impl Driver {
     }
 
     fn with_keys(keys: &str, tasks: &str) -> Self {
-        let mut driver =
-            Self { fixture: Fixture::new(&["v1"], keys, tasks), scheduler: Scheduler::new(Concurrency::Explicit(1)) };
+        let mut driver = Self {
+            fixture: Fixture::new(&["v1"], keys, tasks),
+            scheduler: Scheduler::new(Limits::new(Concurrency::Explicit(1), || None)),
+        };
         driver.show_object();
         driver
     }

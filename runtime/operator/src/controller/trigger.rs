@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use rolecall_kubernetes::CacheEvent;
+use rolecall_kubernetes::{CacheEvent, EventKind};
 
 use super::queue::Priority;
 
@@ -48,6 +48,10 @@ impl Trigger {
             Self::RecordOutdated | Self::RequeueAfter | Self::Retry => Priority::Normal,
             _ => Priority::Urgent,
         }
+    }
+
+    pub(super) fn is_dependent_update(&self) -> bool {
+        matches!(self, Self::Dependent(event) if event.kind == EventKind::Updated)
     }
 
     /// Whether it makes a run in progress out of date.

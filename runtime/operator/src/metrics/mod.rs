@@ -7,4 +7,5 @@ mod registry;
 
 pub(crate) use custom::CustomMetrics;
 pub use module::register_modules;
+pub(crate) use process::resident_bytes;
 pub(crate) use registry::{Metrics, QueueMetrics, RunResult, WatchMetrics};

@@ -20,6 +20,19 @@ pub(super) fn unix_time() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }
 
+/// Outside Linux there is no such file, and its figures are left out.
+fn status() -> String {
+    fs::read_to_string("/proc/self/status").unwrap_or_default()
+}
+
+fn figure(status: &str, name: &str) -> Option<u64> {
+    status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+}
+
+pub(crate) fn resident_bytes() -> Option<u64> {
+    figure(&status(), "VmRSS:").map(|kibibytes| kibibytes << 10)
+}
+
 impl Process {
     pub(super) fn new() -> Self {
         Self { started: unix_time() }
@@ -37,10 +50,8 @@ impl Collector for Process {
                 used.metric_type(),
             )?)?;
         }
-        // Outside Linux there is no such file, and these figures are left out.
-        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let field =
-            |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
+        let status = status();
+        let field = |name| figure(&status, name).map(|figure| figure as f64);
         let bytes = |name| field(name).map(|kibibytes: f64| kibibytes * 1024.0);
         let gauges = [
             ("process_start_time_seconds", "When the process started.", Some(self.started)),

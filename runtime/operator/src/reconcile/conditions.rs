@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use rolecall_engine::Recap;
+use rolecall_kubernetes::object;
 use rolecall_template::{Map, Value, map};
 
 const RUNNING: &str = "Running";
@@ -44,6 +45,35 @@ pub(crate) fn show_success(object: &Value) -> bool {
     find_true(object, SUCCESSFUL).is_some_and(|condition| {
         condition.get("observedGeneration").is_none_or(|seen| Some(seen) == object.at(&["metadata", "generation"]))
     })
+}
+
+/// What the conditions of `object` say, if they are just as [`updated`] leaves them. A schema may have pruned their texts.
+pub(crate) fn read(object: &Value) -> Option<RunStatus> {
+    let is_alike = |new: &Value| {
+        let old = of(object).iter().find(|old| old.get("type") == new.get("type"));
+        let keeps = |old: &Value, key| old.get(key).is_none_or(|text| Some(text) == new.get(key));
+        old.is_some_and(|old| old.get("status") == new.get("status") && keeps(old, "reason") && keeps(old, "message"))
+    };
+    // Most objects that have none are new.
+    of(object).iter().find(|condition| is_ours(condition))?;
+    let failure = find_true(object, FAILURE).and_then(|failure| failure.str_at(&["message"])).unwrap_or_default();
+    let candidates = [
+        RunStatus::Succeeded(Recap::default()),
+        RunStatus::Running,
+        RunStatus::Failed(failure.into(), None),
+        RunStatus::Paused,
+    ];
+    candidates.into_iter().find(|status| {
+        object::items(&updated(object, status, None, Timestamp::UNIX_EPOCH), &[])
+            .iter()
+            .filter(|new| is_ours(new))
+            .all(is_alike)
+    })
+}
+
+/// The condition that every write of the status sets.
+pub(crate) fn running(object: &Value) -> Option<&Value> {
+    of(object).iter().find(|condition| condition.str_at(&["type"]) == Some(RUNNING))
 }
 
 /// `message`, cut in the middle if it is longer than `limit` bytes: a command's cause tends to be at its end.

@@ -72,6 +72,10 @@ impl Progress for Unwatched {
     }
 
     fn set_blocked(&self, _: bool) {}
+
+    fn admit_process(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) struct Fixture {

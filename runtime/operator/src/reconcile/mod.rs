@@ -60,6 +60,8 @@ pub(crate) trait Progress: Send + Sync {
     fn latest(&self) -> Option<Snapshot>;
     /// Notes that the run has begun or ceased to wait, or to be long in a command.
     fn set_blocked(&self, is_blocked: bool);
+    /// Counts the run among those that start processes, unless there are too many of them for now.
+    fn admit_process(&self) -> bool;
 }
 
 /// When to come back, short of a new trigger.
@@ -117,6 +119,8 @@ pub(crate) struct Reconciler {
     no_record_warning: Once,
     /// Whether RBAC allows only `update`, the verb that upstream uses, and not the cheaper `patch`.
     writes_by_update: AtomicBool,
+    /// Whether the last write of a status has come back without its `observedGeneration`.
+    prunes_generation: AtomicBool,
 }
 
 impl Reconciler {
@@ -127,6 +131,7 @@ impl Reconciler {
             no_status_warning: Once::new(),
             no_record_warning: Once::new(),
             writes_by_update: AtomicBool::new(false),
+            prunes_generation: AtomicBool::new(false),
             context,
             kind,
         }

@@ -141,10 +141,14 @@ impl<'a> Pass<'a> {
         if !self.watch().selector.matches(self.primary.object()) {
             return Ok(Plan::Skip("the selector does not match"));
         }
-        if let Some(record) = record.filter(|_| !object::is_deleting(self.primary.object())) {
-            self.record_version(&record).await?;
+        if let Some(record) = record.as_ref().filter(|_| !object::is_deleting(self.primary.object())) {
+            self.record_version(record).await?;
         }
         self.generation = object::generation(self.primary.object());
+        // With a new choice, the conditions may be about another role.
+        if record.is_none() {
+            self.recall();
+        }
         let plan = self.plan(&reason);
         if matches!(plan, Plan::Run { .. }) {
             self.add_finalizer().await?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rolecall_engine::{Interruption, Outcome, Report, RunOptions};
+use rolecall_engine::{Context, Interruption, Outcome, Report, RunOptions};
 use rolecall_kubernetes::{RunRecord, object};
 use tracing::{Span, error, info, warn};
 
@@ -13,6 +13,9 @@ use super::primary::{ReconcileError, Result};
 use super::{Action, LOGGER, Phase, work_dir};
 use crate::task_log::TaskLog;
 use crate::{LogEvents, RunOutput, annotation};
+
+/// How often a run that may not start a process yet asks again.
+const ADMISSION_POLL: Duration = Duration::from_millis(100);
 
 impl Pass<'_> {
     pub(super) async fn run(&mut self, period: Duration) -> Result<Action> {
@@ -96,6 +99,13 @@ impl Pass<'_> {
         let log = Arc::new(TaskLog::new(level, config.readable_log, verbosity, options.secrets.clone(), metrics));
         let progress = self.progress.clone();
         options.on_blocked = Some(Arc::new(move |is_blocked| progress.set_blocked(is_blocked)));
+        let progress = self.progress.clone();
+        options.before_waiting = Some(Arc::new(move |acting: Option<&Context<'_>>| {
+            while let Some(task) = acting.filter(|_| !progress.admit_process()) {
+                task.control().sleep(ADMISSION_POLL)?;
+            }
+            Ok(())
+        }));
         options.work_dir = Some(work_dir::of(self.primary.object()).into());
         options.observer = Some(log.clone());
         options.extensions.insert(context.metrics.custom.clone());

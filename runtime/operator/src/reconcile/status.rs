@@ -1,5 +1,7 @@
 //! The one way in which an outcome reaches the metrics, the Events and the status.
 
+use std::sync::atomic::Ordering;
+
 use jiff::Timestamp;
 use rolecall_kubernetes::object::{self, digest};
 use rolecall_template::Value;
@@ -10,7 +12,8 @@ use super::pass::Pass;
 use super::primary::{MOST_ATTEMPTS, ReconcileError, Result};
 use super::{LOGGER, Phase};
 
-/// What this process has told the world about an object. A schema may prune it, so it is never read back.
+/// What this process has told the world about an object. A schema may prune it, so it is read back only where there is
+/// nothing else to go by.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Reported {
     /// The [`Pass::purpose`] of the last run that came to an end.
@@ -31,6 +34,44 @@ fn our_conditions(object: &Value) -> u64 {
 }
 
 impl Pass<'_> {
+    /// Takes over what an earlier process has reported, if that is known to be about the pass's generation.
+    pub(super) fn recall(&mut self) {
+        let object = self.primary.object();
+        if self.reported.written.is_some() || !self.watch().manage_status || !self.shows_generation() {
+            return;
+        }
+        let Some(status) = conditions::read(object) else { return };
+        self.reported.written = Some((self.meaning(&status), our_conditions(object)));
+        if let RunStatus::Failed(message, _) = &status {
+            self.reported.failure = Some(digest::of(message));
+        }
+        if matches!(status, RunStatus::Succeeded(_) | RunStatus::Failed(..)) && !object::is_deleting(object) {
+            self.reported.handled = Some(self.purpose());
+        }
+    }
+
+    /// Whether the conditions are known to be about the pass's generation, and to say so as far as they can.
+    fn shows_generation(&self) -> bool {
+        let Some(running) = conditions::running(self.primary.object()) else { return false };
+        match (running.get("observedGeneration"), self.generation) {
+            (Some(seen), generation) => seen.as_i64() == generation,
+            (None, None) => true,
+            // Upstream leaves it out too, and then it should be added. Upstream's `ansibleResult` tells the two apart.
+            (None, Some(1)) => {
+                let has_result =
+                    conditions::of(self.primary.object()).iter().any(|it| it.get("ansibleResult").is_some());
+                !has_result || self.reconciler.prunes_generation.load(Ordering::Relaxed)
+            }
+            (None, Some(_)) => false,
+        }
+    }
+
+    /// A digest of all in `status` that is worth a write.
+    fn meaning(&self, status: &RunStatus) -> u64 {
+        let message = if let RunStatus::Failed(message, _) = status { message.as_str() } else { "" };
+        digest::of((std::mem::discriminant(status), message, self.generation))
+    }
+
     pub(super) async fn report(&mut self, status: &RunStatus) -> Result<()> {
         self.count(status);
         if self.reported.is_finalized && object::finalizers(self.primary.object()).is_empty() {
@@ -73,9 +114,7 @@ impl Pass<'_> {
 
     /// Makes the conditions say `status` about the pass's generation, unless they still do.
     pub(super) async fn set_status(&mut self, status: &RunStatus) -> Result<()> {
-        let message = if let RunStatus::Failed(message, _) = status { message.as_str() } else { "" };
-        let meaning = digest::of((std::mem::discriminant(status), message, self.generation));
-        let object = self.primary.object();
+        let (meaning, object) = (self.meaning(status), self.primary.object());
         if !self.watch().manage_status || self.reported.written == Some((meaning, our_conditions(object))) {
             return Ok(());
         }
@@ -87,7 +126,12 @@ impl Pass<'_> {
                     warn!(target: LOGGER, "The kind has no status subresource; add one, or set manageStatus: false");
                 });
             }
-            outcome => outcome?,
+            outcome => {
+                outcome?;
+                let stored = conditions::running(self.primary.object());
+                let is_pruned = stored.is_some_and(|running| running.get("observedGeneration").is_none());
+                self.reconciler.prunes_generation.store(is_pruned, Ordering::Relaxed);
+            }
         }
         self.reported.written = Some((meaning, our_conditions(self.primary.object())));
         Ok(())

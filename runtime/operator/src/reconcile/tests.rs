@@ -58,6 +58,47 @@ fn a_first_pass_writes_the_finalizer_and_the_status_and_a_repeat_nothing() {
 }
 
 #[test]
+fn a_new_process_writes_the_status_only_if_it_may_be_out_of_date() {
+    // What is removed from the conditions, whether the spec is edited then, and the writes of two new processes.
+    let cases: [(&[&str], _, _); 5] = [
+        (&[], false, 0),
+        (&[], true, 2),
+        (&["observedGeneration", "ansibleResult", "message"], false, 0),
+        (&["observedGeneration", "ansibleResult"], true, 2),
+        (&["observedGeneration"], false, 2),
+    ];
+    for (tasks, (pruned, is_edited, writes)) in
+        ["- debug:", "- fail:"].into_iter().flat_map(|it| cases.map(|case| (it, case)))
+    {
+        block_on(async {
+            let fixture = Fixture::new(&["v1"], FINALIZER, tasks);
+            fixture.reconcile(fixture.request()).await;
+            let prune = |condition: &rolecall_template::Value| {
+                let mut condition = condition.as_map().unwrap().clone();
+                // Without its message, a failure cannot be told from another.
+                pruned
+                    .iter()
+                    .filter(|key| tasks == "- debug:" || **key != "message")
+                    .for_each(|key| drop(condition.remove(key)));
+                condition
+            };
+            fixture.cluster.prepare(&fixture.app, |object| {
+                let conditions: rolecall_template::Value = conditions::of(object).iter().map(prune).collect();
+                let mut object = object.as_map().unwrap().clone();
+                object.child_mut("status").insert("conditions", conditions);
+                object.into()
+            });
+            fixture.set_metadata("generation", 1 + i64::from(is_edited));
+            fixture.requests();
+            for _ in 0..2 {
+                fixture.reconcile(fixture.request()).await;
+            }
+            assert_eq!(fixture.requests().len(), writes, "{tasks} {pruned:?} {is_edited}");
+        });
+    }
+}
+
+#[test]
 fn a_stale_copy_is_read_again_before_the_role_sees_it() {
     block_on(async {
         let fixture = Fixture::new(&["v1"], "", "- fail: {msg: 'saw {{ note }}'}");

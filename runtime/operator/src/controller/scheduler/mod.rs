@@ -8,6 +8,7 @@ use rolecall_engine::Control;
 use rolecall_kubernetes::{CacheEvent, ObjectRef, ResourceVersion, WriteHistory};
 use tokio::time::Instant;
 
+use super::limits::{Limits, Load};
 use super::queue::{Priority, Queue};
 use super::state::{Cause, Loop, ObjectState, Observation, Reason, Source};
 use super::trigger::Trigger;
@@ -29,11 +30,11 @@ const ORPHAN_GRACE: Duration = Duration::from_secs(3600);
 struct Run {
     cause: Cause,
     priority: Priority,
-    started: Instant,
     control: Arc<Control>,
     /// Whether its role has started. Until then it can still take a newer copy.
     has_begun: bool,
     is_blocked: bool,
+    has_process: bool,
     /// When its object went, and as what. One that has the same name since is another.
     orphaned: Option<(Instant, Snapshot)>,
 }
@@ -66,13 +67,14 @@ impl OutdatedRun {
 }
 
 pub(super) struct Scheduler {
-    concurrency: Concurrency,
+    limits: Limits,
     objects: HashMap<Key, ObjectState>,
     runs: HashMap<Key, Run>,
     /// The objects that have a reason to run, but for those that are running.
     queue: Queue<Key>,
     /// Settled objects from a first list that is not yet whole. Their runs would slow it, and so hide those with work.
     found: Vec<Key>,
+    holds_resyncs: bool,
     /// Set while resyncs have used up their share.
     resyncs_resume_at: Option<Instant>,
     /// When the next run whose object has gone may be cancelled.
@@ -83,12 +85,16 @@ pub(super) struct Scheduler {
 }
 
 impl Scheduler {
-    pub(super) fn new(concurrency: Concurrency) -> Self {
+    pub(super) fn new(limits: Limits) -> Self {
         Self {
-            concurrency,
             objects: HashMap::new(),
             runs: HashMap::new(),
-            queue: Queue::default(),
+            // Under an explicit limit, such as one, objects may count on being served in order.
+            queue: Queue::new(
+                matches!(limits.concurrency, Concurrency::Default(_)).then(|| limits.concurrency.at_work()),
+            ),
+            limits,
+            holds_resyncs: false,
             found: Vec::new(),
             resyncs_resume_at: None,
             next_orphan_at: None,
@@ -192,29 +198,52 @@ impl Scheduler {
     /// The next reconcile, if one is due and there is room for it. It counts as running until [`Self::finish`].
     pub(super) fn next_job(&mut self) -> Option<Job> {
         self.queue.fire_timers();
-        let at_work = self.runs.values().filter(|run| !run.is_blocked).count();
-        let is_full = at_work >= self.concurrency.at_work() || self.runs.len() >= self.concurrency.ceiling();
-        self.cancel_orphans(is_full && self.queue.depth() > 0);
+        let is_full = self.queue.depth() > 0 && !self.limits.has_room(self.load());
+        self.cancel_orphans(is_full);
         self.resyncs_resume_at = self.resync_share_used_until().filter(|_| !is_full);
         if is_full {
             return None;
         }
-        let lowest = if self.resyncs_resume_at.is_some() { Priority::Normal } else { Priority::Resync };
+        let lowest =
+            if self.holds_resyncs || self.resyncs_resume_at.is_some() { Priority::Normal } else { Priority::Resync };
         let (key, priority, waited) = self.queue.pop(lowest)?;
         let (state, control) = (self.objects.get_mut(&key)?, Arc::<Control>::default());
         let (cause, request) = state.start(control.clone());
-        let started = Instant::now();
-        let run = Run { cause, priority, started, control, has_begun: false, is_blocked: false, orphaned: None };
+        let run =
+            Run { cause, priority, control, has_begun: false, is_blocked: false, has_process: false, orphaned: None };
         self.runs.insert(key.clone(), run);
         Some(Job { key, watch: state.fingerprint.watch, waited, request })
+    }
+
+    fn load(&self) -> Load {
+        let count = |counts: fn(&Run) -> bool| self.runs.values().filter(|run| counts(run)).count();
+        Load {
+            runs: self.runs.len(),
+            at_work: count(|run| !run.is_blocked),
+            with_process: count(|run| run.has_process),
+        }
+    }
+
+    /// Keeps resyncs in line while the cache is filling. Each would ask the server for what the list is about to bring.
+    pub(super) fn hold_resyncs(&mut self, holds: bool) {
+        self.holds_resyncs = holds;
+    }
+
+    /// Counts the run of `key` among those that start processes, if there is room for it.
+    pub(super) fn admit_process(&mut self, key: &Key) -> bool {
+        let has_room = self.limits.has_room_for_process(self.load());
+        self.runs.get_mut(key).is_none_or(|run| {
+            run.has_process |= has_room;
+            run.has_process
+        })
     }
 
     /// If quick resyncs have used up their share, when the first of them will stop counting.
     fn resync_share_used_until(&self) -> Option<Instant> {
         let now = Instant::now();
         let resyncs = self.runs.values().filter(|run| run.priority == Priority::Resync);
-        let ends = resyncs.map(|run| run.started + QUICK_RUN).filter(|end| *end > now);
-        let share = RESYNC_SHARE.max(self.concurrency.at_work() / RESYNC_SHARE);
+        let ends = resyncs.map(|run| run.cause.started + QUICK_RUN).filter(|end| *end > now);
+        let share = RESYNC_SHARE.max(self.limits.concurrency.at_work() / RESYNC_SHARE);
         if ends.clone().count() >= share { ends.min() } else { None }
     }
 
@@ -291,7 +320,7 @@ impl Scheduler {
 
     /// How long each reconcile in progress has taken so far.
     pub(super) fn run_ages(&self) -> impl ExactSizeIterator<Item = Duration> {
-        self.runs.values().map(|run| run.started.elapsed())
+        self.runs.values().map(|run| run.cause.started.elapsed())
     }
 
     /// How many of the objects that `watch` serves are in `phase`.

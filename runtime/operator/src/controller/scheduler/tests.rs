@@ -34,6 +34,10 @@ fn is_cancelled(job: &Job) -> bool {
 }
 
 impl Scheduler {
+    fn with(concurrency: Concurrency) -> Self {
+        Self::new(Limits::new(concurrency, || Some(0)))
+    }
+
     /// Shows it the object `one`.
     fn show(&mut self, uid: &str, generation: i64, version: u64, source: Source) -> Option<OutdatedRun> {
         let metadata = json!({"uid": uid, "generation": generation, "resourceVersion": version.to_string()});
@@ -66,7 +70,7 @@ impl Scheduler {
 
 /// A scheduler whose one object has begun a run on version 10.
 fn running(concurrency: Concurrency) -> (Scheduler, Job) {
-    let mut scheduler = Scheduler::new(concurrency);
+    let mut scheduler = Scheduler::with(concurrency);
     scheduler.show("a", 1, 10, Source::Event);
     let job = scheduler.next_job().unwrap();
     assert!(scheduler.begin_run(&job.key, version(10)));
@@ -101,7 +105,7 @@ fn a_late_event_for_what_the_run_already_has_is_no_trigger() {
 #[tokio::test]
 async fn a_run_is_asked_to_give_way_only_to_a_generation_that_it_does_not_have() {
     for (begun_on, is_outdated) in [(10, true), (11, false)] {
-        let mut scheduler = Scheduler::new(ROOMY);
+        let mut scheduler = Scheduler::with(ROOMY);
         scheduler.show("a", 1, 10, Source::Event);
         let job = scheduler.next_job().unwrap();
         assert!(scheduler.show("a", 2, 11, Source::Event).is_none());
@@ -178,8 +182,8 @@ async fn a_run_whose_object_has_gone_is_cancelled_only_when_it_is_overdue_and_in
 
 #[test]
 fn blocked_runs_make_room_up_to_the_ceiling_but_never_past_an_explicit_limit() {
-    for (concurrency, most) in [(Concurrency::Explicit(2), 2), (Concurrency::Default(2), 16)] {
-        let mut scheduler = Scheduler::new(concurrency);
+    for (concurrency, most) in [(Concurrency::Explicit(2), 2), (Concurrency::Default(2), 64)] {
+        let mut scheduler = Scheduler::with(concurrency);
         scheduler.show_many(0..100, Source::Event);
         for _ in 0..most / 2 {
             let started = scheduler.start_all();
@@ -188,6 +192,53 @@ fn blocked_runs_make_room_up_to_the_ceiling_but_never_past_an_explicit_limit() {
         }
         assert_eq!((scheduler.start_all().len(), scheduler.run_ages().len()), (0, most));
     }
+}
+
+#[test]
+fn of_the_runs_that_wait_only_so_many_go_on_to_start_processes() {
+    let mut scheduler = Scheduler::with(Concurrency::Default(1));
+    scheduler.show_many(0..100, Source::Event);
+    let mut start = || scheduler.next_job().inspect(|job| scheduler.set_blocked(&job.key, true));
+    let jobs: Vec<Job> = (0..10).map(|_| start().unwrap()).collect();
+    assert_eq!(jobs.iter().filter(|job| scheduler.admit_process(&job.key)).count(), 8);
+    assert!(scheduler.admit_process(&jobs[0].key) && scheduler.next_job().is_none());
+    scheduler.end(&jobs[0], Action::AwaitChange);
+    assert!(scheduler.admit_process(&jobs[9].key));
+}
+
+#[test]
+fn while_the_cache_fills_only_resyncs_wait() {
+    let mut scheduler = Scheduler::with(ROOMY);
+    scheduler.show_many(0..1, Source::FirstList);
+    scheduler.end_list(None);
+    scheduler.hold_resyncs(true);
+    scheduler.show("a", 1, 10, Source::Event);
+    assert_eq!((scheduler.next_trigger().unwrap().as_str(), scheduler.next_trigger()), ("created", None));
+    scheduler.hold_resyncs(false);
+    assert_eq!(scheduler.next_trigger().unwrap(), "found at start");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_of_harmless_updates_takes_few_runs_and_holds_no_deletion_up() {
+    let (mut scheduler, mut job) = running(ROOMY);
+    let mut rests = Vec::new();
+    for is_last in [false, false, false, false, false, true] {
+        let object = ObjectRef { kind: "Deployment".into(), ..key("web") };
+        for _ in 0..100 {
+            let (owner, object) = (key("one"), object.clone());
+            scheduler.observe_dependent(CacheEvent { owner, object, kind: EventKind::Updated, version: None });
+        }
+        advance(SECOND / 10).await;
+        if is_last {
+            scheduler.delete_dependent();
+        }
+        scheduler.end(&job, Action::AwaitChange);
+        let rest = scheduler.next_due().map_or(Duration::ZERO, |due| due - Instant::now());
+        rests.push(rest.as_millis());
+        advance(rest).await;
+        job = scheduler.next_job().unwrap();
+    }
+    assert_eq!(rests, [0, 0, 300, 1500, 5000, 0]);
 }
 
 #[test]
@@ -203,7 +254,7 @@ fn a_run_that_goes_back_to_work_counts_again() {
 
 #[test]
 fn only_settled_objects_wait_for_the_end_of_the_list_and_missing_ones_are_dropped() {
-    let mut scheduler = Scheduler::new(ROOMY);
+    let mut scheduler = Scheduler::with(ROOMY);
     scheduler.show("a", 1, 10, Source::FirstList);
     scheduler.show_many(0..1, Source::FirstList);
     assert_eq!(scheduler.depth(), 1);
@@ -216,7 +267,7 @@ fn only_settled_objects_wait_for_the_end_of_the_list_and_missing_ones_are_droppe
 
 #[tokio::test(start_paused = true)]
 async fn quick_resyncs_leave_workers_free_but_slow_ones_fill_the_limit() {
-    let mut scheduler = Scheduler::new(Concurrency::Explicit(10));
+    let mut scheduler = Scheduler::with(Concurrency::Explicit(10));
     scheduler.show_many(0..100, Source::FirstList);
     scheduler.end_list(None);
     let first = scheduler.start_all();
