@@ -6,6 +6,7 @@ mod check;
 mod diff;
 mod dockerfile;
 mod galaxy;
+mod image;
 mod logging;
 mod playbook;
 mod playbook_flags;
