@@ -4,7 +4,7 @@ use crate::environment::Form;
 use crate::jinja::compile::{self, Kind, Source};
 use crate::jinja::library;
 use crate::jinja::render::Global;
-use crate::jinja::tree::{Apply, Arguments, Expr};
+use crate::jinja::tree::{Apply, Arguments, AssignTarget, Expr};
 use crate::python::mutation;
 use crate::{Environment, PluginKind, Result, TemplateFile, Text, Value};
 
@@ -28,6 +28,8 @@ pub struct VariableUse {
     pub line: u32,
     /// How the read is guarded.
     pub guard: Guard,
+    /// The keys that are read below it, outermost first. An index or a computed key is `None`.
+    pub keys: Vec<Option<Text>>,
 }
 
 /// A filter or test, also where `map`, `select` and their kin name it in a literal.
@@ -46,6 +48,8 @@ pub struct LookupUse {
     pub name: Option<Text>,
     /// Each term, unless it is computed.
     pub terms: Vec<Option<Text>>,
+    /// The literal text that the first term starts with, as in `'date +' ~ format`.
+    pub opening: Option<Text>,
     /// Each option's name, with its value if that is literal text. `**options` has the name `**`.
     pub options: Vec<(Text, Option<Text>)>,
     /// The line within the template.
@@ -66,6 +70,8 @@ pub struct IncludeUse {
 pub struct Analysis {
     /// The variables read. Jinja's and Ansible's global functions are left out.
     pub variables: Vec<VariableUse>,
+    /// What the bodies of `for` loops read of their items, each as a read below the variable that is looped over.
+    pub items: Vec<VariableUse>,
     /// The filters.
     pub filters: Vec<PluginUse>,
     /// The tests.
@@ -77,22 +83,60 @@ pub struct Analysis {
     /// Whether it uses the clock, randomness, the file system, mutation, or a filter or test that is not native.
     /// Lookups are not counted here.
     pub impure: bool,
+    /// The keys met on the way down to a name, innermost first.
+    keys: Vec<Option<Text>>,
+    /// The targets of the loops around, each with what it is an item of, if that is a variable or a part of one.
+    loops: Vec<Option<(Text, VariableUse)>>,
+}
+
+/// What `part` is read from, with the key if it has one. `default` hands its subject on as it is.
+fn step_down(part: &Expr) -> Option<(&Expr, Option<Option<Text>>)> {
+    match part {
+        Expr::Attribute(subject, key, _) => Some((subject, Some(Some(key.clone())))),
+        Expr::Item(subject, key, _) => Some((subject, Some(key.literal_text().cloned()))),
+        Expr::Method(subject, name, arguments) if name.as_str() == "get" => {
+            Some((subject, Some(arguments.positional.first().and_then(Expr::literal_text).cloned())))
+        }
+        Expr::Apply(apply) if matches!(apply.name.as_str(), "default" | "d") => Some((&apply.subject, None)),
+        _ => None,
+    }
+}
+
+fn opening(term: &Expr) -> Option<&Text> {
+    match term {
+        Expr::Concat(parts) => opening(parts.first()?),
+        Expr::Binary(_, first, _) | Expr::Method(first, ..) => opening(first),
+        Expr::Apply(apply) if apply.name.as_str() == "format" => opening(&apply.subject),
+        _ => term.literal_text(),
+    }
 }
 
 impl Analysis {
     /// Takes in one part of an expression. `is_variable` says whether a name goes to the task's variables.
     pub(crate) fn note(&mut self, part: &Expr, is_variable: bool) {
+        // A subject is the next part to come after what is read from it.
+        let mut keys = std::mem::take(&mut self.keys);
+        match step_down(part) {
+            Some((_, key)) => {
+                keys.extend(key);
+                self.keys = std::mem::take(&mut keys);
+            }
+            None => keys.reverse(),
+        }
         match part {
             Expr::Name(name) if is_variable => match Global::named(&name.read.name) {
                 Some(global) => self.impure |= matches!(global, Global::Now | Global::Lipsum),
                 None => {
-                    self.variables.push(VariableUse {
-                        name: name.read.name.clone(),
-                        line: name.line,
-                        guard: name.guard,
-                    });
+                    let (line, guard) = (name.line, name.guard);
+                    self.variables.push(VariableUse { name: name.read.name.clone(), line, guard, keys });
                 }
             },
+            Expr::Name(name) => {
+                if let Some((_, list)) = self.loops.iter().flatten().rfind(|(target, _)| *target == name.read.name) {
+                    let keys = list.keys.iter().cloned().chain([None]).chain(keys).collect();
+                    self.items.push(VariableUse { name: list.name.clone(), line: name.line, guard: name.guard, keys });
+                }
+            }
             Expr::Apply(apply) => self.note_apply(apply),
             Expr::Method(_, name, _) => self.impure |= mutation::is_mutator(name),
             Expr::Call(callee, arguments) => {
@@ -106,11 +150,28 @@ impl Analysis {
         }
     }
 
+    /// Takes in the head of a `for` loop, after its `items`. The loop lasts until [`Self::leave_loop`].
+    pub(crate) fn enter_loop(&mut self, target: &AssignTarget, items: &Expr) {
+        let root = std::iter::successors(Some(items), |part| Some(step_down(part)?.0)).last();
+        self.loops.push(match (target, root) {
+            (AssignTarget::Name(target, _), Some(Expr::Name(list))) => {
+                let is_list = |used: &&VariableUse| used.name == list.read.name && used.line == list.line;
+                self.variables.iter().rfind(is_list).map(|list| (target.read.name.clone(), list.clone()))
+            }
+            _ => None,
+        });
+    }
+
+    pub(crate) fn leave_loop(&mut self) {
+        self.loops.pop();
+    }
+
     fn note_lookup(&mut self, arguments: &Arguments, line: u32) {
         let mut literals = arguments.positional.iter().chain(&arguments.star).map(|term| term.literal_text().cloned());
         let named = arguments.keywords.iter().map(|(name, value)| (name.clone(), value.literal_text().cloned()));
         let options = named.chain(arguments.double_star.iter().map(|_| ("**".into(), None))).collect();
-        self.lookups.push(LookupUse { name: literals.next().flatten(), terms: literals.collect(), options, line });
+        let (name, opening) = (literals.next().flatten(), arguments.positional.get(1).and_then(opening).cloned());
+        self.lookups.push(LookupUse { name, terms: literals.collect(), opening, options, line });
     }
 
     fn note_apply(&mut self, apply: &Apply) {

@@ -58,6 +58,8 @@ pub(super) struct Composer<'a, T: Tree> {
     deepest: usize,
     /// The offset of the character that stopped the parser and what to write in its place, if libyaml would take it.
     repair: Option<(usize, &'static str)>,
+    /// Each key whose value is lost, with the later key that takes its place, if they are wanted.
+    repeats: Option<Vec<(T, T)>>,
 }
 
 /// Runs `compose` on `text`. libyaml takes two things that the parser does not: a comment with no space before it, as
@@ -115,6 +117,7 @@ impl<'a, T: Tree> Composer<'a, T> {
             aliased,
             deepest: 0,
             repair: None,
+            repeats: None,
         }
     }
 
@@ -131,6 +134,12 @@ impl<'a, T: Tree> Composer<'a, T> {
 
     pub(super) fn all(&mut self) -> Result<Vec<T>> {
         std::iter::from_fn(|| self.document().transpose()).map(|document| Ok(document?.0)).collect()
+    }
+
+    pub(super) fn repeated_keys(&mut self) -> Result<Vec<(T, T)>> {
+        self.repeats = Some(Vec::new());
+        self.all()?;
+        Ok(self.repeats.take().unwrap_or_default())
     }
 
     fn fail(&self, error: Error, at: Position) -> Error {
@@ -319,6 +328,13 @@ impl<'a, T: Tree> Composer<'a, T> {
                         merged.extend(source.to_entries().ok_or_else(refuse)?);
                     }
                 }
+            }
+        }
+        if let Some(repeats) = &mut self.repeats {
+            let mut last = HashMap::default();
+            for (key, value) in &own {
+                let lost = last.insert(key.value(), (key, value)).filter(|(_, lost)| lost.value() != value.value());
+                repeats.extend(lost.map(|(earlier, _)| (earlier.clone(), key.clone())));
             }
         }
         if merged.is_empty() {

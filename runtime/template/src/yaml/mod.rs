@@ -87,6 +87,11 @@ pub fn load_documents(text: &str, file: &Arc<Path>) -> Result<Vec<Node>> {
     }
 }
 
+/// Each key of a file that a later one in its mapping gives another value, with that later key.
+pub fn repeated_keys(text: &str, file: &Arc<Path>) -> Result<Vec<(Node, Node)>> {
+    read(without_mark(text), Origin::Role, Dialect::Ansible, file, |composer| composer.repeated_keys())
+}
+
 fn load(text: &str, file: &Arc<Path>, dialect: Dialect) -> Result<Node> {
     let text = without_mark(text);
     match json::load_file(text, file) {

@@ -257,7 +257,9 @@ impl Binder<'_> {
             }
             Kind::For(items, definition) => {
                 self.expression(items);
+                self.analysis.iter_mut().for_each(|analysis| analysis.enter_loop(&definition.target, items));
                 Arc::get_mut(definition).into_iter().for_each(|definition| self.for_loop(definition));
+                self.analysis.iter_mut().for_each(|analysis| analysis.leave_loop());
             }
             Kind::Set(target, value) => {
                 self.expression(value);
