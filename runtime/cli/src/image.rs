@@ -4,18 +4,17 @@ use rolecall_engine::native_collection;
 
 const BUSYBOX_PROGRAMS: &str = include_str!("../../../images/busybox-programs.txt");
 const FULL_PROGRAMS: &str = include_str!("../../../images/full-programs.txt");
-const PYTHON_PACKAGES: &str = include_str!("../../../images/requirements.txt");
 /// What both images have beside the programs of their lists.
 const COMMON_PROGRAMS: [&str; 5] = ["ansible-galaxy", "ansible-operator", "bash", "sh", "tini"];
 /// What the operator SDK lists in every new project, for its tests and for a speed-up that is not needed here.
 const SCAFFOLDING: [&str; 2] = ["cloud.common", "community.docker"];
 
 /// A base image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Image {
-    /// The binary, bash and BusyBox.
+    /// The binary, bash and BusyBox
     Slim,
-    /// The binary on UBI, with Python and ansible-core.
+    /// The binary on UBI, with Python and ansible-core
     Full,
 }
 
@@ -29,16 +28,25 @@ impl Image {
             }
     }
 
-    /// Whether it has the Python package that pip knows by that name.
-    pub fn has_python_package(self, name: &str) -> bool {
-        let name = name.to_lowercase().replace(['_', '.'], "-");
-        let mut packages = words(PYTHON_PACKAGES).filter_map(|line| line.split(['~', '=', '<', '>']).next());
-        self == Self::Full && (name == "pip" || packages.any(|package| package == name))
+    /// `slim` or `full`.
+    pub fn name(self) -> &'static str {
+        if self == Self::Slim { "slim" } else { "full" }
+    }
+
+    /// The one that a `FROM` names, in any registry and release: `rolecall:slim`, `example.com/rolecall:1.2-full`.
+    pub fn named_by(reference: &str) -> Option<Self> {
+        let words: Vec<&str> = reference.split(|letter: char| !letter.is_alphanumeric()).collect();
+        [Self::Slim, Self::Full].into_iter().find(|image| words.contains(&"rolecall") && words.contains(&image.name()))
     }
 }
 
+/// Whether `name` is Python or pip of any release, for which the full image has its own.
+pub fn is_python(name: &str) -> bool {
+    matches!(name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.'), "python" | "pip")
+}
+
 /// Whether the slim image's program of that name is BusyBox's, which lacks many of GNU's options.
-pub fn is_busybox_program(name: &str) -> bool {
+fn is_busybox_program(name: &str) -> bool {
     words(BUSYBOX_PROGRAMS).any(|program| program == name)
 }
 
@@ -71,12 +79,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_lists_are_read_without_their_comments_and_ranges() {
+    fn the_lists_are_read_without_their_comments() {
         let programs = ["date", "wget", "dnf", "sh", "git", "the"];
         assert_eq!(programs.map(|name| Image::Slim.has_program(name)), [true, true, false, true, false, false]);
         assert_eq!(programs.map(|name| Image::Full.has_program(name)), [true, false, true, true, false, false]);
-        let packages = ["PyYAML", "ansible_core", "kubernetes", "jmespath"];
-        assert_eq!(packages.map(|name| Image::Full.has_python_package(name)), [true, true, true, false]);
-        assert!(!Image::Slim.has_python_package("six"));
     }
 }

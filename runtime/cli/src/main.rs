@@ -14,6 +14,7 @@ mod plugins;
 mod project;
 mod render;
 mod run;
+mod search;
 mod simulator;
 mod switch;
 mod terminal;

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, bail};
-use rolecall_engine::{Engine, Registry, RunOptions, Settings, normalize_path};
-use rolecall_operator::watches::{self, SearchPaths, Watch};
+use rolecall_engine::{Engine, Registry, RunOptions, normalize_path};
+use rolecall_operator::watches::{self, Watch};
 use rolecall_template::{Error, ErrorKind, Map, Origin, Value, yaml};
 
 use crate::ansible_args::AnsibleArgs;
 use crate::dockerfile::{Dockerfile, IMAGE_HOME};
+use crate::search::Search;
 
 /// Where the SDK's layouts, old and new, and Helm charts keep CRDs.
 const CRD_FOLDERS: [&str; 4] = ["config/crd/bases", "deploy/crds", "crds", "crd.yaml"];
@@ -27,12 +28,42 @@ pub struct Flags {
     /// Options of ansible-playbook, as `run` takes them, such as '--tags deploy'
     #[arg(long, value_name = "OPTIONS", default_value = "", hide_default_value = true, allow_hyphen_values = true)]
     pub ansible_args: String,
+    #[command(flatten)]
+    pub search: Search,
+    /// The Dockerfile [default: Dockerfile or Containerfile, here or in build/]
+    #[arg(long = "dockerfile", value_name = "FILE")]
+    pub dockerfile_path: Option<PathBuf>,
+    #[arg(skip)]
+    dockerfile: OnceLock<Option<Dockerfile>>,
     /// The image's home, where the watches file makes sense only there.
     #[arg(skip)]
     image_home: OnceLock<tempfile::TempDir>,
 }
 
 impl Flags {
+    /// The project's Dockerfile, if it has one.
+    pub fn dockerfile(&self) -> anyhow::Result<Option<&Dockerfile>> {
+        if self.dockerfile.get().is_none() {
+            drop(self.dockerfile.set(Dockerfile::find(self.dockerfile_path.as_deref())?));
+        }
+        Ok(self.dockerfile.get().and_then(Option::as_ref))
+    }
+
+    /// The flags for the search, and behind them and the environment the paths that the Dockerfile sets.
+    fn search(&self) -> Search {
+        let list = |flag: &String, name: &str| {
+            let of_image = self.dockerfile().ok().flatten().and_then(|dockerfile| dockerfile.variable(name));
+            of_image
+                .filter(|_| flag.is_empty() && rolecall_template::process_env::var(name).is_none())
+                .unwrap_or(flag)
+                .to_owned()
+        };
+        Search {
+            roles: list(&self.search.roles, "ANSIBLE_ROLES_PATH"),
+            collections: list(&self.search.collections, "ANSIBLE_COLLECTIONS_PATH"),
+        }
+    }
+
     /// The watches, with the image's home taken to mean the working folder, or else what the Dockerfile makes of it.
     pub fn watches(&self) -> rolecall_template::Result<Vec<Watch>> {
         let file = normalize_path(&self.watches_file);
@@ -40,21 +71,27 @@ impl Flags {
         let text = std::fs::read_to_string(&file).map_err(unreadable)?;
         let parse = |home: &Path| {
             let text = text.replace(&format!("{IMAGE_HOME}/"), &format!("{}/", home.display()));
-            watches::parse(&text, &file, &SearchPaths::from_environment(home.into()))
+            let mut paths = self.search().for_watches(home);
+            [&mut paths.roles, &mut paths.collections].into_iter().for_each(|folders| add_in_home(folders, home));
+            watches::parse(&text, &file, &paths)
         };
         parse(&normalize_path(Path::new("."))).or_else(|error| {
-            let Ok(home) = Dockerfile::find().lay_out_home() else { return Err(error) };
+            let Some(Ok(home)) = self.dockerfile().ok().flatten().map(Dockerfile::lay_out_home) else {
+                return Err(error);
+            };
             parse(home.path()).inspect(|_| drop(self.image_home.set(home))).map_err(|_| error)
         })
     }
 
     /// An engine that finds roles where the image's would, and the options that every run starts from.
     pub fn engine(&self, registry: Registry) -> anyhow::Result<(Engine, RunOptions)> {
-        let (mut settings, ansible_args) = (Settings::discover()?, AnsibleArgs::read(&self.ansible_args)?);
-        let home = self.image_home.get().map_or(Path::new("."), |home| home.path());
-        settings.roles_path.push(normalize_path(&home.join("roles")));
-        Dockerfile::find().add_settings(&mut settings);
-        settings.follow_requirements(self.watches_file.parent().unwrap_or(&self.watches_file));
+        let home = normalize_path(self.image_home.get().map_or(Path::new("."), |home| home.path()));
+        let (mut settings, ansible_args) =
+            (self.search().settings(&home, &self.watches_file)?, AnsibleArgs::read(&self.ansible_args)?);
+        [&mut settings.roles_path, &mut settings.collections_path].into_iter().for_each(|it| add_in_home(it, &home));
+        if let Some(dockerfile) = self.dockerfile()? {
+            dockerfile.add_settings(&mut settings);
+        }
         ansible_args.flags.add_vault_passwords(&mut settings)?;
         let engine = Engine::new(settings, registry);
         let mut options = ansible_args.flags.run_options(&engine)?;
@@ -85,6 +122,13 @@ impl Flags {
     }
 }
 
+/// Puts before each folder in the image's home the one of `home` that it stands for.
+fn add_in_home(folders: &mut Vec<PathBuf>, home: &Path) {
+    let in_home = |folder: &PathBuf| folder.strip_prefix(IMAGE_HOME).ok().map(|inside| home.join(inside));
+    *folders = folders.iter().flat_map(|folder| in_home(folder).into_iter().chain([folder.clone()])).collect();
+    folders.dedup();
+}
+
 fn crds_in(file: &Path) -> anyhow::Result<Vec<(PathBuf, Map)>> {
     let objects = if read(file)?.contains(CRD_KIND) { manifests_in(file)? } else { Vec::new() };
     Ok(objects.into_iter().filter(is_crd).map(|crd| (normalize_path(file), crd)).collect())
@@ -103,7 +147,7 @@ pub fn read(file: &Path) -> anyhow::Result<String> {
 }
 
 /// `path`, or the YAML and JSON files in and below it.
-fn manifest_files(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
+pub fn manifest_files(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name() {
         let entry = entry.with_context(|| format!("cannot read {}", path.display()))?;

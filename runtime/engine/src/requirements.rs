@@ -34,7 +34,8 @@ const LAST_PATCHES: [[u32; 3]; 22] = [
 ];
 /// The one native collection whose repository is not named after it.
 const SDK_REPOSITORY: &str = "operator-sdk-ansible-util";
-const REQUIREMENTS_FILES: [&str; 3] = ["requirements.yml", "requirements.yaml", "collections/requirements.yml"];
+/// Where a project lists the collections and roles that it needs.
+pub const REQUIREMENTS_FILES: [&str; 3] = ["requirements.yml", "requirements.yaml", "collections/requirements.yml"];
 
 /// A release of kubernetes.core. The default is the newest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

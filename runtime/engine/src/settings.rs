@@ -41,6 +41,8 @@ pub struct Settings {
     pub config_file: Option<PathBuf>,
     /// Where roles are looked for, after the playbook's own `roles` folder.
     pub roles_path: Vec<PathBuf>,
+    /// Where roles are looked for last of all.
+    pub last_roles_folder: Option<PathBuf>,
     /// Where collections are looked for, after the playbook's own `collections` folder.
     pub collections_path: Vec<PathBuf>,
     /// The release of kubernetes.core that the native modules follow.
@@ -141,6 +143,17 @@ impl Settings {
             settings.add_vault_password_file(&file)?;
         }
         Ok(settings)
+    }
+
+    /// Has roles found in `folder`, as the image's `ansible.cfg` has them found in its home. Behind a roles path that
+    /// someone has set, it comes so late that it hides no other role.
+    pub fn add_home_roles(&mut self, folder: PathBuf) {
+        let is_default = |path: &PathBuf| DEFAULT_ROLES_PATH.split(':').any(|usual| expand_path(usual) == *path);
+        if self.roles_path.iter().all(is_default) {
+            self.roles_path.push(folder);
+        } else if !self.roles_path.contains(&folder) {
+            self.last_roles_folder = Some(folder);
+        }
     }
 
     /// Follows the kubernetes.core that is installed, or else the one that the project in `folder` requires.

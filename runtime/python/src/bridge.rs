@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
-use rolecall_engine::{ForeignPlugins, Lookup, Module, PluginSearch};
+use rolecall_engine::{ForeignPlugins, Lookup, Module, PluginSearch, Provider, native_collection};
 use rolecall_template::{Plugin, PluginKind, Result, Text, Value, is_native};
 
 use crate::Options;
@@ -153,5 +153,27 @@ impl ForeignPlugins for Bridge {
 
     fn plugin(&self, kind: PluginKind, name: &str, search: PluginSearch<'_>) -> Result<Option<Arc<dyn Plugin>>> {
         Ok(self.any(kind.into(), name, search)?.map(|plugin| plugin as _))
+    }
+
+    fn provider(&self, kind: &str, name: &str, search: PluginSearch<'_>) -> Option<Provider> {
+        let kind = Kind::named(kind)?;
+        let (collection, short) = name.rsplit_once('.').unwrap_or(("ansible.legacy", name));
+        if native_collection(collection).is_none() {
+            let collection: Vec<&str> = collection.split('.').take(2).collect();
+            return Some(Provider::Collection(collection.join(".").into()));
+        }
+        if native_collection(collection) != Some("ansible.builtin") || self.own_evidence(kind, name, search).is_some() {
+            return None;
+        }
+        let has_it =
+            |collection: &&Text| Contents::modules_of_collection(collection, search.collection_roots).has(kind, name);
+        if let Some(collection) = search.collections.iter().find(has_it) {
+            return native_collection(collection).is_none().then(|| Provider::Collection(collection.clone()));
+        }
+        let target = catalog::redirect(kind, short)?;
+        match catalog::has(kind, target, short) {
+            None => Some(Provider::Redirect(target.into())),
+            Some(is_there) => (!is_there).then_some(Provider::Removed),
+        }
     }
 }

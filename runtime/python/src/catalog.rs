@@ -14,6 +14,10 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    pub(crate) fn named(word: &str) -> Option<Self> {
+        [Self::Module, Self::Lookup, Self::Filter, Self::Test].into_iter().find(|kind| kind.word() == word)
+    }
+
     pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Module => "module",
@@ -33,10 +37,20 @@ impl From<PluginKind> for Kind {
     }
 }
 
+/// The second word of each line for `kind` that lists `name`.
+fn headings(kind: Kind, name: &str) -> impl Iterator<Item = &'static str> {
+    let lines = NAMES.lines().filter_map(move |line| line.strip_prefix(kind.word())?.trim_start().split_once(' '));
+    lines.filter(move |(_, list)| list.contains(name) && list.split(' ').any(|known| known == name)).map(|line| line.0)
+}
+
 /// Whether `collection` has a plugin of this name, or `None` if the collection is not listed.
 pub(crate) fn has(kind: Kind, collection: &str, name: &str) -> Option<bool> {
     let listed_as = rolecall_engine::native_collection(collection)?;
-    let heading = format!("{} {listed_as} ", kind.word());
-    let mut lists = NAMES.lines().filter_map(|line| line.strip_prefix(&heading));
-    Some(lists.any(|list| list.contains(name) && list.split(' ').any(|known| known == name)))
+    let is_core = listed_as == "ansible.builtin";
+    Some(headings(kind, name).any(|heading| heading == listed_as || (is_core && heading.starts_with('>'))))
+}
+
+/// The collection that ansible-core sends a short name of Ansible 2.9 to.
+pub(crate) fn redirect(kind: Kind, name: &str) -> Option<&'static str> {
+    headings(kind, name).find_map(|heading| heading.strip_prefix('>'))
 }

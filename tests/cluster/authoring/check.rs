@@ -1,6 +1,9 @@
 //! `check`: each sort of fault, and the working roles that look like one.
 
-use rolecall_tests::{Value, repository};
+use std::collections::BTreeMap;
+use std::fs;
+
+use rolecall_tests::{Value, json, repository};
 
 use super::{Ended, Folder, command};
 
@@ -65,7 +68,7 @@ fn what_a_run_may_never_reach_or_may_make_itself_is_no_error_and_nothing_is_run(
   when: item != 'absent'
 - copy: {content: 'a: 1', dest: made.yml}
 - include_vars: made.yml
-- command: openssl req -keyout tls.key
+- shell: head -c 32 /dev/urandom >tls.key
 - debug: {msg: \"{{ lookup('file', 'tls.key') }}\"}
 - debug: {msg: \"{{ lookup('file', 'optional', errors='ignore') }}\"}
 - k8s: {template: \"{{ lookup('pipe', 'touch ran') }}\"}
@@ -186,4 +189,93 @@ fn roles_are_found_in_a_collections_subfolders_and_see_their_real_folder_through
 #[test]
 fn our_own_operator_is_clean() {
     Ended::of(&mut command(repository(), "check --strict --crd examples/operator/crds")).expect(0, &["slim image"]);
+}
+
+/// A case in `tests/check` is a project, each file under a line `-- path --`, and last what `check` prints for it.
+/// `UPDATE_SNAPSHOTS=1` rewrites that.
+#[test]
+fn every_rule_has_a_snapshot() {
+    const OUTPUT: &str = "-- output --\n";
+    let mut outputs = BTreeMap::new();
+    for case in fs::read_dir(repository().join("tests/check")).unwrap().map(|entry| entry.unwrap().path()) {
+        let (text, folder) = (fs::read_to_string(&case).unwrap(), Folder::new(""));
+        let (project, expected) = text.split_once(OUTPUT).unwrap_or((&text, ""));
+        for file in format!("\n{project}").split("\n-- ").skip(1) {
+            let (path, content) = file.split_once(" --").unwrap();
+            folder.write(path, &format!("{}\n", content.trim_start_matches('\n')));
+        }
+        let (home, mut check) = (folder.0.path(), command(folder.0.path(), "check"));
+        // This machine's Python and collections have no say.
+        check.env("HOME", home).env("ROLECALL_PYTHON", home.join("no-python")).env("ANSIBLE_ROLES_PATH", "roles");
+        let Ended { out, err, .. } = Ended::of(&mut check);
+        let output = (out + &err).replace(home.canonicalize().unwrap().to_str().unwrap(), ".");
+        if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
+            fs::write(&case, [project, OUTPUT, &output].concat()).unwrap();
+        } else {
+            assert!(output == expected, "{} now gives:\n{output}", case.display());
+        }
+        outputs.insert(case.file_stem().unwrap().to_str().unwrap().to_owned(), output);
+    }
+    let log: Value = serde_json::from_str(&Folder::new("").run("check --format sarif").out).unwrap();
+    for rule in log["runs"][0]["tool"]["driver"]["rules"].as_array().unwrap() {
+        let name = rule["id"].as_str().unwrap();
+        assert!(outputs.get(name).is_some_and(|output| output.contains(&format!("[{name}]:"))), "no case for {name}");
+    }
+}
+
+#[test]
+fn sarif_places_each_finding_from_where_the_command_was_given() {
+    let folder = Folder::new("- import_tasks: a b.yml\n");
+    folder.write("roles/app/tasks/a b.yml", "- debug: {msg: '{{ late }}'}\n- set_fact: {late: 1}\n");
+    let (parent, name) = (folder.0.path().parent().unwrap(), folder.0.path().file_name().unwrap().to_str().unwrap());
+    let out = Ended::of(&mut command(parent, &format!("check {name} --format sarif"))).expect(0, &[]).out;
+    let run = &serde_json::from_str::<Value>(&out).unwrap()["runs"][0];
+    let (result, uri) = (&run["results"][0], format!("{name}/roles/app/tasks/a%20b.yml"));
+    let place = json!({"artifactLocation": {"uri": uri}, "region": {"startLine": 1, "startColumn": 20}});
+    assert_eq!((&result["locations"][0]["physicalLocation"], &result["level"]), (&place, &json!("warning")));
+    assert_eq!(run["tool"]["driver"]["rules"][result["ruleIndex"].as_u64().unwrap() as usize]["id"], "early-read");
+    assert_eq!(result["relatedLocations"][0]["physicalLocation"]["region"]["startLine"], 2);
+}
+
+#[test]
+fn what_needs_the_full_image_is_a_fault_only_once_the_slim_one_is_chosen() {
+    let folder = Folder::new("- command: openssl rand 8\n");
+    folder.write("build/Dockerfile.ci", "FROM quay.io/operator-framework/ansible-operator:v1.42.0\nRUN dnf update\n");
+    let check = |flags: &str| folder.run(&format!("check --dockerfile build/Dockerfile.ci {flags}"));
+    check("--strict").expect(0, &["Only the full image has", "dnf, at build/Dockerfile.ci:2", "openssl, at roles"]);
+    check("--format json").expect(0, &["\"image\": \"full\""]);
+    check("--image slim").expect(1, &["error[build-step]", "error[missing-binary]"]);
+}
+
+#[test]
+fn tasks_that_share_a_variable_are_each_read_with_their_own_values() {
+    let folder = Folder::new(
+        "- debug: {msg: '{{ outer }}'}
+- debug: {msg: '{{ outer }}'}
+  vars: {inner: '{{ 1 | of_task }}'}
+- block: [debug: {msg: '{{ outer }}'}]
+  vars: {inner: '{{ 1 | of_block }}'}
+- include_role: {name: other}
+- debug: {msg: '{{ tree.sound }}'}
+",
+    );
+    let defaults = "outer: '{{ inner }}'\ninner: 1\ntree:\n  sound: 1\n  broken: '{{ 1 | aside }}'\n";
+    folder.write("roles/app/defaults/main.yml", defaults);
+    folder.write("roles/other/tasks/main.yml", "- debug: {msg: '{{ outer }}'}\n");
+    folder.write("roles/other/vars/main.yml", "inner: '{{ 1 | of_role }}'\n");
+    folder.run("check").expect(1, &["'of_task'", "'of_block'", "'of_role'", "'aside'"]);
+}
+
+#[test]
+fn a_playbook_finds_the_projects_roles_unless_the_roles_path_has_its_own() {
+    let folder = Folder::new("- debug: {mgs: the project's}\n");
+    folder.write("watches.yaml", "- {version: v1, kind: App, playbook: playbooks/site.yml}\n");
+    folder.write("playbooks/site.yml", "- {hosts: localhost, roles: [app]}\n");
+    for flags in ["", " --ansible-roles-path vendor"] {
+        folder.run(&format!("check{flags}")).expect(1, &["'mgs'"]);
+    }
+    folder.write("vendor/app/tasks/main.yml", "- ping:\n");
+    folder.run("check --ansible-roles-path vendor").expect(0, &["no problems"]);
+    folder.write("Dockerfile", "FROM rolecall:slim\nENV ANSIBLE_ROLES_PATH=${HOME}/vendor\n");
+    folder.run("check").expect(0, &["no problems"]);
 }

@@ -1,22 +1,21 @@
 //! A report as text with its lines of source, or as JSON.
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
-use rolecall_engine::{Finding, Severity};
+use rolecall_engine::lint::rules::{MissingFile, Syntax};
+use rolecall_engine::lint::{Finding, Severity};
 use rolecall_template::Location;
 use serde_json::{Value, json};
 
 use super::Report;
+use super::rules::{BuildStep, LegacyPlugin, MissingBinary, MissingCollection, Watches};
+use super::sources::Sources;
+use crate::image::Image;
 use crate::terminal::{BAD, DOUBTFUL, GOOD, STRONG, count, has_colour, paint, short_path, shorten};
 
-fn source_line(location: &Location) -> Option<String> {
-    let text = std::fs::read_to_string(&location.file).ok()?;
-    text.lines().nth((location.line as usize).checked_sub(1)?).map(str::to_owned)
-}
-
 /// The line at `location`, with the word at its column marked, or all of it.
-fn excerpt<'a>(location: &Location, kind: AnnotationKind, label: Option<&'a str>) -> Element<'a> {
+fn excerpt<'a>(sources: &Sources, location: &Location, kind: AnnotationKind, label: Option<&'a str>) -> Element<'a> {
     let path = short_path(&location.file);
-    let Some(line) = source_line(location).filter(|line| !line.trim().is_empty()) else {
+    let Some(line) = sources.line(location).filter(|line| !line.trim().is_empty()) else {
         return Origin::path(path).line(location.line as usize).into();
     };
     let column = (location.column as usize).checked_sub(1).and_then(|column| line.char_indices().nth(column));
@@ -27,11 +26,12 @@ fn excerpt<'a>(location: &Location, kind: AnnotationKind, label: Option<&'a str>
     Snippet::source(line).line_start(location.line as usize).path(path).annotation(mark).into()
 }
 
-fn describe(finding: &Finding) -> String {
+fn describe(sources: &Sources, finding: &Finding) -> String {
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
-    let related = finding.related.iter().map(|(place, label)| excerpt(place, AnnotationKind::Context, Some(label)));
+    let related =
+        finding.related.iter().map(|(place, label)| excerpt(sources, place, AnnotationKind::Context, Some(label)));
     let group = Group::with_title(level.primary_title(shorten(&finding.message)).id(finding.code))
-        .element(excerpt(&finding.location, AnnotationKind::Primary, None))
+        .element(excerpt(sources, &finding.location, AnnotationKind::Primary, None))
         .elements(related)
         .elements(finding.help.iter().map(|help| Level::HELP.message(help)));
     let renderer = if has_colour(&std::io::stdout()) { Renderer::styled() } else { Renderer::plain() };
@@ -39,7 +39,7 @@ fn describe(finding: &Finding) -> String {
 }
 
 pub(super) fn text(report: &Report) -> String {
-    let mut text: String = report.findings.iter().map(describe).collect();
+    let mut text: String = report.findings.iter().map(|finding| describe(&report.sources, finding)).collect();
     let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
     let tally = match (errors, warnings) {
         (0, 0) => paint(GOOD.bold(), "no problems"),
@@ -48,36 +48,44 @@ pub(super) fn text(report: &Report) -> String {
         _ => paint(BAD.bold(), &format!("{} and {}", count(errors, "error"), count(warnings, "warning"))),
     };
     let (tasks, templates) = (count(report.tasks.len(), "task"), count(report.templates.len(), "template"));
-    text += &format!("Checked {}, {tasks} and {templates}: {tally}.\n", count(report.watches, "kind"));
-    if !report.foreign.is_empty() {
-        text += &paint(STRONG, "These plugins need Python, and so the full image:");
-        for ((kind, name), place) in &report.foreign {
-            text += &format!("\n  {kind} {name}, at {}:{}", short_path(&place.file), place.line);
-        }
-        text += "\n";
-    } else if report.is_whole() {
-        text += "Everything is native: the slim image will do.\n";
-    } else {
-        text += "The slim image will do for all that could be read.\n";
-    }
-    text
+    let silenced = if report.silenced > 0 { format!(" ({} silenced)", report.silenced) } else { String::new() };
+    text += &format!("Checked {}, {tasks} and {templates}: {tally}{silenced}.\n", count(report.watches, "kind"));
+    text + &verdict(report)
 }
 
-impl Report {
-    /// Whether no file was out of reach, which might have held a plugin.
-    fn is_whole(&self) -> bool {
-        !self.findings.iter().any(|finding| matches!(finding.code, "watches" | "syntax" | "missing-file"))
+fn verdict(report: &Report) -> String {
+    let list = |heading: &str, entries: Vec<(String, &Location)>| {
+        let line = |(what, at): &(String, &Location)| format!("  {what}, at {}:{}\n", short_path(&at.file), at.line);
+        let lines: String = entries.iter().map(line).collect();
+        if lines.is_empty() { lines } else { format!("{}\n{lines}", paint(STRONG, heading)) }
+    };
+    let has = |is_such: fn(&Finding) -> bool| report.findings.iter().any(is_such);
+    let is_lacking = has(|it| {
+        it.is::<BuildStep>() || it.is::<MissingBinary>() || it.is::<MissingCollection>() || it.is::<LegacyPlugin>()
+    });
+    if report.smallest_image() == Image::Full {
+        let plugins = report.foreign.iter().map(|((kind, name), used)| (format!("{kind} {name}"), &used.location));
+        let others = report.verdict.needs_full.iter().map(|(what, at)| (what.clone(), at));
+        list("These plugins need Python, and so the full image:", plugins.collect())
+            + &list("Only the full image has these:", others.collect())
+    } else if is_lacking {
+        "The image needs more than it has: see the findings above.\n".into()
+    } else if has(|it| it.is::<Watches>() || it.is::<Syntax>() || it.is::<MissingFile>()) {
+        // A file that was out of reach may hold a plugin.
+        "The slim image will do for all that could be read.\n".into()
+    } else {
+        "Everything is native: the slim image will do.\n".into()
     }
 }
 
 pub(super) fn json(report: &Report) -> Value {
     let place = |location: &Location| {
         let column = Some(location.column).filter(|column| *column > 0);
-        json!({"file": short_path(&location.file), "line": location.line, "column": column, "source": source_line(location)})
+        json!({"file": short_path(&location.file), "line": location.line, "column": column, "source": report.sources.line(location)})
     };
     let findings = report.findings.iter().map(|finding| {
         json!({
-            "severity": if finding.severity == Severity::Error { "error" } else { "warning" },
+            "severity": finding.severity.word(),
             "code": finding.code,
             "message": shorten(&finding.message),
             "location": place(&finding.location),
@@ -88,13 +96,16 @@ pub(super) fn json(report: &Report) -> Value {
     let plugins = report
         .foreign
         .iter()
-        .map(|((kind, name), at)| json!({"kind": kind, "name": name.as_str(), "location": place(at)}));
+        .map(|((kind, name), used)| json!({"kind": kind, "name": name.as_str(), "location": place(&used.location)}));
     json!({
         "findings": findings.collect::<Value>(),
         "errors": report.count(Severity::Error),
         "warnings": report.count(Severity::Warning),
         "checked": {"kinds": report.watches, "tasks": report.tasks.len(), "templates": report.templates.len()},
-        "image": if report.foreign.is_empty() { "slim" } else { "full" },
+        "silenced": report.silenced,
+        "image": report.smallest_image().name(),
+        "chosenImage": report.verdict.chosen.map(Image::name),
+        "fullImageFor": Value::from_iter(report.verdict.needs_full.iter().map(|(what, at)| json!({"what": what, "location": place(at)}))),
         "pythonPlugins": plugins.collect::<Value>(),
     })
 }

@@ -9,15 +9,16 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
-use rolecall_engine::{ChildEnvironment, Engine, RunOptions, Settings, expand_path, normalize_path};
+use rolecall_engine::{ChildEnvironment, Engine, RunOptions, normalize_path};
 use rolecall_kubernetes::Cluster;
-use rolecall_operator::watches::{self, SearchPaths};
+use rolecall_operator::watches;
 use rolecall_operator::{Config, LogEvents, Operator, number_from_environment, parse_bool};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use flags::Arguments;
 
 use crate::ansible_args::AnsibleArgs;
+use crate::search::Search;
 use crate::version::{COMMIT, VERSION};
 
 /// Linux's usual ceiling. Commands inherit the limit, and some close every descriptor below it one by one.
@@ -91,17 +92,16 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(stopped.await) })
 }
 
-/// The folders in a flag such as `--ansible-roles-path`, if it is set.
-fn folders(list: &str) -> Option<Vec<PathBuf>> {
-    let folders = list.split(':').filter(|folder| !folder.is_empty());
-    (!list.is_empty()).then(|| folders.map(|folder| normalize_path(&expand_path(folder))).collect())
+fn search(arguments: &Arguments) -> Search {
+    Search { roles: arguments.ansible_roles_path.clone(), collections: arguments.ansible_collections_path.clone() }
+}
+
+fn working_folder() -> anyhow::Result<PathBuf> {
+    std::env::current_dir().context("cannot find the working folder")
 }
 
 fn engine(arguments: &Arguments, ansible_args: &AnsibleArgs) -> anyhow::Result<Engine> {
-    let mut settings = Settings::discover()?;
-    settings.roles_path = folders(&arguments.ansible_roles_path).unwrap_or(settings.roles_path);
-    settings.collections_path = folders(&arguments.ansible_collections_path).unwrap_or(settings.collections_path);
-    settings.follow_requirements(arguments.watches_file.parent().unwrap_or(&arguments.watches_file));
+    let mut settings = search(arguments).settings(&working_folder()?, &arguments.watches_file)?;
     ansible_args.flags.add_vault_passwords(&mut settings)?;
     Ok(Engine::new(settings, crate::plugins::registry()))
 }
@@ -141,9 +141,7 @@ pub fn watched_namespaces() -> Vec<String> {
 }
 
 fn config(arguments: &Arguments, base_options: RunOptions) -> anyhow::Result<Config> {
-    let mut paths = SearchPaths::from_environment(std::env::current_dir().context("cannot find the working folder")?);
-    paths.roles = folders(&arguments.ansible_roles_path).unwrap_or(paths.roles);
-    paths.collections = folders(&arguments.ansible_collections_path).unwrap_or(paths.collections);
+    let paths = search(arguments).for_watches(&working_folder()?);
 
     let variable = |name| std::env::var(name).unwrap_or_default();
     let namespaces = watched_namespaces();

@@ -5,7 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rolecall_engine::{Engine, Finding, RunOptions, Severity};
+use rolecall_engine::lint::{Finding, Severity};
+use rolecall_engine::{Engine, RunOptions};
 use rolecall_operator::Handle;
 use rolecall_operator::watches::Watch;
 use tracing::{error, info, warn};

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use rolecall_template::analysis::{self, Analysis, LookupUse};
-use rolecall_template::{Error, Location, PluginKind, Result, Scope, Text, Value, Variable, did_you_mean};
+use rolecall_template::{Error, Location, PluginKind, Result, Scope, Text, Value, did_you_mean};
 
-use super::facts::Reading;
 use super::params::BINARY_PATH;
+use super::rules::{MissingFile, UnknownFilter, UnknownLookup, UnknownTest};
 use super::source::Place;
-use super::{BinaryUse, Finding, Linter};
+use super::variables::Step;
+use super::{BinaryUse, Finding, ForeignUse, Linter, Violation};
 use crate::ArgSpec;
 use crate::model::{Action, builtin_name, listed};
 use crate::run::probe::{Probe, matching};
@@ -25,23 +26,41 @@ pub(super) enum Subject {
 }
 
 /// The inspection of one task.
-struct Inspection<'s, 'a> {
-    linter: &'s mut Linter<'a>,
-    index: usize,
-    scope: TaskScope<'s>,
-    /// The lazy variables and files that have been followed.
-    followed: HashSet<Subject>,
-    in_condition: bool,
-    /// How many template files enclose what is being read.
-    file_depth: usize,
+pub(super) struct Inspection<'s, 'a> {
+    pub(super) linter: &'s mut Linter<'a>,
+    pub(super) index: usize,
+    pub(super) scope: TaskScope<'s>,
+    /// The number that the task shares with all that see the same variables and files.
+    pub(super) view: usize,
+    pub(super) stance: Stance,
+    /// Whether what is being read is the whole value of a variable that is only another name for it.
+    pub(super) in_alias: bool,
+}
+
+/// How what is being read bears on its task.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Stance {
+    pub(super) in_condition: bool,
+    pub(super) in_file: bool,
+    /// Whether it is evaluated only because another key of the same variable is read.
+    pub(super) is_aside: bool,
+    /// Whether the watch's own variables keep its runs from the task.
+    pub(super) is_skipped: bool,
+    /// Whether the task writes objects.
+    pub(super) feeds_object: bool,
+    /// Whether the task's objects must be in a version that the cluster serves.
+    pub(super) needs_api: bool,
 }
 
 impl<'a> Linter<'a> {
     fn inspecting(&mut self, index: usize, work: impl FnOnce(&mut Inspection<'_, 'a>)) {
         let placed = self.visits[index].placed.clone();
-        let scope = TaskScope::new(self.run, &placed);
-        let followed = HashSet::new();
-        work(&mut Inspection { linter: self, index, scope, followed, in_condition: false, file_depth: 0 });
+        let (scope, task) = (TaskScope::new(self.run, &placed), &placed.task);
+        let feeds_object = task.short_action() == "k8s" && task.args.get_str("state") != Some("absent");
+        let (needs_api, is_skipped) = (self.needs_api(index), self.visits[index].is_skipped);
+        let stance = Stance { feeds_object, needs_api, is_skipped, ..Stance::default() };
+        let view = self.followed.view_of(index, &placed);
+        work(&mut Inspection { linter: self, index, scope, view, stance, in_alias: false });
     }
 
     pub(super) fn inspect(&mut self, index: usize) {
@@ -62,9 +81,16 @@ impl<'a> Linter<'a> {
         self.lint.files.retain(|file| file.is_file());
     }
 
-    pub(super) fn note_foreign(&mut self, kind: &'static str, name: &Text, location: Location) {
+    pub(super) fn note_foreign(&mut self, scope: TaskScope<'_>, kind: &'static str, name: &Text, location: Location) {
         self.plugins.insert((kind, name.clone()));
-        self.lint.foreign.entry((kind, name.clone())).or_insert(location);
+        self.lint.foreign.entry((kind, name.clone())).or_insert_with(|| {
+            let (task, frame) = (&scope.at.task, &scope.at.frame);
+            let is_own = || scope.own(name, |foreign, search| foreign.own_module(name, search)).is_some();
+            let is_searched = kind == "module" && !name.contains('.') && !is_own();
+            let searched = task.keywords.collections.iter().chain(&frame.keywords.collections);
+            let absent_collections = searched.filter(|it| is_searched && frame.play.lacks(it)).cloned().collect();
+            ForeignUse { location, provider: scope.provider(kind, name), absent_collections }
+        });
     }
 }
 
@@ -74,13 +100,13 @@ impl Inspection<'_, '_> {
         let task = &placed.task;
         let assertions = task.args.get("that").filter(|_| task.action == Action::Assert);
         let own = ["until", "changed_when", "failed_when"].into_iter().flat_map(|key| task.conditions(key));
-        self.in_condition = true;
+        self.stance.in_condition = true;
         for condition in placed.conditions().chain(own).chain(assertions.into_iter().flat_map(listed)) {
             if let Some(text) = condition.as_text() {
                 self.text(Subject::Condition(text.clone()), text, &Place::Task);
             }
         }
-        self.in_condition = false;
+        self.stance.in_condition = false;
         let is_argument = |key: &Value| {
             !(assertions.is_some() && key.as_str() == Some("that")
                 || key.as_str() == Some("apply") && task.action.is_include())
@@ -96,6 +122,8 @@ impl Inspection<'_, '_> {
             self.lookup_plugin(lookup, &Place::Task, 0);
         }
         self.named_files();
+        self.task_programs();
+        self.task_manifests();
     }
 
     /// Follows the arguments that name files.
@@ -135,14 +163,17 @@ impl Inspection<'_, '_> {
         };
         match (found, required) {
             (Ok(path), _) if folder == "templates" && is_jinja => self.template_file(&path),
-            (Ok(path), _) => self.linter.lint.files.extend([path]),
+            (Ok(path), _) => {
+                self.file_manifests(&path);
+                self.linter.lint.files.insert(path);
+            }
             (Err(error), _) if error.location().is_some() => self.fault(&error, &Place::Task, ""),
             (Err(_), Some((place, line))) if !name.is_empty() && !self.linter.may_be_made(name) => {
                 let folders = self.scope.at.frame.search_path.iter().map(|path| path.join(folder));
                 let others = folders.flat_map(|folder| names_below(&folder));
-                let message = format!("there is no '{name}' in {folder}/{}", did_you_mean(name, others));
+                let hint = if self.linter.may_search() { did_you_mean(name, others) } else { String::new() };
                 let location = self.linter.locate(self.index, place, line, name);
-                self.linter.report_error("missing-file", message, location);
+                self.linter.report(MissingFile(format!("there is no '{name}' in {folder}/{hint}")).at(location));
             }
             (Err(_), _) => {}
         }
@@ -173,25 +204,27 @@ impl Inspection<'_, '_> {
     }
 
     fn template_file(&mut self, path: &Path) {
-        let subject = Subject::File(path.into());
-        if !self.followed.insert(subject.clone()) {
+        let last = self.linter.last_rendered.entry(path.into()).or_default();
+        *last = self.index.max(*last);
+        if !self.is_new(Step::Template(path.into())) {
             return;
         }
+        self.file_manifests(path);
         self.linter.lint.files.insert(path.into());
         self.linter.lint.templates.insert(path.into());
         let (place, run) = (Place::Template(path.into()), self.scope.run);
         let source = self.scope.site().template_file(path).map(|file| file.source().clone()).unwrap_or_default();
-        match self.analyse(subject) {
+        match self.analyse(Subject::File(path.into())) {
             Err(error) => self.fault(&error, &place, ""),
             Ok(analysis) => {
-                self.file_depth += 1;
+                let was_in_file = std::mem::replace(&mut self.stance.in_file, true);
                 run.assume_rendering(path, || self.uses(&analysis, &source, &place));
-                self.file_depth -= 1;
+                self.stance.in_file = was_in_file;
             }
         }
     }
 
-    fn value(&mut self, value: &Value, place: &Place) {
+    pub(super) fn value(&mut self, value: &Value, place: &Place) {
         match value {
             _ if !value.needs_templating() => {}
             Value::Text(text) => self.text(Subject::Text(text.clone()), text, place),
@@ -221,7 +254,7 @@ impl Inspection<'_, '_> {
         self.linter.report(Finding::of_error(error, &fallback));
     }
 
-    fn analyse(&mut self, subject: Subject) -> Result<Rc<Analysis>> {
+    pub(super) fn analyse(&mut self, subject: Subject) -> Result<Rc<Analysis>> {
         let (environment, site) = (&self.scope.run.engine.environment, self.scope.site());
         let analyse = |subject: &Subject| match subject {
             Subject::Text(text) => analysis::of_text(environment, text),
@@ -235,25 +268,7 @@ impl Inspection<'_, '_> {
         for (kind, uses) in [(PluginKind::Filter, &analysis.filters), (PluginKind::Test, &analysis.tests)] {
             uses.iter().for_each(|used| self.plugin(kind, &used.name, place, used.line));
         }
-        for used in &analysis.variables {
-            let variable = self.scope.variable(&used.name);
-            self.linter.reads.push(Reading {
-                task: self.index,
-                used: used.clone(),
-                place: place.clone(),
-                is_given: variable.is_some(),
-                in_condition: self.in_condition,
-                in_file: self.file_depth > 0,
-                is_guess: self.linter.is_guess,
-            });
-            if let Some(Variable::Raw(value)) =
-                variable.filter(|_| !self.scope.run.options.extra_vars.contains(&used.name))
-                && value.needs_templating()
-                && self.followed.insert(Subject::Text(used.name.clone()))
-            {
-                self.value(&value, &Place::Variable(used.name.clone()));
-            }
-        }
+        self.variables(analysis, place);
         self.lookups(analysis, source, place);
         for include in &analysis.includes {
             match &include.name {
@@ -275,6 +290,7 @@ impl Inspection<'_, '_> {
         for lookup in &analysis.lookups {
             let Some(name) = &lookup.name else { continue };
             self.lookup_plugin(name, place, lookup.line);
+            self.lookup_programs(name, lookup, place);
             if name.ends_with("kustomize") && self.linter.plugins.contains(&("lookup", name.clone())) {
                 self.note_binary(name, lookup, place);
             }
@@ -336,17 +352,14 @@ impl Inspection<'_, '_> {
         } else {
             let location = self.linter.locate(self.index, place, line, name);
             match self.scope.find_lookup(name) {
-                Ok(_) => self.linter.note_foreign("lookup", name, location),
-                Err(error) => self.linter.report_error("unknown-lookup", error.message(), location),
+                Ok(_) => self.linter.note_foreign(self.scope, "lookup", name, location),
+                Err(error) => self.linter.report(UnknownLookup(error.message().into()).at(location)),
             }
         }
     }
 
     fn plugin(&mut self, kind: PluginKind, name: &Text, place: &Place, line: u32) {
-        let (noun, code) = match kind {
-            PluginKind::Filter => ("filter", "unknown-filter"),
-            PluginKind::Test => ("test", "unknown-test"),
-        };
+        let noun = if kind == PluginKind::Filter { "filter" } else { "test" };
         if self.linter.plugins.contains(&(noun, name.clone())) {
             return;
         }
@@ -357,10 +370,12 @@ impl Inspection<'_, '_> {
         }
         let location = self.linter.locate(self.index, place, line, name);
         if is_native || !matches!(self.scope.plugin(kind, name), Ok(None)) {
-            return self.linter.note_foreign(noun, name, location);
+            return self.linter.note_foreign(self.scope, noun, name, location);
         }
-        let hint = did_you_mean(name, rolecall_template::native_names(kind).into_iter().map(|(_, short)| short));
-        self.linter.report_error(code, format!("there is no {noun} named '{name}'{hint}"), location);
+        self.linter.report(match kind {
+            PluginKind::Filter => UnknownFilter(name.clone()).at(location),
+            PluginKind::Test => UnknownTest(name.clone()).at(location),
+        });
     }
 }
 

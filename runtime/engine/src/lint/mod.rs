@@ -1,13 +1,21 @@
 //! Looks over all that an entry reaches, on every branch, without running any of it.
 //!
-//! [`walk`] lays the tasks out as a run would, [`inspect`] reads each one's templates and files, [`params`] checks its
-//! arguments, and [`facts`] looks for reads that come too early. Computed names are worked out by a probe that can
-//! do nothing, and [`source`] finds the word that a finding is about.
+//! `walk` lays the tasks out as a run would. For each one, `inspect` reads its templates and files, `variables` follows
+//! what they read, `params` checks its arguments and `keywords` its keywords, and `calls` and `manifests` note the
+//! programs and API versions that it uses. `facts` then looks for reads that come too early. Computed names are worked
+//! out by a probe that can do nothing, and `source` finds the word that a [`Finding`] is about.
 
+mod calls;
 mod facts;
+mod finding;
 mod inspect;
+mod keywords;
+mod manifests;
 mod params;
+pub mod rules;
+pub mod shell;
 mod source;
+mod variables;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -15,61 +23,16 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub use finding::{Documented, Finding, Rule, Severity, Violation};
 use rolecall_template::analysis::Analysis;
-use rolecall_template::{Error, ErrorKind, Location, Result, Text};
+use rolecall_template::{Location, Result, Text, Value};
 
 use crate::run::Run;
 use crate::run::flow::Cursor;
-use crate::run::roles::NOT_INSTALLED;
-use crate::{Engine, Entry, RunOptions};
+use crate::{Engine, Entry, Provider, RunOptions};
 
-/// How bad a finding is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Severity {
-    /// A run that comes this way may not do what was meant.
-    Warning,
-    /// A run that comes this way fails.
-    Error,
-}
-
-/// One fault, or cause for doubt.
-#[derive(Clone, Debug)]
-pub struct Finding {
-    /// How bad it is.
-    pub severity: Severity,
-    /// Its sort, such as `missing-file`.
-    pub code: &'static str,
-    /// What is wrong.
-    pub message: String,
-    /// Where it is.
-    pub location: Location,
-    /// Another place that is part of it, and what happens there.
-    pub related: Option<(Location, String)>,
-    /// What follows from it, or what to do.
-    pub help: Option<String>,
-    /// The variable that it is about.
-    pub variable: Option<Text>,
-}
-
-impl Finding {
-    /// A finding with one place.
-    pub fn new(severity: Severity, code: &'static str, message: impl Into<String>, location: Location) -> Self {
-        Self { severity, code, message: message.into(), location, related: None, help: None, variable: None }
-    }
-
-    /// The finding for an error, which stands at `fallback` unless it has a place.
-    pub fn of_error(error: &Error, fallback: &Location) -> Self {
-        let code = if error.kind() == ErrorKind::File { "missing-file" } else { "syntax" };
-        let severity = if error.message().ends_with(NOT_INSTALLED) { Severity::Warning } else { Severity::Error };
-        Self::new(severity, code, error.message(), error.location().unwrap_or(fallback).clone())
-    }
-
-    /// This finding with advice.
-    #[must_use]
-    pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
-    }
-}
+/// How many findings get the advice that takes a search of the whole role, so that a lint grows no faster than that.
+const MAX_SEARCHES: usize = 20;
 
 /// A variable that is read where no file gives it a value.
 #[derive(Clone, Debug)]
@@ -93,15 +56,78 @@ pub struct BinaryUse {
     pub location: Location,
 }
 
+/// A plugin that is not native.
+#[derive(Clone, Debug)]
+pub struct ForeignUse {
+    /// Its first use.
+    pub location: Location,
+    /// Where it comes from, if it has to be installed.
+    pub provider: Option<Provider>,
+    /// The collections that the task looks in for it, but that are not here.
+    pub absent_collections: Vec<Text>,
+}
+
+/// A program that a task starts.
+#[derive(Clone, Debug)]
+pub struct ProgramUse {
+    /// Its command line.
+    pub call: shell::Call,
+    /// Whether the task sets a `PATH` of its own.
+    pub has_own_path: bool,
+    /// Where the task names it.
+    pub location: Location,
+}
+
+/// An object that a task writes in a version that is not stable, with no sign that it asks the cluster first.
+#[derive(Clone, Debug)]
+pub struct ApiUse {
+    /// Its `apiVersion`.
+    pub api_version: String,
+    /// Its `kind`.
+    pub kind: String,
+    /// Where the version stands.
+    pub location: Location,
+}
+
+/// A read of a variable, or of a part of one.
+#[derive(Clone, Debug)]
+pub struct PartRead {
+    /// The first such read.
+    pub location: Location,
+    /// Whether some such read uses the value, and does not only ask about it.
+    pub is_used: bool,
+    /// Whether a file or a task gives the variable a value too.
+    pub is_given: bool,
+}
+
+/// A fact that a task sets.
+#[derive(Clone, Debug)]
+pub struct Fact {
+    /// Its name.
+    pub name: Text,
+    /// Its value as written.
+    pub value: Value,
+    /// Where its name stands.
+    pub location: Location,
+}
+
 /// What is known of an entry without running it.
 #[derive(Clone, Debug, Default)]
 pub struct Lint {
     /// What is wrong, in the order of the tasks.
     pub findings: Vec<Finding>,
-    /// The plugins that are not native, by kind and name, each with its first use.
-    pub foreign: BTreeMap<(&'static str, Text), Location>,
+    /// The plugins that are not native, by kind and name.
+    pub foreign: BTreeMap<(&'static str, Text), ForeignUse>,
     /// The tasks that need a binary which the role does not bring itself, as far as their arguments can be known.
     pub binaries: Vec<BinaryUse>,
+    /// The programs that commands and lookups start, apart from those that the role brings itself.
+    pub programs: Vec<ProgramUse>,
+    /// The objects that are written in alpha and beta versions.
+    pub unstable_apis: Vec<ApiUse>,
+    /// For each variable, the parts that are read, by their keys. An index or a computed key is `None`.
+    pub parts: BTreeMap<Text, BTreeMap<Vec<Option<Text>>, PartRead>>,
+    /// The facts that are set whether or not their variables have a value already.
+    pub facts: Vec<Fact>,
     /// Every variable that is read, with its first read.
     pub reads: BTreeMap<Text, Location>,
     /// The variables that only the object can give.
@@ -129,6 +155,7 @@ impl Engine {
             linter.inspect(index);
         }
         linter.inspect_possible_templates();
+        linter.check_notifications();
         linter.judge_reads();
         linter.lint.files.extend(self.files.playbooks.paths());
         linter.lint
@@ -154,6 +181,18 @@ struct Linter<'a> {
     /// The plugins that are known to exist, by kind and name.
     plugins: HashSet<(&'static str, Text)>,
     reads: Vec<facts::Reading>,
+    followed: variables::Followed,
+    /// The last task that renders each template.
+    last_rendered: HashMap<PathBuf, usize>,
+    /// The names in the paths that tasks write to.
+    destinations: HashSet<String>,
+    /// The names in the command lines of tasks, which may be those of files that they write.
+    command_words: HashSet<String>,
+    /// Whether a task adds hosts, which may have a local connection.
+    adds_hosts: bool,
+    /// How many of [`MAX_SEARCHES`] are spent.
+    searches: usize,
+    reported: HashSet<(Location, String)>,
     sources: source::Sources,
 }
 
@@ -171,6 +210,13 @@ impl<'a> Linter<'a> {
             analyses: HashMap::new(),
             plugins: HashSet::new(),
             reads: Vec::new(),
+            followed: variables::Followed::default(),
+            last_rendered: HashMap::new(),
+            destinations: HashSet::new(),
+            command_words: HashSet::new(),
+            adds_hosts: false,
+            searches: 0,
+            reported: HashSet::new(),
             sources: source::Sources::default(),
         }
     }
@@ -180,13 +226,13 @@ impl<'a> Linter<'a> {
             finding.severity = Severity::Warning;
             finding.help = Some("only a computed name can lead to this file, so it may be unused".into());
         }
-        let is_same = |known: &Finding| known.location == finding.location && known.message == finding.message;
-        if !self.lint.findings.iter().any(is_same) {
+        if self.reported.insert((finding.location.clone(), finding.message.clone())) {
             self.lint.findings.push(finding);
         }
     }
 
-    fn report_error(&mut self, code: &'static str, message: impl Into<String>, location: Location) {
-        self.report(Finding::new(Severity::Error, code, message, location));
+    fn may_search(&mut self) -> bool {
+        self.searches += 1;
+        self.searches <= MAX_SEARCHES
     }
 }

@@ -2,8 +2,9 @@
 
 use rolecall_template::{Location, Map, Text, Value, did_you_mean};
 
+use super::rules::{Parameter, UnknownModule};
 use super::source::Place;
-use super::{BinaryUse, Linter};
+use super::{BinaryUse, Linter, Violation};
 use crate::model::Action;
 use crate::run::expand::target;
 use crate::run::include::check_meta_action;
@@ -22,22 +23,23 @@ impl Linter<'_> {
         if task.action == Action::Meta
             && let Err(message) = check_meta_action(target(&task.args).trim())
         {
-            return self.report_error("parameter", message, at(self, action));
+            return self.report(Parameter(message).at(at(self, action)));
         }
         if !task.action.is_module() || action.is_template() {
             return;
         }
+        self.check_keywords(index, scope);
         let is_own = scope.own(action, |foreign, search| foreign.own_module(action, search)).is_some();
         let Some(module) = self.run.engine.registry.module(action).filter(|_| !is_own) else {
             let may_be_elsewhere = !action.contains('.') && placed.frame.absent_collection(&task.keywords).is_some();
             return match if may_be_elsewhere { Ok(()) } else { scope.find_module(action).map(drop) } {
-                Ok(()) => self.note_foreign("module", action, at(self, action)),
-                Err(error) => self.report_error("unknown-module", error.message(), at(self, action)),
+                Ok(()) => self.note_foreign(scope, "module", action, at(self, action)),
+                Err(error) => self.report(UnknownModule(error.message().into()).at(at(self, action))),
             };
         };
         let is_whole = task.computed_args.is_none() && placed.inherited(|own| &own.module_defaults).next().is_none();
         for (word, message) in faults(module.spec(), action, &task.args, is_whole) {
-            self.report_error("parameter", message, at(self, word.as_deref().unwrap_or(action)));
+            self.report(Parameter(message).at(at(self, word.as_deref().unwrap_or(action))));
         }
         if module.spec().param(BINARY_PATH).is_some() && task.computed_args.is_none() {
             self.note_binary(scope, at(self, action));

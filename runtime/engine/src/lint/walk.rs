@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rolecall_template::{Error, Location, Map, Result, Value};
+use rolecall_template::{Error, Location, Map, Result, Value, analysis};
 
 use super::{Finding, Linter};
 use crate::model::Action;
@@ -27,6 +27,10 @@ pub(super) struct Visit {
     pub(super) cursors: Vec<Cursor>,
     /// Whether only a guess at a computed name leads to it.
     pub(super) is_guess: bool,
+    /// Whether the watch's own variables keep its runs from it, as where several kinds share a playbook.
+    pub(super) is_skipped: bool,
+    /// Whether it is an `include_vars` whose variables are all known.
+    pub(super) is_loaded: bool,
 }
 
 impl Linter<'_> {
@@ -86,14 +90,53 @@ impl Linter<'_> {
         let (task, index) = (&placed.task, self.visits.len());
         let is_recursion = self.enclosing(include).any(|outer| Arc::ptr_eq(&self.visits[outer].placed.task, task));
         let cursors = self.cursors.clone();
-        self.visits.push(Visit { placed: placed.clone(), include, cursors, is_guess: self.is_guess });
+        let is_skipped = include.is_some_and(|include| self.visits[include].is_skipped) || self.is_never_true(placed);
+        self.visits.push(Visit {
+            placed: placed.clone(),
+            include,
+            cursors,
+            is_guess: self.is_guess,
+            is_skipped,
+            is_loaded: false,
+        });
         self.lint.files.insert(task.info.location.file.to_path_buf());
         self.lint.tasks.insert((task.info.location.file.to_path_buf(), task.info.location.line));
-        if task.action == Action::IncludeVars {
-            self.include_variables(placed);
+        if task.action == Action::Module {
+            let names = |keys: &[&str]| -> Vec<String> {
+                let places = keys.iter().filter_map(|key| task.args.get(key));
+                places.flat_map(|place| Vec::from_iter(file_names(&place.to_text()).map(str::to_owned))).collect()
+            };
+            self.destinations.extend(names(&["dest", "path"]));
+            self.command_words.extend(names(&["cmd", "argv", ArgSpec::FREE_FORM]));
+            self.adds_hosts |= task.short_action() == "add_host";
+        } else if task.action == Action::IncludeVars {
+            self.visits[index].is_loaded = self.include_variables(placed);
         } else if task.action.is_include() && !is_recursion && index < MAX_VISITS {
             self.follow(placed, index);
         }
+    }
+
+    /// Whether one of the task's conditions is false by extra variables alone that no object changes.
+    fn is_never_true(&self, placed: &Placed) -> bool {
+        let (scope, given) = (TaskScope::new(self.run, placed), &self.run.options.extra_vars);
+        // What comes from the object is a mapping.
+        let is_fixed =
+            |name: &str| given.get(name).is_some_and(|value| value.as_map().is_none() && !value.needs_templating());
+        let is_decided = |condition: &&Value| {
+            let Some(text) = condition.as_text() else { return false };
+            let read = analysis::of_condition(&self.run.engine.environment, text);
+            read.is_ok_and(|read| {
+                !read.impure
+                    && read.lookups.is_empty()
+                    && !text.has_template_syntax()
+                    && read.variables.iter().all(|used| is_fixed(&used.name))
+            })
+        };
+        given.values().any(|value| value.as_map().is_none())
+            && placed
+                .conditions()
+                .filter(is_decided)
+                .any(|condition| matches!(scope.first_false([condition]), Ok(Some(_))))
     }
 
     /// `include` and the includes around it, innermost first.
@@ -101,17 +144,22 @@ impl Linter<'_> {
         std::iter::successors(include, |index| self.visits[*index].include)
     }
 
-    fn include_variables(&mut self, placed: &Placed) {
+    /// Gives later tasks what an `include_vars` loads, and says whether that is sure to be all.
+    fn include_variables(&mut self, placed: &Placed) -> bool {
         let (args, scope) = (&placed.task.args, TaskScope::new(self.run, placed));
-        let Some(written) = ["file", ArgSpec::FREE_FORM].iter().find_map(|key| args.get(key)) else { return };
+        let Some(written) = ["file", ArgSpec::FREE_FORM].iter().find_map(|key| args.get(key)) else { return false };
+        let mut is_all = !args.contains("name") && Probe::is_exact(scope, written);
         for name in Probe::values(scope, written).into_iter().filter_map(|name| name.as_text().cloned()) {
-            let Ok(path) = scope.site().find_file("vars", name.trim()) else { continue };
-            match self.run.engine.variables_file(&path) {
-                Ok(variables) if !args.contains("name") => self.run.assume_included(&variables),
-                Ok(_) => {}
-                Err(error) => self.report(Finding::of_error(&error, &placed.task.info.location)),
+            let found = scope.site().find_file("vars", name.trim()).ok();
+            let loaded = found.map(|path| self.run.engine.variables_file(&path));
+            is_all &= matches!(loaded, Some(Ok(_)));
+            match loaded {
+                Some(Ok(variables)) if !args.contains("name") => self.run.assume_included(&variables),
+                Some(Err(error)) => self.report(Finding::of_error(&error, &placed.task.info.location)),
+                _ => {}
             }
         }
+        is_all
     }
 
     fn follow(&mut self, placed: &Placed, index: usize) {
@@ -195,15 +243,15 @@ impl Linter<'_> {
 
     /// Whether a task may write a file of this name.
     pub(super) fn may_be_written(&self, name: &str) -> bool {
-        let file_name = name.rsplit('/').next().unwrap_or(name);
-        let writes = |visit: &Visit| {
-            let task = &visit.placed.task;
-            let places =
-                ["dest", "path", "cmd", "argv", ArgSpec::FREE_FORM].iter().filter_map(|key| task.args.get(key));
-            task.action == Action::Module && places.map(Value::to_text).any(|place| place.contains(file_name))
-        };
-        self.visits.iter().any(writes)
+        file_names(name)
+            .last()
+            .is_some_and(|name| self.destinations.contains(name) || self.command_words.contains(name))
     }
+}
+
+/// The words of `text` that could be the names of files.
+fn file_names(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter: char| !letter.is_alphanumeric() && !"._-".contains(letter)).filter(|word| !word.is_empty())
 }
 
 fn written_arguments(placed: &Placed) -> Map {

@@ -17,7 +17,7 @@ pub(crate) use context::{Site, Wakers};
 use effects::Declared;
 pub use effects::Effects;
 pub use pipeline::Pipeline;
-pub use registry::{ForeignPlugins, NATIVE_COLLECTIONS, PluginSearch, Registry, native_collection};
+pub use registry::{ForeignPlugins, NATIVE_COLLECTIONS, PluginSearch, Provider, Registry, native_collection};
 pub use spec::{ArgSpec, Param, ParamType};
 
 /// What a module gives back. The engine adds `changed: false` where it is missing, fails the task on a non-zero

@@ -38,6 +38,17 @@ pub struct PluginSearch<'a> {
     pub control: &'a Arc<Control>,
 }
 
+/// Where a plugin comes from that is in neither the project nor the full image.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Provider {
+    /// A collection.
+    Collection(Text),
+    /// Ansible 2.9 had it, and ansible-core sends its name to this collection.
+    Redirect(Text),
+    /// Ansible 2.9 had it, and its name leads nowhere now.
+    Removed,
+}
+
 /// Plugins that are not native. `Ok(None)` means that there is none of that name.
 ///
 /// The `own_` methods answer for the plugins in [`PluginSearch::folders`] and the configured ones, which beat native ones of the same
@@ -55,6 +66,10 @@ pub trait ForeignPlugins: Send + Sync {
     fn lookup(&self, name: &str, search: PluginSearch<'_>) -> Result<Option<Arc<dyn Lookup>>>;
     /// A filter or test that is not native.
     fn plugin(&self, kind: PluginKind, name: &str, search: PluginSearch<'_>) -> Result<Option<Arc<dyn Plugin>>>;
+    /// Where the `module`, `lookup`, `filter` or `test` of this name comes from, if it has to be installed.
+    fn provider(&self, _kind: &str, _name: &str, _search: PluginSearch<'_>) -> Option<Provider> {
+        None
+    }
 }
 
 struct Table<T: ?Sized> {

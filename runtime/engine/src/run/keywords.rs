@@ -104,7 +104,7 @@ impl TaskScope<'_> {
     }
 
     /// Fails on a keyword of the wrong type, so that it is found before the module has done anything.
-    pub(super) fn check_keywords(&self) -> Result<()> {
+    pub(crate) fn check_keywords(&self) -> Result<()> {
         let settings = self.at.task.keywords.settings.iter().chain(&self.at.frame.keywords.settings);
         // A boolean, which most are, passes for every type.
         let doubtful = settings.filter(|(_, written)| written.as_bool().is_none());
@@ -123,12 +123,12 @@ impl TaskScope<'_> {
         self.at.task.action != Action::Module || LOCAL_ACTIONS.contains(&builtin_name(&self.at.task.info.action))
     }
 
-    pub(super) fn supports_async(&self) -> bool {
+    pub(crate) fn supports_async(&self) -> bool {
         !self.is_local_action() && !FOREGROUND_ACTIONS.contains(&builtin_name(&self.at.task.info.action))
     }
 
     /// The host of `delegate_to`, if that is not localhost.
-    pub(super) fn other_host(&self) -> Result<Option<Text>> {
+    pub(crate) fn other_host(&self) -> Result<Option<Text>> {
         if !self.at.setting("delegate_to").is_some_and(Value::is_truthy) {
             return Ok(None);
         }
@@ -148,15 +148,24 @@ impl TaskScope<'_> {
 
     /// Refuses a task that is meant for another host or user, which would otherwise run here unnoticed.
     pub(super) fn require_local(&self, other_host: Option<&Text>) -> Result<()> {
-        let unsupported = |what: String| {
-            Err(Error::evaluation(format!("{what} is not supported: tasks run in the operator's own process")))
+        let is_own = |user: &str| {
+            nix::unistd::User::from_name(user).ok().flatten().is_some_and(|user| user.uid == nix::unistd::geteuid())
         };
+        match self.elsewhere(other_host)? {
+            Some(Elsewhere::User(user)) if is_own(&user) => Ok(()),
+            Some(elsewhere) => Err(Error::evaluation(elsewhere.refusal())),
+            None => Ok(()),
+        }
+    }
+
+    /// Where the task's keywords send it.
+    pub(crate) fn elsewhere(&self, other_host: Option<&Text>) -> Result<Option<Elsewhere>> {
         if self.is_local_action() {
-            return Ok(());
+            return Ok(None);
         } else if let Some(host) = other_host
             && !self.connects_locally(host)?
         {
-            return unsupported(format!("delegate_to: {}", host.masked()));
+            return Ok(Some(Elsewhere::Host(host.clone())));
         }
         // Localhost's own variable beats the keyword, but one that names a way into a pod was meant to count.
         let other_than = |name: Option<Value>, harmless: &[&str]| {
@@ -164,17 +173,31 @@ impl TaskScope<'_> {
         };
         let by_variable = other_than(self.evaluate(&self.assigned("ansible_connection"))?, &["local"]);
         if let Some(name) = by_variable.or(other_than(self.keyword("connection")?, &["local", "ssh", "smart"])) {
-            return unsupported(format!("connection: {}", name.masked()));
+            return Ok(Some(Elsewhere::Connection(name)));
         }
         let variable = |name: &str| self.assigned(name).filter(|value| !value.is_none());
-        if self.boolean("become", variable("ansible_become").iter().chain(self.at.settings("become")))? == Some(true) {
-            let user = self.evaluate(variable("ansible_become_user").iter().chain(self.at.settings("become_user")))?;
-            let user = user.map_or_else(|| "root".into(), |user| user.to_text());
-            let wanted = nix::unistd::User::from_name(&user).ok().flatten();
-            if wanted.is_none_or(|wanted| wanted.uid != nix::unistd::geteuid()) {
-                return unsupported(format!("becoming the user {}", user.masked()));
-            }
+        if self.boolean("become", variable("ansible_become").iter().chain(self.at.settings("become")))? != Some(true) {
+            return Ok(None);
         }
-        Ok(())
+        let user = self.evaluate(variable("ansible_become_user").iter().chain(self.at.settings("become_user")))?;
+        Ok(Some(Elsewhere::User(user.map_or_else(|| "root".into(), |user| user.to_text()))))
+    }
+}
+
+/// Where a task is meant to run, if not simply in this process.
+pub(crate) enum Elsewhere {
+    Host(Text),
+    Connection(Text),
+    User(Text),
+}
+
+impl Elsewhere {
+    pub(crate) fn refusal(&self) -> String {
+        let what = match self {
+            Self::Host(host) => format!("delegate_to: {}", host.masked()),
+            Self::Connection(name) => format!("connection: {}", name.masked()),
+            Self::User(user) => format!("becoming the user {}", user.masked()),
+        };
+        format!("{what} is not supported: tasks run in the operator's own process")
     }
 }

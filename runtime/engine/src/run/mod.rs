@@ -17,7 +17,7 @@ mod handlers;
 mod host;
 pub(crate) mod include;
 mod inventory;
-mod keywords;
+pub(crate) mod keywords;
 mod loops;
 mod magic;
 pub(crate) mod order;

@@ -10,7 +10,7 @@ use super::Run;
 use super::frame::Node;
 use super::scope::TaskScope;
 use crate::model::{Action, as_syntax_error};
-use crate::{Change, Context, Effects, ForeignPlugins, Lookup, Module, PluginSearch, Site};
+use crate::{Change, Context, Effects, ForeignPlugins, Lookup, Module, PluginSearch, Provider, Site};
 
 /// Each of `full_names` as it would be written in place of `name`.
 fn spelled_like<'a>(name: &str, full_names: &'a [String]) -> impl Iterator<Item = &'a str> {
@@ -49,6 +49,11 @@ impl TaskScope<'_> {
         ask: impl FnOnce(&dyn ForeignPlugins, PluginSearch<'_>) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         self.search(ask).unwrap_or(Ok(None))
+    }
+
+    /// Where a plugin that is not native comes from, if it has to be installed.
+    pub(crate) fn provider(&self, kind: &str, name: &str) -> Option<Provider> {
+        self.search(|foreign, search| foreign.provider(kind, name, search))?
     }
 
     fn own_module(&self, name: &str) -> Option<Arc<dyn Module>> {

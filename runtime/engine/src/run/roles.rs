@@ -220,7 +220,8 @@ impl Expansion<'_> {
         let folders: Vec<PathBuf> =
             play.roles_path.iter().cloned().chain(beside_parents).chain([play.project_dir.to_path_buf()]).collect();
         let as_path = expand_path(name);
-        let candidates = folders.iter().map(|folder| folder.join(&as_path)).chain([as_path.clone()]);
+        let last = self.run.engine.settings.last_roles_folder.iter().map(|folder| folder.join(&as_path));
+        let candidates = folders.iter().map(|folder| folder.join(&as_path)).chain([as_path.clone()]).chain(last);
         let Some(path) = candidates.map(|path| normalize_path(&path)).find(|path| path.is_dir()) else {
             let folders: Vec<_> = folders.iter().map(|folder| folder.to_string_lossy()).collect();
             let named = qualified.map(|(collection, _)| collection.into()).filter(|name: &Text| play.lacks(name));

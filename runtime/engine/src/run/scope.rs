@@ -90,7 +90,7 @@ impl<'a> TaskScope<'a> {
     }
 
     /// The first of `conditions` that is false.
-    pub(super) fn first_false<'c>(&self, conditions: impl IntoIterator<Item = &'c Value>) -> Result<Option<&'c Value>> {
+    pub(crate) fn first_false<'c>(&self, conditions: impl IntoIterator<Item = &'c Value>) -> Result<Option<&'c Value>> {
         for condition in conditions {
             if !self.run.volatile_facts.deciding(|| self.templar().condition(condition))? {
                 return Ok(Some(condition));
@@ -151,7 +151,7 @@ impl<'a> TaskScope<'a> {
     }
 
     /// A variable that a file or a task has set.
-    pub(super) fn assigned(&self, name: &str) -> Option<Value> {
+    pub(crate) fn assigned(&self, name: &str) -> Option<Value> {
         self.layers(|layers| {
             let mut values = layers.filter_map(|layer| layer.get(name));
             if !self.run.engine.settings.merge_hashes {

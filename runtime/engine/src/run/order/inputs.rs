@@ -13,7 +13,7 @@ use crate::run::scope::TaskScope;
 pub(crate) struct Inputs {
     pub(crate) names: HashSet<Text>,
     /// Whether evaluating them now might give another result than later, or do something.
-    pub(in crate::run) is_impure: bool,
+    pub(crate) is_impure: bool,
     /// Whether a lookup among them may start a process.
     pub(super) may_act: bool,
 }

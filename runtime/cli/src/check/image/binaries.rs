@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use rolecall_engine::{BinaryUse, Finding, Severity};
+use rolecall_engine::lint::{BinaryUse, Finding, Violation};
 use rolecall_kubernetes::{find_helm, find_kustomize};
 
-use crate::dockerfile::Dockerfile;
+use super::additions::Additions;
+use crate::check::rules::MissingBinary;
 
 /// What to say of a task that runs a binary. A Dockerfile that names it is taken to install it where the task looks.
-pub(super) fn finding(used: &BinaryUse, dockerfile: &Dockerfile) -> Option<Finding> {
+pub(super) fn finding(used: &BinaryUse, additions: &Additions, has_dockerfile: bool) -> Option<Finding> {
     let (path, search) = (used.path.as_deref(), std::env::var("PATH").unwrap_or_default());
     let (programs, found): (&[&str], _) = if used.module.contains("helm") {
         (&["helm"], find_helm(path, &search, Path::new(".")))
@@ -17,16 +18,15 @@ pub(super) fn finding(used: &BinaryUse, dockerfile: &Dockerfile) -> Option<Findi
     } else {
         return None;
     };
-    if programs.iter().any(|program| dockerfile.names_program(program)) {
+    if programs.iter().any(|program| additions.names(program)) {
         return None;
     }
     let programs = programs.join(" or ");
-    let (severity, message) = match found {
-        Err(message) if used.is_certain => (Severity::Error, message),
-        Err(message) => (Severity::Warning, message),
-        Ok(_) if dockerfile.exists() => (Severity::Warning, format!("the Dockerfile does not install {programs}")),
+    let (is_certain, message) = match found {
+        Err(message) => (used.is_certain, message),
+        Ok(_) if has_dockerfile => (false, format!("the Dockerfile does not install {programs}")),
         Ok(_) => return None,
     };
-    let help = format!("{} runs the {programs} binary, which neither image has; copy it into yours", used.module);
-    Some(Finding::new(severity, "missing-binary", message, used.location.clone()).help(help))
+    let violation = MissingBinary::OfPlugin { message, plugin: used.module.to_string(), programs };
+    Some(violation.at(used.location.clone()).doubtful_if(!is_certain))
 }

@@ -1,0 +1,106 @@
+//! The keys that a CRD allows in a spec, under the names that a role gets them by.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use rolecall_operator::snake_case;
+use rolecall_operator::watches::Watch;
+use rolecall_template::yaml::{self, Node};
+use rolecall_template::{Location, Map, Value};
+
+/// What a value may hold.
+#[derive(Default)]
+pub(super) struct Schema {
+    pub(super) keys: Vec<Key>,
+    /// The first key with each name, and with each name's [`letters`].
+    by_name: HashMap<String, usize>,
+    by_letters: HashMap<String, usize>,
+    /// What the items of a list, or the values of a mapping with any keys, may hold.
+    pub(super) items: Option<Box<Schema>>,
+    /// Whether it may have keys that are not listed.
+    pub(super) is_open: bool,
+    pub(super) default: Option<(Value, Location)>,
+}
+
+pub(super) struct Key {
+    /// As it is written in a spec.
+    pub(super) written: String,
+    /// As the role gets it.
+    pub(super) name: String,
+    pub(super) location: Location,
+    pub(super) schema: Schema,
+}
+
+/// `name` without what tells camel case from snake case.
+pub(super) fn letters(name: &str) -> String {
+    name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+fn at<'n>(node: &'n Node, path: &[&str]) -> Option<&'n Node> {
+    path.iter().try_fold(node, |node, key| node.get(key))
+}
+
+/// The files with CRDs, each read once for the places of its keys.
+#[derive(Default)]
+pub(super) struct CrdFiles(HashMap<PathBuf, Vec<Node>>);
+
+impl CrdFiles {
+    /// The schema of the spec that `watch` serves.
+    pub(super) fn spec_of(&mut self, watch: &Watch, crds: &[(PathBuf, Map)]) -> Option<Schema> {
+        let gvk = &watch.gvk;
+        let is_its = |spec: Option<&Value>| {
+            spec.is_some_and(|it| {
+                it.str_at(&["group"]) == Some(&gvk.group) && it.str_at(&["names", "kind"]) == Some(&gvk.kind)
+            })
+        };
+        let (file, _) = crds.iter().find(|(_, crd)| is_its(crd.get("spec")))?;
+        let read = || yaml::load_documents(&std::fs::read_to_string(file).ok()?, &file.as_path().into()).ok();
+        let documents = self.0.entry(file.clone()).or_insert_with(|| read().unwrap_or_default());
+        let mut objects =
+            documents.iter().flat_map(|it| it.get("items").and_then(Node::items).unwrap_or(std::slice::from_ref(it)));
+        let spec = objects.find(|object| is_its(object.value.get("spec")))?.get("spec")?;
+        let mut versions = spec.get("versions").and_then(Node::items).unwrap_or_default().iter();
+        let own = versions.find(|it| it.value.str_at(&["name"]) == Some(&gvk.version)).and_then(|it| it.get("schema"));
+        let root = at(own.or(spec.get("validation"))?, &["openAPIV3Schema", "properties", "spec"])?;
+        let mut schema = Schema::of(root, watch.snake_case_parameters);
+        // The old form of CRD neither pruned nor defaulted.
+        if spec.get("validation").is_some() {
+            schema.keys.iter_mut().for_each(|key| key.schema.default = None);
+        }
+        Some(schema)
+    }
+}
+
+impl Schema {
+    fn of(node: &Node, renames: bool) -> Self {
+        let has = |key| node.value.get(key).is_some_and(Value::is_truthy);
+        let items = ["items", "additionalProperties"].iter().find_map(|key| node.get(key));
+        let mut schema = Self {
+            items: items.map(|items| Box::new(Self::of(items, renames))),
+            is_open: has("x-kubernetes-preserve-unknown-fields") || has("additionalProperties"),
+            default: node
+                .get("default")
+                .filter(|it| !it.value.is_none())
+                .map(|it| (it.value.clone(), it.location.clone())),
+            ..Self::default()
+        };
+        for (key, inner) in node.get("properties").and_then(Node::entries).unwrap_or_default() {
+            let written = key.value.to_string();
+            let name = if renames { snake_case(&written) } else { written.clone() };
+            schema.by_name.entry(name.clone()).or_insert(schema.keys.len());
+            schema.by_letters.entry(letters(&written)).or_insert(schema.keys.len());
+            schema.keys.push(Key { written, name, location: key.location.clone(), schema: Self::of(inner, renames) });
+        }
+        schema
+    }
+
+    /// The key that the role gets as `name`.
+    pub(super) fn given(&self, name: &str) -> Option<&Key> {
+        self.by_name.get(name).map(|index| &self.keys[*index])
+    }
+
+    /// A key that differs from `name` at most in its case and its separators.
+    pub(super) fn alike(&self, name: &str) -> Option<&Key> {
+        self.by_letters.get(&letters(name)).map(|index| &self.keys[*index])
+    }
+}

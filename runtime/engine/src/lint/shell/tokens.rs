@@ -1,0 +1,130 @@
+//! Splits a shell script into words and operators. It never fails: half of a script may be a template's to fill in.
+
+use super::UNKNOWN;
+
+/// Substitutions that nest deeper than this are not read.
+pub(super) const MAX_DEPTH: usize = 32;
+const OPERATORS: [&str; 10] = ["&&", "||", ";;", "|&", ";", "|", "&", "\n", "(", ")"];
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Token {
+    /// A word without its quotes. Its expansions are as written.
+    Word(String),
+    Operator(&'static str),
+    /// The script of a substitution.
+    Nested(Vec<Token>),
+}
+
+pub(super) struct Scanner<'a> {
+    rest: &'a str,
+    /// The words that end the here-documents of the current line.
+    pub(super) delimiters: Vec<String>,
+}
+
+impl<'a> Scanner<'a> {
+    pub(super) fn new(script: &'a str) -> Self {
+        Self { rest: script, delimiters: Vec::new() }
+    }
+
+    fn eat(&mut self, start: &str) -> bool {
+        self.rest.strip_prefix(start).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn next(&mut self) -> Option<char> {
+        let letter = self.rest.chars().next()?;
+        self.rest = &self.rest[letter.len_utf8()..];
+        Some(letter)
+    }
+
+    /// Takes all up to and with `end`, and gives what is before it.
+    fn through(&mut self, end: &str) -> &'a str {
+        let (before, after) = self.rest.split_once(end).unwrap_or((self.rest, ""));
+        self.rest = after;
+        before
+    }
+
+    /// The tokens up to the end, or below the top up to the parenthesis that closes the substitution.
+    pub(super) fn tokens(&mut self, depth: usize) -> Vec<Token> {
+        let (mut tokens, mut open) = (Vec::new(), 0_usize);
+        loop {
+            self.rest = self.rest.trim_start_matches([' ', '\t', '\r']);
+            let after_number = self.rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
+            if self.rest.is_empty() || depth >= MAX_DEPTH {
+                break;
+            } else if self.eat("\\\n") || self.eat("\\\r\n") {
+            } else if self.rest.starts_with('#') {
+                self.rest = &self.rest[self.rest.find('\n').unwrap_or(self.rest.len())..];
+            } else if self.eat("((") {
+                self.through("))");
+            } else if self.eat("<(") || self.eat(">(") {
+                tokens.push(Token::Nested(self.tokens(depth + 1)));
+            } else if after_number.starts_with(['<', '>']) || after_number.starts_with("&>") {
+                self.rest = after_number;
+                self.redirection(&mut tokens, depth);
+            } else if let Some(operator) = OPERATORS.into_iter().find(|operator| self.eat(operator)) {
+                match operator {
+                    ")" if open == 0 && depth > 0 => break,
+                    ")" => open = open.saturating_sub(1),
+                    "(" => open += 1,
+                    "\n" => self.skip_here_documents(),
+                    _ => {}
+                }
+                tokens.push(Token::Operator(operator));
+            } else {
+                let word = self.word(&mut tokens, depth);
+                tokens.push(Token::Word(word));
+            }
+        }
+        tokens
+    }
+
+    fn redirection(&mut self, tokens: &mut Vec<Token>, depth: usize) {
+        let is_here_document = self.rest.starts_with("<<") && !self.rest.starts_with("<<<");
+        self.rest =
+            self.rest.trim_start_matches(['<', '>', '&']).trim_start_matches(['-', '|']).trim_start_matches(' ');
+        let target = self.word(tokens, depth);
+        if is_here_document {
+            self.delimiters.push(target);
+        }
+    }
+
+    fn skip_here_documents(&mut self) {
+        for delimiter in std::mem::take(&mut self.delimiters) {
+            while !self.rest.is_empty() && self.through("\n").trim() != delimiter {}
+        }
+    }
+
+    /// Reads a word, and adds its substitutions to `tokens`.
+    fn word(&mut self, tokens: &mut Vec<Token>, depth: usize) -> String {
+        let (mut word, mut in_quotes) = (String::new(), false);
+        loop {
+            if !in_quotes && word.ends_with('=') && self.eat("(") {
+                self.through(")");
+            }
+            if !in_quotes && self.rest.starts_with([' ', '\t', '\r', '\n', ';', '|', '&', '(', ')', '<', '>']) {
+                return word;
+            }
+            match self.next() {
+                None => return word,
+                Some('"') => in_quotes = !in_quotes,
+                Some('\'') if !in_quotes => word += self.through("'"),
+                Some('\\') if self.eat("\n") || self.eat("\r\n") => {}
+                Some('\\') => word.extend(self.next()),
+                Some('`') => {
+                    tokens.push(Token::Nested(Scanner::new(self.through("`")).tokens(depth + 1)));
+                    word += UNKNOWN;
+                }
+                Some('$') if self.eat("((") => {
+                    self.through("))");
+                    word += UNKNOWN;
+                }
+                Some('$') if self.eat("(") => {
+                    tokens.push(Token::Nested(self.tokens(depth + 1)));
+                    word += UNKNOWN;
+                }
+                Some('$') if self.eat("{") => word.extend(["${", self.through("}"), "}"]),
+                Some(letter) => word.push(letter),
+            }
+        }
+    }
+}
