@@ -7,7 +7,6 @@
 
 use std::fs::{File, Permissions};
 use std::io::Write;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,7 +16,6 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use http::StatusCode;
 use http::request::Parts;
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use parking_lot::Mutex;
 use rolecall_engine::ChildEnvironment;
 use rolecall_template::{Error, ErrorKind, Value, map};
@@ -38,32 +36,46 @@ const OWNER_PATH: &str = "/owners/";
 enum Storage {
     /// Programs that edit their kubeconfig, such as `oc project`, put a lock file beside it.
     Folder(TempDir),
-    /// For where no folder is writable.
+    /// For a container in which no folder is writable.
+    #[cfg(target_os = "linux")]
     Memory(File),
 }
 
 impl Storage {
     fn new(text: &str) -> std::io::Result<Self> {
-        let fill = |mut file: &File| {
-            file.set_permissions(Permissions::from_mode(MODE))?;
-            file.write_all(text.as_bytes())
-        };
-        let on_disk = || {
-            let storage = Self::Folder(TempDir::with_prefix("kubeconfig-")?);
-            fill(&File::create_new(storage.path())?).map(|()| storage)
-        };
-        on_disk().or_else(|_| {
-            let file = File::from(memfd_create("kubeconfig", MFdFlags::MFD_CLOEXEC)?);
-            fill(&file).map(|()| Self::Memory(file))
-        })
+        let storage = Self::in_folder(text);
+        #[cfg(target_os = "linux")]
+        let storage = storage.or_else(|_| Self::in_memory(text));
+        storage
+    }
+
+    fn in_folder(text: &str) -> std::io::Result<Self> {
+        let storage = Self::Folder(TempDir::with_prefix("kubeconfig-")?);
+        fill(&File::create_new(storage.path())?, text).map(|()| storage)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn in_memory(text: &str) -> std::io::Result<Self> {
+        use nix::sys::memfd::{MFdFlags, memfd_create};
+
+        let file = File::from(memfd_create("kubeconfig", MFdFlags::MFD_CLOEXEC)?);
+        fill(&file, text).map(|()| Self::Memory(file))
     }
 
     fn path(&self) -> PathBuf {
         match self {
             Self::Folder(folder) => folder.path().join("config"),
-            Self::Memory(file) => format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into(),
+            #[cfg(target_os = "linux")]
+            Self::Memory(file) => {
+                format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(file)).into()
+            }
         }
     }
+}
+
+fn fill(mut file: &File, text: &str) -> std::io::Result<()> {
+    file.set_permissions(Permissions::from_mode(MODE))?;
+    file.write_all(text.as_bytes())
 }
 
 /// One run's kubeconfig, which exists from the run's first process to its end.
