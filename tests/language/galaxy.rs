@@ -43,6 +43,49 @@ fn the_release_that_was_asked_for_is_noted_beside_the_collections() {
 }
 
 #[test]
+fn it_says_what_becomes_of_each_pinned_version() {
+    let follow = "The Kubernetes modules will follow kubernetes.core";
+    for (name, expected) in [
+        (
+            "kubernetes.core:2.3.2",
+            format!(
+                "kubernetes.core is built in, so 2.3.2 is not installed\n\
+                 {follow} 2.3.2 where releases give different results, and take every parameter of 6.5.0\n"
+            ),
+        ),
+        (
+            "kubernetes.core:7.1.0",
+            format!(
+                "kubernetes.core is built in, so 7.1.0 is not installed\n\
+                 {follow} 6.5.0, the newest that they know, not 7.1.0\n"
+            ),
+        ),
+        (
+            "git@git.example.com:kubernetes.core.git,mended",
+            format!(
+                "kubernetes.core is built in, so mended is not installed. \
+                 Its source is not read, so changes in a fork have no effect\n\
+                 {follow} 6.5.0, unless an earlier step or requirements.yml pins another release\n"
+            ),
+        ),
+        (
+            "operator_sdk.util:0.4.0",
+            "operator_sdk.util is built in, so 0.4.0 is not installed; its modules follow 0.5.0 whatever is pinned\n"
+                .into(),
+        ),
+    ] {
+        assert_eq!(galaxy(&format!("collection install {name}"), ""), (true, expected));
+    }
+}
+
+#[test]
+fn a_step_reads_only_its_own_section_of_the_file() {
+    assert!(galaxy("role install -r requirements.yml", "collections: [awx.awx]").0);
+    assert!(galaxy("collection install -r requirements.yml", "roles: [someone.nginx]").0);
+    assert!(!galaxy("install -r requirements.yml", "collections: [awx.awx]").0);
+}
+
+#[test]
 fn anything_else_names_its_line_and_the_full_image() {
     for (arguments, requirements, cause) in [
         (

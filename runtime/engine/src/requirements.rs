@@ -119,28 +119,28 @@ pub struct Requirement {
     /// Its name, such as `kubernetes.core`.
     pub collection: String,
     /// A version, a range or a git reference; or nothing.
-    versions: String,
+    pub versions: String,
+    /// Whether it comes from a repository, an archive or a folder, which may hold a changed copy.
+    pub has_own_source: bool,
 }
 
 impl Requirement {
     /// Reads an entry of a requirements file, or a word of a command line: a name, a git address or an archive.
     pub fn of(entry: &Value) -> Self {
         let source = ["name", "src", "source"].iter().find_map(|key| entry.get(key)).unwrap_or(entry).to_text();
+        let is_address = source.contains(['/', '@']);
         let (collection, versions) = if let Some(path) = source.strip_suffix(".tar.gz") {
             let mut words = path.rsplit('/').next().unwrap_or_default().splitn(3, '-');
             (words.by_ref().take(2).collect::<Vec<_>>().join("."), words.next().unwrap_or_default())
-        } else if source.contains('/') {
+        } else if is_address {
             let (address, reference) = source.split_once(',').unwrap_or((&source, ""));
-            let path = address.split('#').next().unwrap_or_default().trim_end_matches('/');
-            match path.rsplit('/').next().unwrap_or_default().trim_end_matches(".git") {
-                SDK_REPOSITORY => ("operator_sdk.util".into(), reference),
-                repository => (repository.replace('-', "."), reference),
-            }
+            (collection_at(address), reference)
         } else {
             let (name, range) = source.split_at(source.find([':', '=', '<', '>', '!']).unwrap_or(source.len()));
             (name.trim().into(), range.trim_start_matches(':'))
         };
-        Self { collection, versions: entry.get("version").map_or_else(|| versions.into(), Value::to_string) }
+        let versions = entry.get("version").map_or_else(|| versions.into(), Value::to_string);
+        Self { collection, versions, has_own_source: is_address || source.ends_with(".tar.gz") }
     }
 
     /// The newest release in its range, or on its stable branch. Another branch, a commit and `*` name none.
@@ -167,6 +167,21 @@ impl Requirement {
         let known = LAST_PATCHES.iter().flat_map(|&[major, minor, last]| (0..=last).map(move |it| [major, minor, it]));
         let named = limits.iter().map(|(_, limit)| *limit);
         known.map(Release).filter(is_allowed).max().or_else(|| named.filter(is_allowed).max())
+    }
+}
+
+/// The collection that a git address or a folder is named after. What follows a `#` is a folder in the repository.
+fn collection_at(address: &str) -> String {
+    let address = address.to_lowercase();
+    let (repository, folder) = address.split_once('#').unwrap_or((&address, ""));
+    let folders: Vec<_> = folder.split('/').filter(|name| !name.is_empty()).collect();
+    let repository = repository.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
+    match (&folders[..], repository.rsplit(['/', ':']).next().unwrap_or_default()) {
+        ([.., name], _) if name.contains('.') => (*name).into(),
+        ([.., namespace, name], _) => format!("{namespace}.{name}"),
+        ([name], _) => name.replace('-', "."),
+        ([], SDK_REPOSITORY) => "operator_sdk.util".into(),
+        ([], name) => name.replace('-', "."),
     }
 }
 
@@ -199,6 +214,22 @@ mod tests {
             ("kubernetes.core, {name: operator_sdk.util, version: 0.5.0}", None),
         ] {
             assert_eq!(required(entries).as_deref(), release, "{entries}");
+        }
+    }
+
+    #[test]
+    fn a_git_address_names_its_collection() {
+        for (address, collection) in [
+            ("git+https://example.com/a/operator-sdk-ansible-util.git,v0.5.0", "operator_sdk.util"),
+            ("git@example.com:kubernetes.core.git", "kubernetes.core"),
+            ("git+ssh://git@example.com:22/a/Kubernetes.Core/", "kubernetes.core"),
+            ("git+file:///src/kubernetes.core/.git", "kubernetes.core"),
+            ("git+https://example.com/vendor.git#/ansible_collections/kubernetes/core/,main", "kubernetes.core"),
+            ("git+https://example.com/vendor.git#/copies/cloud.common", "cloud.common"),
+            ("git+https://example.com/kubernetes.core.git#/acme/tools", "acme.tools"),
+            ("git+https://example.com/kubernetes.core.git#/", "kubernetes.core"),
+        ] {
+            assert_eq!(Requirement::of(&address.into()).collection, collection, "{address}");
         }
     }
 
