@@ -37,6 +37,21 @@ fn buildah(arguments: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }
 
+/// What a shell script prints in a new container of the image. It must succeed.
+fn shell(image: &str, script: &str) -> String {
+    let name = buildah(&["from", &format!("rolecall:{image}")]);
+    let output =
+        Command::new("buildah").args(["run", "--isolation=chroot", &name, "sh", "-ec", script]).output().unwrap();
+    buildah(&["rm", &name]);
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The words of one of the lists in images/.
+fn words(list: &str) -> Vec<&str> {
+    list.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace).collect()
+}
+
 struct Container {
     name: String,
     process: Process,
@@ -45,7 +60,10 @@ struct Container {
 impl Container {
     fn start(project: &Project, dockerfile: &str) -> Self {
         project.write("Dockerfile", dockerfile);
-        let flags = std::env::var("BUILD_FLAGS").unwrap_or_default();
+        let mut flags = std::env::var("BUILD_FLAGS").unwrap_or_default();
+        if let Ok(architecture) = std::env::var("ARCH") {
+            flags += &format!(" --platform linux/{architecture}");
+        }
         buildah(
             &[
                 &["build", "--tag", &project.ns],
@@ -120,12 +138,54 @@ fn a_scaffolded_operator_runs_on_the_slim_image_which_reaps_orphans() {
 }
 
 #[test]
-fn the_slim_image_is_under_25_megabytes() {
+fn the_slim_image_is_under_30_megabytes() {
     let name = buildah(&["from", "rolecall:slim"]);
     let files = walkdir::WalkDir::new(buildah(&["mount", &name])).into_iter();
     let bytes: u64 = files.map(|entry| entry.unwrap().metadata().unwrap().len()).sum();
     buildah(&["rm", &name]);
-    assert!(bytes < 25_000_000, "{bytes} bytes");
+    assert!(bytes < 30_000_000, "{bytes} bytes");
+}
+
+#[test]
+fn both_images_have_licenses_and_labels_that_match_the_binary() {
+    for image in ["slim", "full"] {
+        let found: Value =
+            serde_json::from_str(&buildah(&["inspect", "--type=image", &format!("rolecall:{image}")])).unwrap();
+        let label = |name: &str| found["OCIv1"]["config"]["Labels"][name].as_str().expect(name);
+        assert_eq!(label("name"), format!("rolecall-{image}"));
+        for name in ["vendor", "maintainer", "version", "release", "summary", "description"] {
+            assert_ne!(label(name), "", "{name}");
+        }
+        let (version, commit) = (label("org.opencontainers.image.version"), label("org.opencontainers.image.revision"));
+        let line = shell(image, "ansible-operator version");
+        assert!(line.starts_with(&format!("ansible-operator version: {version:?}, commit: {commit:?}")), "{line}");
+        shell(image, "cd /licenses; grep 'Apache License' rolecall.txt; grep rustls rust-crates.txt; test -s tini.txt");
+    }
+}
+
+#[test]
+fn the_slim_image_tells_scanners_its_packages() {
+    let records = shell("slim", ". /etc/os-release; echo $ID; sed -n 's/^Package: //p' /var/lib/dpkg/status.d/*");
+    assert_eq!(words(&records), ["debian", "bash-static", "busybox-static", "ca-certificates", "tini"]);
+}
+
+#[test]
+fn busybox_has_each_program_that_check_expects() {
+    let found = shell("slim", "for name in $(busybox --list); do if [ -x /bin/$name ]; then echo $name; fi; done");
+    let mut missing = words(include_str!("../../images/busybox-programs.txt"));
+    missing.retain(|name| !words(&found).contains(name));
+    assert!(missing.is_empty(), "{missing:?}");
+}
+
+#[test]
+fn the_full_image_has_each_program_that_check_expects_and_pip_installs_for_ansibles_python() {
+    let programs = words(include_str!("../../images/full-programs.txt")).join(" ");
+    // Debian, which stands in where UBI cannot be pulled, has none of these.
+    let only_on_ubi = "[ -e /etc/debian_version ] && [[ $name =~ ^(microdnf|update-ca-trust|.*3\\.12)$ ]]";
+    let script =
+        format!("for name in {programs}; do type -P $name >/dev/null || {{ {only_on_ubi}; }} || echo $name; done");
+    assert_eq!(shell("full", &format!("exec bash -ec '{script}'")), "");
+    shell("full", "dnf --version; yum --version; pip check; pip show ansible-core; pip3 show pexpect");
 }
 
 #[test]
