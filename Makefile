@@ -50,7 +50,7 @@ soak: servers ## Check that memory, threads and file handles stay flat over MINU
 fuzz: ## Fuzz each parser for FUZZ_SECONDS (120), or with ONLY=yaml one of them
 	scripts/fuzz.sh $(ONLY)
 
-images: ## Build the images rolecall:slim and rolecall:full; BASE=debootstrap pulls no base image
+images: ## Build the images rolecall:slim and rolecall:full; ARCH=s390x cross-builds, BASE=debootstrap pulls no base
 	scripts/build-static.sh
 	scripts/build-images.sh
 

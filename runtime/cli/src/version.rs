@@ -2,7 +2,7 @@
 
 /// This build's version.
 pub const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));
-/// The commit that it was built from, where the build was told.
+/// The commit that it was built from. `build.rs` finds that for a release.
 pub const COMMIT: &str = match option_env!("ROLECALL_COMMIT") {
     Some(commit) => commit,
     None => "unknown",
