@@ -80,6 +80,9 @@ fn run(args: &Args, context: &Context<'_>) -> ModuleResult {
         (Some(port), _, "absent" | "stopped") => {
             wait.until(&format!("{host}:{port} to stop."), || gone(wait.connect(host, port).is_none()))?
         }
+        (Some(_), _, "drained") if !cfg!(target_os = "linux") => {
+            return Err(wait.failure("state=drained reads /proc/net/tcp, which only Linux has".into()));
+        }
         (Some(port), _, "drained") => {
             wait.until(&format!("{host}:{port} to drain"), || gone(is_drained(host, port, args)))?
         }
