@@ -263,11 +263,7 @@ impl<'a, T: Tree> Composer<'a, T> {
             Some("!vault" | "!vault-encrypted") if is_ansible => return Ok(Value::object(Vaulted::new(text))),
             Some(tag) => return Err(unknown_tag(tag, "scalar")),
         };
-        match kind {
-            // PyYAML alone refuses `=` and `<<` as values. Kubernetes reads them as text, and CRDs list `=` in enums.
-            Kind::Text | Kind::Merge | Kind::Default => Ok(Text::copy_of(text, self.origin).into()),
-            _ => scalar::construct(kind, text),
-        }
+        scalar::construct(kind, text, self.origin)
     }
 
     fn items(&mut self, depth: usize) -> Result<Vec<T>> {

@@ -3,6 +3,7 @@
 mod compose;
 mod emit;
 mod scalar;
+mod simple;
 pub(crate) mod tree;
 
 use std::path::Path;
@@ -68,7 +69,7 @@ pub fn load_file(text: &str, file: &Arc<Path>) -> Result<Node> {
 pub fn load_value(text: &str, file: &Arc<Path>) -> Result<Value> {
     let bare = without_mark(text);
     json::load_value(bare)
-        .or_else(|_| read(bare, Origin::Role, Dialect::Ansible, &(), |composer| composer.single()))
+        .or_else(|_| single(bare, Origin::Role, Dialect::Ansible))
         // This time the error names its place.
         .or_else(|_| load_file(text, file).map(|node| node.value))
 }
@@ -102,12 +103,21 @@ fn load(text: &str, file: &Arc<Path>, dialect: Dialect) -> Result<Node> {
 
 /// PyYAML's `safe_load`. All text gets the origin `origin`.
 pub fn parse(text: &str, origin: Origin) -> Result<Value> {
-    read(without_mark(text), origin, Dialect::Safe, &(), |composer| composer.single())
+    single(without_mark(text), origin, Dialect::Safe)
+}
+
+fn single(text: &str, origin: Origin, dialect: Dialect) -> Result<Value> {
+    match simple::documents(text, origin) {
+        Some(mut documents) if documents.len() < 2 => Ok(documents.pop().unwrap_or_default()),
+        _ => read(text, origin, dialect, &(), |composer| composer.single()),
+    }
 }
 
 /// PyYAML's `safe_load_all`. All text gets the origin `origin`.
 pub fn parse_all(text: &str, origin: Origin) -> Result<Vec<Value>> {
-    read(without_mark(text), origin, Dialect::Safe, &(), |composer| composer.all())
+    let text = without_mark(text);
+    simple::documents(text, origin)
+        .map_or_else(|| read(text, origin, Dialect::Safe, &(), |composer| composer.all()), Ok)
 }
 
 /// Block-style YAML with an indent of two and keys in their own order, for people to read.

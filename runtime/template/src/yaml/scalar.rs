@@ -9,7 +9,7 @@ use num_bigint::BigInt;
 
 use crate::json::parse_integer;
 use crate::objects::{Bytes, Date, DateTime};
-use crate::{Error, Result, Value};
+use crate::{Error, Origin, Result, Text, Value};
 
 /// The types that YAML 1.1 tells from the look of a scalar.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,15 +97,16 @@ fn is_timestamp(text: &str) -> bool {
         && TIMESTAMP.as_ref().is_some_and(|pattern| pattern.is_match(text).unwrap_or(false))
 }
 
-/// The value of a scalar of any kind but text.
-pub(super) fn construct(kind: Kind, text: &str) -> Result<Value> {
+/// The value of a scalar.
+pub(super) fn construct(kind: Kind, text: &str, origin: Origin) -> Result<Value> {
     let (value, expected) = match kind {
         Kind::Null => return Ok(Value::None),
         Kind::Bool => (boolean(text), "a boolean"),
         Kind::Int => (integer(text)?, "an integer"),
         Kind::Float => (float(text), "a number"),
         Kind::Timestamp => (timestamp(text), "a date"),
-        Kind::Text | Kind::Merge | Kind::Default => (None, "a value"),
+        // PyYAML alone refuses `=` and `<<` as values. Kubernetes reads them as text, and CRDs list `=` in enums.
+        Kind::Text | Kind::Merge | Kind::Default => return Ok(Text::copy_of(text, origin).into()),
     };
     value.ok_or_else(|| {
         Error::syntax(format!("'{text}' is not valid as {expected}; put quotes around it if it is text"))
