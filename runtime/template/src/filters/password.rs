@@ -1,7 +1,11 @@
 //! Password hashes in the formats of `crypt`.
 
+use std::collections::BTreeMap;
+
 use base64::Engine;
 use md5::{Digest, Md5};
+use parking_lot::Mutex;
+use sha2::Sha256;
 
 use super::arguments::{bytes, count, printed, text, text_or, truthy};
 use super::{Builtin, Random};
@@ -24,6 +28,9 @@ const MAX_BCRYPT_COST: usize = 17;
 
 /// The longest password, as in passlib. The work grows with the square of the length.
 const MAX_PASSWORD_BYTES: usize = 4096;
+
+/// How many hashes are remembered, in under 1 MiB.
+const REMEMBERED_HASHES: usize = 4096;
 
 /// How to hash a password.
 #[derive(Clone, Copy, Debug, Default)]
@@ -72,7 +79,7 @@ pub fn hash(secret: &[u8], scheme: &Scheme<'_>) -> Result<String> {
             "a salt of {algorithm} is up to {longest} letters, digits, dots or slashes"
         )));
     }
-    match algorithm {
+    let compute = || match algorithm {
         "md5_crypt" | "apr_md5_crypt" if scheme.rounds.is_some() => {
             Err(Error::evaluation(format!("{algorithm} takes no rounds")))
         }
@@ -80,7 +87,24 @@ pub fn hash(secret: &[u8], scheme: &Scheme<'_>) -> Result<String> {
         "apr_md5_crypt" => Ok(md5_crypt(secret, "$apr1$", &salt)),
         "bcrypt" => blowfish(secret, &salt, scheme),
         _ => sha_crypt(secret, &salt, scheme),
+    };
+    if scheme.salt.is_some() { remembered(secret, scheme, compute) } else { compute() }
+}
+
+/// A hash is slow on purpose, and a role with a salt of its own asks for the same one in every run.
+fn remembered(secret: &[u8], scheme: &Scheme<'_>, compute: impl FnOnce() -> Result<String>) -> Result<String> {
+    static HASHES: Mutex<BTreeMap<[u8; 32], String>> = Mutex::new(BTreeMap::new());
+    let key = Sha256::new().chain_update(format!("{scheme:?}")).chain_update(secret).finalize().into();
+    if let Some(hash) = HASHES.lock().get(&key) {
+        return Ok(hash.clone());
     }
+    let hash = compute()?;
+    let mut hashes = HASHES.lock();
+    if hashes.len() >= REMEMBERED_HASHES {
+        hashes.pop_first();
+    }
+    hashes.insert(key, hash.clone());
+    Ok(hash)
 }
 
 /// The base64 of `crypt`: each group of bytes is one number, written from its low end.
@@ -193,6 +217,22 @@ fn steps(secret: &[u8], scheme: &Scheme<'_>) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_remembered_hash_answers_only_the_same_password_and_scheme() {
+        let scheme = Scheme { algorithm: "sha256_crypt", salt: Some("salt"), rounds: Some(1000), ..Scheme::default() };
+        let first = hash(b"one", &scheme).unwrap();
+        assert_eq!(remembered(b"one", &scheme, || Ok("made again".into())).unwrap(), first);
+        let others = [
+            Scheme { salt: Some("pepper"), ..scheme },
+            Scheme { rounds: Some(1001), ..scheme },
+            Scheme { algorithm: "sha512_crypt", ..scheme },
+        ];
+        assert!(others.iter().all(|other| hash(b"one", other).unwrap() != first));
+        assert_ne!(hash(b"two", &scheme).unwrap(), first);
+        let unsalted = Scheme { salt: None, ..scheme };
+        assert_ne!(hash(b"one", &unsalted).unwrap(), hash(b"one", &unsalted).unwrap());
+    }
 
     #[test]
     fn bcrypt_agrees_with_the_c_library_and_mends_the_last_digit_of_a_salt() {
