@@ -1,5 +1,6 @@
 //! Decides which names stand for Python plugins, and starts Python for that only where the disk cannot tell.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -32,7 +33,7 @@ enum Verdict {
 /// Runs the plugins that are not native. It keeps what it has read, so a new bridge is the way to see edited plugins.
 pub struct Bridge {
     pool: Arc<Pool>,
-    roles: RwLock<HashMap<Arc<Path>, Contents>>,
+    roles: RwLock<HashMap<OsString, Contents>>,
     configured: OnceLock<Contents>,
     verdicts: RwLock<HashMap<PluginRef, Verdict>>,
 }
@@ -53,11 +54,11 @@ impl Bridge {
     fn own_evidence(&self, kind: Kind, name: &str, search: PluginSearch<'_>) -> Option<Evidence> {
         let name = name.strip_prefix("ansible.legacy.").unwrap_or(name);
         let in_folder = |folder: &Arc<Path>| {
-            let known = self.roles.read().get(folder).map(|contents| contents.evidence(kind, name));
+            let known = self.roles.read().get(folder.as_os_str()).map(|contents| contents.evidence(kind, name));
             known.unwrap_or_else(|| {
                 self.roles
                     .write()
-                    .entry(folder.clone())
+                    .entry(folder.as_os_str().into())
                     .or_insert_with(|| Contents::of_role(folder))
                     .evidence(kind, name)
             })

@@ -91,7 +91,8 @@ impl<T: ?Sized> Table<T> {
             .iter()
             .filter(|(alias, target)| *target == collection && alias != target)
             .map(|(alias, _)| *alias);
-        for name in aliases.chain(["ansible.legacy"]).map(|alias| format!("{alias}.{short}")).chain([short.to_owned()])
+        for name in
+            aliases.chain(["ansible.legacy"]).map(|alias| [alias, ".", short].concat()).chain([short.to_owned()])
         {
             self.by_name.insert(name, plugin.clone());
         }

@@ -53,9 +53,17 @@ pub fn dump_with(value: &Value, options: &DumpOptions<'_>) -> Result<String> {
 }
 
 /// The entries, in the order of their keys if `sorted`; an error if those have no order.
-pub(crate) fn entries(map: &Map, sorted: bool) -> Result<Vec<(Value, Value)>> {
-    let entries = map.iter().map(|(key, item)| (key.clone(), item.clone())).collect();
-    if sorted { crate::python::sort(entries, false) } else { Ok(entries) }
+pub(crate) fn entries(map: &Map, sorted: bool) -> Result<Vec<(&Value, &Value)>> {
+    let mut entries: Vec<_> = map.iter().collect();
+    if !sorted {
+        return Ok(entries);
+    } else if entries.iter().all(|(key, _)| key.as_text().is_some()) {
+        entries.sort_unstable_by_key(|(key, _)| key.as_str());
+        return Ok(entries);
+    }
+    let positions = map.keys().enumerate().map(|(position, key)| (key.clone(), position.into())).collect();
+    let positions = crate::python::sort(positions, false)?.into_iter().filter_map(|(_, position)| position.as_i64());
+    Ok(positions.map(|position| entries[position as usize]).collect())
 }
 
 struct Writer<'a> {
@@ -73,6 +81,8 @@ impl Writer<'_> {
                 return self.value(&wrapped.into(), depth);
             }
             Value::Text(text) => self.string(text),
+            // Writing to a string cannot fail.
+            Value::Int(number) => drop(write!(self.output, "{number}")),
             Value::List(items) | Value::Tuple(items) => {
                 return self.container(['[', ']'], items, depth, |this, item| this.value(item, depth + 1));
             }
@@ -155,7 +165,10 @@ impl Writer<'_> {
 
     fn string(&mut self, text: &str) {
         self.output.push('"');
-        for character in text.chars() {
+        let plain = text.bytes().position(|byte| !matches!(byte, b' '..=b'~') || matches!(byte, b'"' | b'\\'));
+        let (plain, rest) = text.split_at(plain.unwrap_or(text.len()));
+        self.output.push_str(plain);
+        for character in rest.chars() {
             match character {
                 '"' => self.output.push_str("\\\""),
                 '\\' => self.output.push_str("\\\\"),

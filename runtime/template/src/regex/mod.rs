@@ -10,6 +10,7 @@ use fancy_regex::{RegexBuilder, RegexInput};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use replacement::Replacement;
+use smol_str::SmolStr;
 
 use crate::{Error, Result};
 
@@ -22,7 +23,7 @@ const BACKTRACK_LIMIT: usize = 10_000_000;
 /// The longest pattern. Real ones are under a kilobyte.
 const MAX_PATTERN_BYTES: usize = 100_000;
 
-type Cache = HashMap<(String, Flags), Arc<Regex>>;
+type Cache = HashMap<(SmolStr, Flags), Arc<Regex>>;
 
 static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
 
@@ -68,7 +69,7 @@ impl Regex {
         if pattern.len() > MAX_PATTERN_BYTES {
             return Err(Error::limit(format!("a regular expression is over the limit of {MAX_PATTERN_BYTES} bytes")));
         }
-        let key = (pattern.to_owned(), flags);
+        let key = (SmolStr::new(pattern), flags);
         if let Some(regex) = CACHE.lock().get(&key) {
             return Ok(regex.clone());
         }
@@ -113,17 +114,22 @@ impl Regex {
 
     fn find<'t>(&self, text: &'t str, start: usize, anchored: bool, demand: Demand) -> Result<Option<Match<'t>>> {
         let Some(program) = self.program(demand, text.ends_with('\n'))? else { return Ok(None) };
-        let captures =
-            program.captures_input(RegexInput::new(text).from_pos(start).anchored(anchored)).map_err(|_| {
-                Error::limit(format!(
-                    "the regular expression '{}' backtracks past the limit of {BACKTRACK_LIMIT} steps",
-                    self.pattern
-                ))
-            })?;
-        Ok(captures.map(|captures| {
-            let spans = (0..=self.groups.count).map(|group| captures.get(group).map(|found| found.range())).collect();
-            Match { text, spans, groups: self.groups.clone() }
-        }))
+        let input = RegexInput::new(text).from_pos(start).anchored(anchored);
+        // Without groups to fill in, the quickest engine is enough.
+        let spans = match self.groups.count {
+            0 => program.find_input(input).map(|found| found.map(|found| vec![Some(found.range())])),
+            count => program.captures_input(input).map(|captures| {
+                captures
+                    .map(|captures| (0..=count).map(|group| captures.get(group).map(|found| found.range())).collect())
+            }),
+        };
+        let spans = spans.map_err(|_| {
+            let pattern = &self.pattern;
+            Error::limit(format!(
+                "the regular expression '{pattern}' backtracks past the limit of {BACKTRACK_LIMIT} steps"
+            ))
+        })?;
+        Ok(spans.map(|spans| Match { text, spans, groups: self.groups.clone() }))
     }
 
     /// Python's `search`: the first match anywhere.

@@ -114,7 +114,8 @@ fn write(value: &Value, options: &DumpOptions, stand_in: char) -> Result<(String
     writer.emit(Event::stream_end())?;
     let astral = std::mem::take(&mut writer.astral);
     drop(writer);
-    Ok((directive.unwrap_or_default() + &String::from_utf8_lossy(&output), astral))
+    let text = String::from_utf8(output).map_err(|error| Error::evaluation(format!("cannot write YAML: {error}")))?;
+    Ok((if let Some(directive) = directive { directive + &text } else { text }, astral))
 }
 
 #[derive(Default)]
@@ -183,7 +184,7 @@ impl Writer<'_> {
     }
 
     /// Keys that have no order stay as they are.
-    fn entries(&self, map: &crate::Map) -> Vec<(Value, Value)> {
+    fn entries<'m>(&self, map: &'m crate::Map) -> Vec<(&'m Value, &'m Value)> {
         entries(map, self.options.sort_keys).or_else(|_| entries(map, false)).unwrap_or_default()
     }
 
@@ -224,7 +225,12 @@ impl Writer<'_> {
             Value::Text(text) => self.scalar("str", text, scalar::resolve(text) == Kind::Text),
             Value::List(items) | Value::Tuple(items) => {
                 let style = if self.is_flow(items.iter()) { SequenceStyle::Flow } else { SequenceStyle::Block };
-                self.emit(Event::sequence_start(anchor.as_deref(), Some("tag:yaml.org,2002:seq"), true, style))?;
+                self.emit(Event::sequence_start(
+                    anchor.as_deref(),
+                    self.full_tag("seq", true).as_deref(),
+                    true,
+                    style,
+                ))?;
                 items.iter().try_for_each(|item| self.node(item))?;
                 self.emit(Event::sequence_end())
             }
@@ -245,8 +251,8 @@ impl Writer<'_> {
 
     fn mapping(&mut self, map: &crate::Map, anchor: Option<&str>, tag: &str) -> Result<()> {
         let style = if self.is_flow(map.keys().chain(map.values())) { MappingStyle::Flow } else { MappingStyle::Block };
-        self.emit(Event::mapping_start(anchor, Some(&format!("tag:yaml.org,2002:{tag}")), tag == "map", style))?;
-        for (key, item) in &self.entries(map) {
+        self.emit(Event::mapping_start(anchor, self.full_tag(tag, tag == "map").as_deref(), tag == "map", style))?;
+        for (key, item) in self.entries(map) {
             self.node(key)?;
             self.node(item)?;
         }
@@ -284,9 +290,13 @@ impl Writer<'_> {
         self.size += text.len() + 1;
         crate::limits::check_text(self.size)?;
         let written = if text.is_ascii() { Cow::Borrowed(text) } else { self.without_emoji(text).into() };
-        // Text shows its tag only in the canonical form, and the emitter would copy and check it all the same.
-        let full_tag = (tag != "str" || self.options.canonical).then(|| ["tag:yaml.org,2002:", tag].concat());
+        let full_tag = self.full_tag(tag, tag == "str");
         self.emit(Event::scalar(None, full_tag.as_deref(), &written, may_be_plain, tag == "str", style))
+    }
+
+    /// An implicit tag shows only in the canonical form, and the emitter would copy and check it all the same.
+    fn full_tag(&self, tag: &str, is_implicit: bool) -> Option<String> {
+        (!is_implicit || self.options.canonical).then(|| ["tag:yaml.org,2002:", tag].concat())
     }
 
     fn without_emoji(&mut self, text: &str) -> String {
