@@ -56,6 +56,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let printer = Arc::new(Printer::new(options.secrets.clone(), options.verbosity > 0));
     options.observer = Some(printer.clone());
     let report = engine.run(&entry, &options);
+    printer.flush();
+    // The process is about to end, and freeing large variables one by one takes as long as a filter over them.
+    std::mem::forget((options.extra_vars.clone(), report.facts));
     Ok(match report.outcome {
         Outcome::Succeeded => {
             printer.recap(report.recap);
