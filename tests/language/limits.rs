@@ -74,3 +74,16 @@ fn a_template_that_never_ends_or_grows_without_end_meets_a_limit() {
             .assert_ended(2, &["limit"]);
     }
 }
+
+#[test]
+fn facts_that_grow_in_a_loop_stay_within_the_cap_on_memory() {
+    // A copy for each item would take 4 GiB, of either fact.
+    let task = "- set_fact:
+    names: '{{ names | default([]) + [item] }}'
+    table: '{{ table | default({}) | combine({item: 1}) }}'
+  loop: '{{ range(16000) }}'
+";
+    for ending in ["", "  register: looped\n"] {
+        Playbook::with_tasks(&[task, ending].concat()).run(&[]).assert_ended(0, &["ok=1"]);
+    }
+}

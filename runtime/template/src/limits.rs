@@ -6,14 +6,15 @@ use std::cell::Cell;
 
 use crate::python::views::Range;
 use crate::value::Summary;
-use crate::{Error, Result, Value};
+use crate::{Error, Result, Scope, Value};
 
 /// The steps of one evaluation, lookups and lazy variables included. A step is a statement, a call or a turn of a loop.
-pub const WORK: u64 = 200_000_000;
-/// How many steps each step of a spec's text counts for: whoever edits an object gets a hundredth of the budget.
-pub const SPEC_STEP_COST: u64 = 100;
+/// Python takes 15 ns for the quickest of them, so this is at least half a minute of ansible-playbook.
+pub const WORK: u64 = 2_000_000_000;
+/// How many steps each step of a spec's text counts for: whoever edits an object gets a thousandth of the budget.
+pub const SPEC_STEP_COST: u64 = 1000;
 /// How many steps each step of a role counts for if it holds on to memory, so that the budget bounds that too.
-pub(crate) const MEMORY_STEP_COST: u64 = 10;
+pub(crate) const MEMORY_STEP_COST: u64 = 100;
 /// What a regular expression counts for in a spec's text, since a short one can backtrack for milliseconds.
 pub(crate) const REGEX_STEPS: u64 = 500;
 /// The bytes of a template's source, of its output and of any text that it builds.
@@ -40,14 +41,19 @@ const STACK_BYTES: usize = 32 << 20;
 pub(crate) const ITEM_BYTES: usize = 24;
 /// Copying this many bytes takes about as long as a step.
 const BYTES_A_STEP: usize = 512;
-/// Bytes that are kept, or come in large pieces, cost more, so that the budget bounds memory as well as time.
+/// Bytes that are kept, or are made in large pieces, cost more, so that the budget bounds memory as well as time.
 const KEPT_BYTES_A_STEP: usize = 32;
 const LARGE_BYTES: usize = 2 << 20;
+
+/// How often an evaluation asks whether its run goes on: about every millisecond.
+const STEPS_BETWEEN_CHECKS: u64 = 1 << 15;
 
 /// The work done so far in one evaluation.
 #[derive(Default)]
 pub(crate) struct Budget {
     steps: Cell<u64>,
+    /// The count of steps at the last check.
+    checked: Cell<u64>,
     stack_base: Cell<usize>,
 }
 
@@ -56,16 +62,43 @@ fn stack_position() -> usize {
     std::ptr::from_ref(std::hint::black_box(&marker)).addr()
 }
 
+fn too_much_work(verb: &str) -> Error {
+    Error::limit(format!("the template {verb} the limit on template work, {WORK} steps"))
+}
+
 impl Budget {
     pub(crate) fn reset(&self) {
         self.steps.set(0);
+        self.checked.set(0);
         self.stack_base.set(stack_position());
     }
 
-    pub(crate) fn spend(&self, steps: u64) -> Result<()> {
+    #[inline]
+    pub(crate) fn spend(&self, steps: u64, scope: &dyn Scope) -> Result<()> {
         self.steps.set(self.steps.get().saturating_add(steps));
+        if self.steps.get() - self.checked.get() < STEPS_BETWEEN_CHECKS { Ok(()) } else { self.check(scope) }
+    }
+
+    /// After a failure, each further step fails too.
+    #[cold]
+    fn check(&self, scope: &dyn Scope) -> Result<()> {
         if self.steps.get() > WORK {
-            return Err(Error::limit(format!("the template passed the limit on template work, {WORK} steps")));
+            return Err(too_much_work("passed"));
+        }
+        scope.check_running().map(|()| self.checked.set(self.steps.get()))
+    }
+
+    pub(crate) fn spent(&self) -> u64 {
+        self.steps.get()
+    }
+
+    /// Ends a hopeless loop after seconds, and not minutes. It began when `start` was spent, and has done `turns` of
+    /// `all`. A loop whose turns get cheaper, as over the pairs of a list, seems twice as long as it is.
+    #[inline]
+    pub(crate) fn check_pace(&self, start: u64, turns: usize, all: usize) -> Result<()> {
+        let spent = self.steps.get().saturating_sub(start);
+        if spent > WORK / 10 && (spent / turns as u64).saturating_mul(all as u64) > 2 * WORK {
+            return Err(too_much_work("has a loop that would pass"));
         }
         Ok(())
     }
@@ -83,6 +116,7 @@ impl Budget {
 }
 
 /// The bytes of `value` without those of its children.
+#[inline]
 fn own_bytes(value: &Value) -> usize {
     match value {
         Value::Text(text) => text.len(),
@@ -95,17 +129,23 @@ fn own_bytes(value: &Value) -> usize {
 }
 
 fn cost_of_bytes(bytes: usize) -> u64 {
-    1 + (bytes / if bytes > LARGE_BYTES { KEPT_BYTES_A_STEP } else { BYTES_A_STEP }) as u64
+    1 + (bytes / BYTES_A_STEP) as u64
+}
+
+/// Roughly the memory that `value` would take if nothing in it were shared.
+pub fn bytes_of(value: &Value) -> usize {
+    Summary::of(value).bytes()
 }
 
 /// The steps that making or scanning `value` stands for.
+#[inline]
 pub(crate) fn cost_of(value: &Value) -> u64 {
     cost_of_bytes(own_bytes(value))
 }
 
 /// Whether `value` is so large that making it counts as holding memory.
 pub(crate) fn is_large(value: &Value) -> bool {
-    own_bytes(value) > LARGE_BYTES
+    own_bytes(value) > LARGE_BYTES && !value.is_put_off()
 }
 
 /// The steps that copying or scanning this many items stands for.

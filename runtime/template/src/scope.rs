@@ -96,6 +96,11 @@ pub trait Scope {
         Err(Error::new(ErrorKind::File, format!("there is no template named '{name}'")))
     }
 
+    /// Fails if the evaluation must stop. A long one asks now and then.
+    fn check_running(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Reports something that is no error.
     fn warn(&self, _message: &str) {}
 }

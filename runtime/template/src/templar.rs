@@ -189,12 +189,14 @@ impl<'a> Templar<'a> {
         Ok(if stays_text { rendered.to_text().with_flavor(Flavor::Verbatim).into() } else { rendered })
     }
 
-    fn budget(&self) -> &Budget {
+    pub(crate) fn budget(&self) -> &Budget {
         self.outer_budget.unwrap_or(&self.own_budget)
     }
 
+    #[inline]
     pub(crate) fn spend(&self, steps: u64) -> Result<()> {
-        self.budget().spend(if !self.works_for_spec() { steps } else { steps.saturating_mul(limits::SPEC_STEP_COST) })
+        let steps = if self.works_for_spec() { steps.saturating_mul(limits::SPEC_STEP_COST) } else { steps };
+        self.budget().spend(steps, self.scope)
     }
 
     /// Pays for something that may be kept until the end of the render.
@@ -208,12 +210,13 @@ impl<'a> Templar<'a> {
     }
 
     /// Pays for handing `value` to a filter, method or operator. A spec pays for the worst that could be done with it.
+    #[inline]
     pub(crate) fn spend_on(&self, value: &Value) -> Result<()> {
-        self.spend(match value {
-            _ if self.works_for_spec() => limits::cost_of_visiting(value),
-            Value::Map(_) => 0,
-            _ => limits::cost_of(value),
-        })
+        match value {
+            _ if self.works_for_spec() => self.spend(limits::cost_of_visiting(value)),
+            Value::Map(_) | Value::Int(_) => Ok(()),
+            _ => self.spend(limits::cost_of(value)),
+        }
     }
 
     /// Checks a value that a template has just built, and pays for it.
@@ -221,7 +224,10 @@ impl<'a> Templar<'a> {
         limits::check_value(&value)?;
         let paid = match &value {
             value if self.works_for_spec() => self.spend(limits::cost_of_keeping(value)),
-            value if limits::is_large(value) => self.spend_on_memory(limits::cost_of(value)),
+            // These were only passed on, as by `get` or `list`.
+            Value::List(items) if items.is_shared() => self.spend(1),
+            Value::Map(map) if map.is_shared() => self.spend(1),
+            value if limits::is_large(value) => self.spend_on_memory(limits::cost_of_keeping(value)),
             value => self.spend(limits::cost_of(value)),
         };
         paid.map(|()| value)

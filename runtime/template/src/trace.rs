@@ -78,8 +78,9 @@ impl Templar<'_> {
     }
 
     /// Notes that `value` decides something.
+    #[inline]
     pub(crate) fn note_use(&self, value: &Value) {
-        if value.is_volatile() {
+        if !value.is_number() && value.is_volatile() {
             self.note_volatile();
         }
     }

@@ -13,6 +13,7 @@ fn holds(omit: &Text, value: &Value) -> bool {
 fn without(omit: &Text, args: &Map) -> Map {
     fn clean(omit: &Text, value: &Value) -> Value {
         match value {
+            _ if !value.may_hold_omit() => value.clone(),
             // A new container would lose the mark, or build what is still JSON text.
             _ if (value.has_volatile_shape() || value.is_deferred()) && !holds(omit, value) => value.clone(),
             Value::Map(map) => without(omit, map).into(),

@@ -4,6 +4,7 @@ use rolecall_template::{Error, ErrorKind, Map, Origin, Result, Text, Value, map}
 
 use super::ahead::Ahead;
 use super::attempt::{Item, is_fatal, is_set};
+use super::kept_facts::KeptFacts;
 use super::keywords::positive;
 use super::order::EarlyReads;
 use super::scope::TaskScope;
@@ -151,6 +152,7 @@ impl TaskScope<'_> {
         let break_when = control.get("break_when").map_or(&[][..], listed);
         let (mut overlay, mut items) = (Map::new(), Vec::new());
         let mut ahead = Ahead::new(*self, list, &variables, early);
+        let mut kept_facts = KeptFacts::new(self);
         for (index, value) in list.as_list().into_iter().flatten().enumerate() {
             match pause {
                 Some(pause) if index > 0 => self.control.sleep(pause)?,
@@ -182,6 +184,7 @@ impl TaskScope<'_> {
                 let result = &censored(&item.result, item.no_log);
                 self.run.emit(&Event::ItemFinished { task: &info, label, status, result });
             }
+            kept_facts.make_room(&mut items, &item);
             items.push(item);
             if !break_when.is_empty() && scope.first_false(break_when)?.is_none() {
                 break;

@@ -17,6 +17,7 @@ mod handlers;
 mod host;
 pub(crate) mod include;
 mod inventory;
+mod kept_facts;
 pub(crate) mod keywords;
 mod loops;
 mod magic;

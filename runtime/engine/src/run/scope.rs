@@ -267,6 +267,10 @@ impl Scope for TaskScope<'_> {
         Ok(file)
     }
 
+    fn check_running(&self) -> Result<()> {
+        self.control.check()
+    }
+
     fn warn(&self, message: &str) {
         self.run.warn(message);
     }

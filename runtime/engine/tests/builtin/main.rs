@@ -4,6 +4,7 @@ mod archives;
 mod files;
 mod giving_way;
 mod http;
+mod long_tasks;
 mod play;
 mod processes;
 mod provenance;

@@ -72,16 +72,15 @@ pub fn merge(weak: &Map, strong: &Map, recursive: bool, lists: ListMerge) -> Map
     if weak.is_empty() || weak == strong {
         return strong.clone();
     }
-    let mut merged = weak.clone();
-    for (key, value) in strong {
+    let merged = strong.iter().map(|(key, value)| {
         let value = match (weak.get_by(key), value) {
             (Some(Value::Map(below)), Value::Map(above)) if recursive => merge(below, above, true, lists).into(),
             (Some(Value::List(below)), Value::List(above)) => lists.apply(below, above).into(),
             _ => value.clone(),
         };
-        merged.insert(key, value);
-    }
-    merged
+        (key, value)
+    });
+    if !recursive && lists == ListMerge::Replace { weak.updated(strong) } else { weak.updated(&merged.collect()) }
 }
 
 fn combine(value: &Value, call: &Call<'_>) -> Result<Value> {

@@ -14,7 +14,7 @@ use crate::{Call, List, Result, Value};
 
 pub(super) const FILTERS: &[Builtin] = &[
     Builtin::new("unique", unique),
-    Builtin::new("union", |value, call| operate(value, call, IntegerSet::union, |_, _| true)),
+    Builtin::new("union", union),
     Builtin::new("intersect", |value, call| {
         operate(value, call, IntegerSet::intersection, |left, right| left && right)
     }),
@@ -31,6 +31,27 @@ pub(super) const TESTS: &[Builtin] = &[
     Builtin::new("issuperset", is_superset),
 ];
 
+/// Up to this many items are looked for one by one, which is quicker than hashing all those of a long list.
+const FEW_ITEMS: usize = 8;
+
+/// The result is known to hold no item twice, so a loop that collects with it only looks for what it adds.
+fn union(value: &Value, call: &Call<'_>) -> Result<Value> {
+    if let (Value::List(left), Value::List(right)) = (value, only(call, "b")?)
+        && left.is_distinct()
+        && right.len() <= FEW_ITEMS
+        && !right.iter().any(Value::is_undefined)
+    {
+        let is_new = |(at, item): &(usize, &Value)| !left.contains(item) && !right[..*at].contains(item);
+        let new: List = right.iter().enumerate().filter(is_new).map(|(_, item)| item).collect();
+        return Ok(left.followed_by_new(&new).into());
+    }
+    Ok(match operate(value, call, IntegerSet::union, |_, _| true)? {
+        // Integers alone have an order of their own.
+        Value::List(all) if all.iter().any(|item| item.as_i64().is_none()) => all.followed_by_new(&List::new()).into(),
+        all => all,
+    })
+}
+
 /// `keep` is told whether an item is on the left and whether it is on the right.
 fn operate(
     value: &Value,
@@ -44,7 +65,8 @@ fn operate(
     if let Some((left, right)) = integers(&left).zip(integers(&right)) {
         return Ok(on_integers(&left, &right).iter().collect());
     }
-    let mut sides = IndexMap::<_, [bool; 2], RandomState>::default();
+    let mut sides =
+        IndexMap::<_, [bool; 2], _>::with_capacity_and_hasher(left.len() + right.len(), RandomState::default());
     for (side, items) in [&left, &right].into_iter().enumerate() {
         items.iter().for_each(|item| sides.entry(item).or_default()[side] = true);
     }

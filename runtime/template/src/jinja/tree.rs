@@ -40,6 +40,20 @@ impl Program {
     pub(crate) fn locate(&self, error: Error, line: u32) -> Error {
         locate(error, self.file.as_ref(), line)
     }
+
+    /// The test, if this is the template that Ansible makes of a condition: `{% set x = test %}{{ not not x }}`.
+    pub(crate) fn condition(&self) -> Option<&Expr> {
+        if let [set, print] = &*self.root.body.statements
+            && let StatementKind::Set(AssignTarget::Name(target, _), test) = &set.kind
+            && let StatementKind::Print(Expr::Not(negated)) = &print.kind
+            && let Expr::Not(printed) = &**negated
+            && let Expr::Name(name) = &**printed
+        {
+            let is_inline = self.file.is_none() && self.trailing_newlines == 0;
+            return (is_inline && name.read.name == target.read.name).then_some(test);
+        }
+        None
+    }
 }
 
 /// Gives `error` its place in `file`. An error in inline text is placed by whoever knows the task.
@@ -208,6 +222,10 @@ pub(crate) struct Arguments {
 }
 
 impl Arguments {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.positional.is_empty() && self.keywords.is_empty() && self.star.is_none() && self.double_star.is_none()
+    }
+
     fn children(&mut self) -> impl Iterator<Item = &mut Expr> {
         let keywords = self.keywords.iter_mut().map(|(_, value)| value);
         self.positional.iter_mut().chain(keywords).chain(&mut self.star).chain(&mut self.double_star)

@@ -97,7 +97,8 @@ pub(crate) fn element(subject: &Value, key: &Value) -> Option<Value> {
         Value::Map(map) => map.get_by(key).cloned(),
         Value::List(items) | Value::Tuple(items) => items.get(at(items.len())?).cloned(),
         Value::Text(text) => {
-            let character = text.chars().nth(at(text.chars().count())?)?;
+            let index = at(super::characters_in(text))?;
+            let character = if text.is_ascii() { text.as_bytes()[index].into() } else { text.chars().nth(index)? };
             Some(text.derive(character.encode_utf8(&mut [0; 4])).with_flavor(kind_of(text)).into())
         }
         _ => match (subject.downcast::<Range>(), subject.downcast()) {
@@ -191,6 +192,13 @@ pub(crate) fn slice(subject: &Value, bounds: [&Value; 3]) -> Result<Value> {
         (Value::Undefined(_), ..) => through_undefined(subject),
         (Value::List(items), ..) => take(items, bounds).map(Value::List),
         (Value::Tuple(items), ..) => take(items, bounds).map(Value::Tuple),
+        (Value::Text(text), ..) if text.is_ascii() => {
+            let bytes = text.as_bytes();
+            Ok(same_kind(
+                text,
+                positions(bytes.len(), bounds)?.map(|index| char::from(bytes[index])).collect::<String>(),
+            ))
+        }
         (Value::Text(text), ..) => Ok(same_kind(text, take::<_, String>(&text.chars().collect::<Vec<_>>(), bounds)?)),
         (_, Some(range), _) => range.slice(indices(range.len(), bounds)?),
         (_, _, Some(Bytes(bytes))) => take(bytes, bounds).map(|bytes| Value::object(Bytes(bytes))),

@@ -92,10 +92,14 @@ pub(crate) fn iterate(value: &Value) -> Result<List> {
     }
 }
 
+fn characters_in(text: &Text) -> usize {
+    if text.is_ascii() { text.len() } else { text.chars().count() }
+}
+
 /// `len(value)`
 pub(crate) fn length(value: &Value) -> Result<usize> {
     match (usable(value)?, value.downcast::<views::Range>()) {
-        (Value::Text(text), _) => Ok(text.chars().count()),
+        (Value::Text(text), _) => Ok(characters_in(text)),
         (Value::Map(map), _) => Ok(map.len()),
         (_, Some(range)) => Ok(range.len()),
         (Value::Object(state), _) if state.type_name() == "LoopContext" => state.contents().map_or(Ok(0), length),

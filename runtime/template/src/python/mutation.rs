@@ -30,6 +30,12 @@ pub(crate) fn call(subject: &mut Value, call: &Call<'_>, freeze: Freeze<'_>) -> 
     match (call.name, &mut *subject, call.positional, call.keywords) {
         ("__setitem__", _, [key, value], []) => set_item(subject, key, value.clone()).map(|()| Value::None),
         ("sort", Value::List(items), [], _) => sort(items, call, freeze),
+        // What is known of the contents is kept, or a loop that adds and looks would walk them at each turn.
+        ("append", Value::List(items), [item], []) => {
+            items.append(&List::from_iter([item]));
+            call.templar.spend_on_memory(1)?;
+            limits::check_items(items.len()).map(|()| Value::None)
+        }
         ("update", Value::Map(map), ..) => update(map, call).map(|()| Value::None),
         (_, Value::List(items), _, []) => on_list(items.edit(), call, freeze),
         (_, Value::Map(map), _, []) => on_map(map, call),
@@ -68,11 +74,10 @@ fn sort(items: &mut List, call: &Call<'_>, freeze: Freeze<'_>) -> Result<Value> 
 fn on_list(items: &mut Vec<Value>, call: &Call<'_>, freeze: Freeze<'_>) -> Result<Value> {
     let length = items.len();
     let position = |index| access::position(index, length).ok_or_else(out_of_range);
-    if !matches!((call.name, call.positional), ("append" | "extend", _) | ("pop", [])) {
+    if !matches!((call.name, call.positional), ("extend", _) | ("pop", [])) {
         call.templar.spend(limits::cost_of_items(length))?;
     }
     match (call.name, call.positional) {
-        ("append", [item]) => items.push(item.clone()),
         ("extend", [more]) => items.extend_from_slice(&iterate(more)?),
         ("insert", [index, item]) => {
             let index = integer(index)?;
@@ -120,7 +125,7 @@ fn on_map(map: &mut Map, call: &Call<'_>) -> Result<Value> {
 pub(crate) fn update(map: &mut Map, call: &Call<'_>) -> Result<()> {
     match call.positional {
         [] => {}
-        [Value::Map(other)] => map.update(other),
+        [Value::Map(other)] => map.append(other),
         [pairs] => {
             for pair in &iterate(pairs)? {
                 match &*iterate(pair)? {

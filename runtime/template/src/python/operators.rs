@@ -83,9 +83,18 @@ pub(crate) fn concatenate(parts: &[Text]) -> Text {
     let is_template = parts.iter().any(Text::is_template)
         && parts.iter().all(|part| part.origin() != Origin::Data || !part.contains('{'));
     let origin = parts.iter().map(Text::origin).max().unwrap_or(Origin::Role);
-    let mut joined = TextBuilder::default();
-    parts.iter().for_each(|part| joined.push(part));
-    joined.finish(if is_template { origin.min(Origin::Spec) } else { origin })
+    let origin = if is_template { origin.min(Origin::Spec) } else { origin };
+    let joined = |parts: &[Text]| {
+        let mut joined = TextBuilder::default();
+        parts.iter().for_each(|part| joined.push(part));
+        joined.finish(origin)
+    };
+    let extended = match parts {
+        [first, rest @ ..] if first.is_long() => first.extended_by(&joined(rest), origin),
+        [rest @ .., last] if last.is_long() => joined(rest).extended_by(last, origin),
+        _ => None,
+    };
+    extended.unwrap_or_else(|| joined(parts))
 }
 
 fn add_text(left: &Text, right: &Text) -> Result<Value> {
@@ -99,7 +108,7 @@ fn add_text(left: &Text, right: &Text) -> Result<Value> {
 
 fn chain(left: &List, right: &List) -> Result<List> {
     limits::check_items(left.len() + right.len())?;
-    Ok([&**left, right].concat().into())
+    Ok(left.followed_by(right))
 }
 
 fn repeat(sequence: &Value, times: usize) -> Result<Value> {
@@ -161,6 +170,13 @@ pub(crate) fn compare(comparison: Comparison, left: &Value, right: &Value) -> Re
 
 /// The position of the first of `items` that equals `wanted`.
 pub(crate) fn find(items: &[Value], wanted: &Value) -> Result<Option<usize>> {
+    if let Value::Text(text) = wanted {
+        let text = text.as_str();
+        let stop = items.iter().position(|item| item.as_text().is_none_or(|item| item.is(text)));
+        if stop.is_none_or(|index| items[index].as_text().is_some()) {
+            return Ok(stop);
+        }
+    }
     for (index, item) in items.iter().enumerate() {
         if equal(item, wanted)? {
             return Ok(Some(index));

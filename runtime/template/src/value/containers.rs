@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 
 use super::deferred::Deferred;
 use super::entries::{Column, Entries, Iter};
+use super::extended::Extended;
 use super::shared::Shared;
 use super::{Digest, Origin, Summary, Value};
 
@@ -64,6 +65,29 @@ impl List {
         Self(Shared::deferring(deferred))
     }
 
+    pub(super) fn extended(extension: Arc<Extended<Self>>, summary: Summary) -> Self {
+        Self(Shared::extending(extension, summary))
+    }
+
+    pub(super) fn as_extended(&self) -> Option<&Arc<Extended<Self>>> {
+        self.0.extension()
+    }
+
+    pub(super) fn items(&self) -> &Vec<Value> {
+        self.0.get()
+    }
+
+    /// The number of items.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.as_extended().map_or_else(|| self.items().len(), |extension| extension.len)
+    }
+
+    /// Whether there are no items.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// The items, to change them. They are copied first if shared.
     pub fn edit(&mut self) -> &mut Vec<Value> {
         Shared::edit(&mut self.0)
@@ -74,11 +98,11 @@ impl List {
         Arc::strong_count(&self.0) > 1
     }
 
-    /// Appends the items of `other`, with no new walk over those that are there. Neither may be volatile as a whole.
+    /// Appends `other`, which must not be volatile as a whole, with no new walk over the items that are there.
     pub(crate) fn append(&mut self, other: &Self) {
-        let summary = self.summary().joined(other.summary());
+        let summary = self.0.is_summarised().then(|| self.summary().joined(other.summary()));
         self.edit().extend_from_slice(other);
-        self.0.set_summary(summary);
+        summary.inspect(|summary| self.0.set_summary(*summary));
     }
 
     /// Appends an item.
@@ -171,19 +195,32 @@ impl Map {
         self.0.deferred()
     }
 
+    pub(super) fn extended(extension: Arc<Extended<Self>>, summary: Summary) -> Self {
+        Self(Shared::extending(extension, summary))
+    }
+
+    pub(super) fn as_extended(&self) -> Option<&Arc<Extended<Self>>> {
+        self.0.extension()
+    }
+
+    /// Whether a change would have to copy it first.
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// A reference that does not keep it.
     pub fn downgrade(&self) -> WeakMap {
         WeakMap(Arc::downgrade(&self.0))
     }
 
     #[inline]
-    fn entries(&self) -> &Entries {
+    pub(super) fn entries(&self) -> &Entries {
         self.0.get()
     }
 
     /// The number of entries.
     pub fn len(&self) -> usize {
-        self.entries().pairs().len()
+        self.as_extended().map_or_else(|| self.entries().pairs().len(), |extension| extension.len)
     }
 
     /// Whether there are no entries.
@@ -255,6 +292,13 @@ impl Map {
         } else if !other.is_empty() {
             self.edit().extend(other.iter().map(|(key, value)| (key.clone(), value.clone())));
         }
+    }
+
+    /// Like [`Self::update`], with no new walk over the entries that are there.
+    pub(crate) fn append(&mut self, other: &Self) {
+        let measured = (self.0.is_summarised() && !self.is_empty()).then(|| self.measured_with(other)).flatten();
+        self.update(other);
+        measured.inspect(|(_, summary)| self.0.set_summary(*summary));
     }
 
     /// This mapping with all its text trusted no more than `origin`.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
+use super::extended::Extensible;
 use super::{Digest, Entries, List, Map, Mark, Origin, Rewrite, Summary, Text, Value, WeakMap};
 use crate::json::{Cursor, Span};
 
@@ -45,16 +46,32 @@ pub(super) struct Deferred {
 
 /// The items of a list or the entries of a mapping.
 pub(super) trait Level: Clone + Default {
+    /// The list or the mapping.
+    type Container: Extensible;
+
+    fn of(container: &Self::Container) -> &Self;
     fn read(deferred: &Deferred) -> Self;
 }
 
 impl Level for Vec<Value> {
+    type Container = List;
+
+    fn of(list: &List) -> &Self {
+        list.items()
+    }
+
     fn read(deferred: &Deferred) -> Self {
         deferred.builder().items(deferred.span().items as usize)
     }
 }
 
 impl Level for Entries {
+    type Container = Map;
+
+    fn of(map: &Map) -> &Self {
+        map.entries()
+    }
+
     fn read(deferred: &Deferred) -> Self {
         deferred.builder().entries(deferred.span().items as usize)
     }

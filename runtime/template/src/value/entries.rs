@@ -51,7 +51,7 @@ impl Entries {
     }
 
     pub(super) fn position_of_text(&self, text: &str) -> Option<usize> {
-        self.find(text, |key| key.as_str() == Some(text))
+        self.find(text, |key| matches!(key, Value::Text(key) if key.is(text)))
     }
 
     pub(super) fn position(&self, wanted: &Value) -> Option<usize> {

@@ -10,11 +10,13 @@ mod deferred;
 mod deserialize;
 mod digest;
 mod entries;
+mod extended;
 mod marks;
 mod object;
 mod print;
 mod rewrite;
 mod shared;
+mod sharing;
 mod summary;
 mod text;
 mod tokens;
@@ -278,14 +280,21 @@ impl Value {
         Summary::of(self).needs_templating()
     }
 
+    /// Whether the placeholder of `omit` may be anywhere in it. Containers remember it.
+    pub fn may_hold_omit(&self) -> bool {
+        Summary::of(self).may_hold_omit()
+    }
+
     /// This value with all its text, keys included, trusted no more than `origin`.
     #[must_use]
     pub fn marked(&self, origin: Origin) -> Self {
-        if !Summary::of(self).has_text_more_trusted_than(origin) {
+        let is_due = |summary: Summary| summary.has_text_more_trusted_than(origin);
+        if !is_due(Summary::of(self)) {
             return self.clone();
         }
         match self {
             Self::Text(text) => Self::Text(text.marked(origin)),
+            _ if let Some(marked) = self.changing_addition(is_due, |more| more.marked(origin)) => marked,
             _ if let Some(deferred) = self.deferred() => deferred.with_origin(origin),
             Self::Map(map) => {
                 Self::Map(map.iter().map(|(key, item)| (key.marked(origin), item.marked(origin))).collect())
@@ -299,9 +308,11 @@ impl Value {
     #[must_use]
     pub fn with_origin(self, origin: Origin) -> Self {
         let each = |item: &Self| item.clone().with_origin(origin);
+        let is_due = |summary: Summary| summary.has_text_not_from(origin);
         match self {
             Self::Text(text) => Self::Text(text.with_origin(origin)),
-            _ if !Summary::of(&self).has_text_not_from(origin) => self,
+            _ if !is_due(Summary::of(&self)) => self,
+            _ if let Some(changed) = self.changing_addition(is_due, |more| more.with_origin(origin)) => changed,
             _ if let Some(deferred) = self.deferred() => deferred.with_origin(origin),
             Self::Map(ref map) => Self::Map(map.iter().map(|(key, item)| (each(key), each(item))).collect())
                 .with_shape_digest(self.shape_digest()),

@@ -4,23 +4,25 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::deferred::{Deferred, Level};
+use super::extended::Extended;
 use super::{Digest, Summary, Value};
 
 #[derive(Default)]
-pub(super) struct Shared<T> {
+pub(super) struct Shared<T: Level> {
     contents: Contents<T>,
     summary: AtomicU64,
     /// Set where its length, its keys and its numbers are volatile: the digest of what they were made from.
     shape: Option<Box<Digest>>,
 }
 
-enum Contents<T> {
+enum Contents<T: Level> {
     Built(T),
     /// It has never been edited, so the text still says all about it.
     Deferred(Deferred, OnceLock<T>),
+    Extended(Arc<Extended<T::Container>>),
 }
 
-impl<T: Default> Default for Contents<T> {
+impl<T: Level> Default for Contents<T> {
     fn default() -> Self {
         Self::Built(T::default())
     }
@@ -39,17 +41,35 @@ impl<T: Level> Shared<T> {
         })
     }
 
+    pub(super) fn extending(extension: Arc<Extended<T::Container>>, summary: Summary) -> Arc<Self> {
+        Arc::new(Self { contents: Contents::Extended(extension), summary: summary.pack().into(), shape: None })
+    }
+
+    #[inline]
+    pub(super) fn extension(&self) -> Option<&Arc<Extended<T::Container>>> {
+        match &self.contents {
+            Contents::Extended(extension) => Some(extension),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub(super) fn get(&self) -> &T {
         match &self.contents {
             Contents::Built(contents) => contents,
             Contents::Deferred(deferred, built) => built.get_or_init(|| T::read(deferred)),
+            Contents::Extended(extension) => Self::assembled(extension),
         }
+    }
+
+    #[cold]
+    fn assembled(extension: &Extended<T::Container>) -> &T {
+        T::of(extension.whole())
     }
 
     pub(super) fn deferred(&self) -> Option<&Deferred> {
         match &self.contents {
-            Contents::Built(_) => None,
+            Contents::Built(_) | Contents::Extended(_) => None,
             Contents::Deferred(deferred, _) => Some(deferred),
         }
     }
@@ -63,6 +83,7 @@ impl<T: Level> Shared<T> {
                 Contents::Deferred(deferred, built) => {
                     *contents = Contents::Built(built.take().unwrap_or_else(|| T::read(deferred)));
                 }
+                Contents::Extended(extension) => *contents = Contents::Built(Self::assembled(extension).clone()),
             }
         }
     }
@@ -81,13 +102,18 @@ impl<T: Level> Shared<T> {
     pub(super) fn summary<'a, I: Iterator<Item = &'a Value>>(&'a self, children: impl FnOnce(&'a T) -> I) -> Summary {
         Summary::unpack(self.summary.load(Ordering::Relaxed)).unwrap_or_else(|| {
             let summary = match &self.contents {
-                Contents::Built(contents) => Summary::around(children(contents)),
                 Contents::Deferred(deferred, _) => deferred.summary(),
+                _ => Summary::around(children(self.get())),
             };
             let summary = summary.with_volatile_shape(self.shape().is_some());
             self.set_summary(summary);
             summary
         })
+    }
+
+    /// Whether its summary is known, and would hold for the same contents after an edit.
+    pub(super) fn is_summarised(&self) -> bool {
+        self.summary.load(Ordering::Relaxed) != 0 && self.shape().is_none()
     }
 
     pub(super) fn set_summary(&self, summary: Summary) {

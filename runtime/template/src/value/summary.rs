@@ -1,6 +1,6 @@
 //! What a value holds, in one word that containers remember.
 
-use super::{Flavor, Mark, Origin, Value};
+use super::{Flavor, Mark, OMIT_PREFIX, Origin, Value};
 use crate::json::Span;
 
 /// The origins, marks, oddities, depth and size of everything inside a value.
@@ -19,6 +19,7 @@ impl Summary {
     const SECRET: u16 = 1 << 6;
     const VOLATILE: u16 = 1 << 7;
     const VOLATILE_SHAPE: u16 = 1 << 8;
+    const MAY_HOLD_OMIT: u16 = 1 << 9;
     const ITEM_BYTES: u32 = crate::limits::ITEM_BYTES as u32;
 
     pub(crate) fn of(value: &Value) -> Self {
@@ -31,7 +32,8 @@ impl Summary {
                 let bytes = u32::try_from(text.len()).unwrap_or(u32::MAX).saturating_add(Self::ITEM_BYTES);
                 let mark = |mark| if text.redacted(mark).is_some() { Self::mark_bit(mark) } else { 0 };
                 let marks = mark(Mark::Secret) | mark(Mark::Volatile);
-                Self { flags: Self::bit(text.origin()) | template | flavored | marks, depth: 0, bytes }
+                let omit = if !text.is_long() && text.starts_with(OMIT_PREFIX) { Self::MAY_HOLD_OMIT } else { 0 };
+                Self { flags: Self::bit(text.origin()) | template | flavored | marks | omit, depth: 0, bytes }
             }
             Value::List(list) => list.summary(),
             Value::Tuple(list) => list.summary().with(Self::NEEDS_TEMPLATING),
@@ -57,6 +59,15 @@ impl Summary {
         })
     }
 
+    /// The summary of this container with the child `new` in place of `old`, if that can be told without a walk.
+    pub(super) fn replacing(self, old: Self, new: Self) -> Option<Self> {
+        (old.flags & !new.flags == 0 && old.depth <= new.depth).then(|| Self {
+            flags: self.flags | new.flags,
+            depth: self.depth.max(new.depth.saturating_add(1)),
+            bytes: self.bytes.saturating_add(new.bytes).saturating_sub(old.bytes),
+        })
+    }
+
     /// The summary of a list that has the items of both.
     pub(super) fn joined(self, other: Self) -> Self {
         let bytes = self.bytes.saturating_add(other.bytes - Self::ITEM_BYTES);
@@ -65,7 +76,7 @@ impl Summary {
 
     /// The summary of a container that is JSON text. Escapes and duplicate keys make it err on the safe side.
     pub(super) fn of_json(span: &Span, origin: Origin) -> Self {
-        let text = if span.holds_text { Self::bit(origin) } else { 0 };
+        let text = if span.holds_text { Self::bit(origin) | Self::MAY_HOLD_OMIT } else { 0 };
         let template = if span.may_hold_template && origin != Origin::Data { Self::NEEDS_TEMPLATING } else { 0 };
         Self { flags: text | template, depth: span.depth, bytes: span.bytes }
     }
@@ -125,6 +136,10 @@ impl Summary {
 
     pub(super) fn needs_templating(self) -> bool {
         self.flags & Self::NEEDS_TEMPLATING != 0
+    }
+
+    pub(super) fn may_hold_omit(self) -> bool {
+        self.flags & Self::MAY_HOLD_OMIT != 0
     }
 
     /// Whether it holds an object or an undefined value.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use smol_str::SmolStr;
 
 use super::Mark;
+use super::extended::Extended;
 
 /// Where text came from, from most to least trusted.
 ///
@@ -46,12 +47,16 @@ pub struct Text {
     origin: Origin,
     flavor: Flavor,
     has_template_syntax: bool,
+    is_ascii: bool,
+    /// The lowest byte of its length, which tells most texts apart without a look at their characters.
+    length_hint: u8,
 }
 
 #[derive(Clone)]
 enum Content {
     Plain(SmolStr),
     Marked(Arc<Marked>),
+    Extended(Arc<Extended<Text>>),
 }
 
 /// Characters with their redacted copy for each [`Mark`] that they have.
@@ -71,10 +76,13 @@ impl Marked {
     }
 }
 
-fn has_template_syntax(content: &str) -> bool {
+/// Whether it has template syntax, and whether it is ASCII.
+#[inline]
+fn scan(content: &str) -> (bool, bool) {
     let bytes = content.as_bytes();
     let opens_tag = |(at, _)| matches!(bytes.get(at + 1), Some(b'{' | b'%' | b'#'));
-    (bytes.contains(&b'{') && content.match_indices('{').any(opens_tag)) || content.starts_with(Text::HEADER)
+    let has_tag = bytes.contains(&b'{') && content.match_indices('{').any(opens_tag);
+    (has_tag || content.starts_with(Text::HEADER), content.is_ascii())
 }
 
 /// Empty text has nothing in it to distrust.
@@ -99,15 +107,49 @@ impl Text {
     }
 
     fn holding(content: SmolStr, origin: Origin) -> Self {
-        let has_template_syntax = has_template_syntax(&content);
-        Self { content: Content::Plain(content), origin, flavor: Flavor::Plain, has_template_syntax }
+        let (has_template_syntax, is_ascii) = scan(&content);
+        let length_hint = content.len() as u8;
+        Self {
+            content: Content::Plain(content),
+            origin,
+            flavor: Flavor::Plain,
+            has_template_syntax,
+            is_ascii,
+            length_hint,
+        }
+    }
+
+    /// Text without marks or template syntax.
+    pub(super) fn extended(extension: Arc<Extended<Self>>, is_ascii: bool, origin: Origin) -> Self {
+        Self {
+            length_hint: extension.len as u8,
+            content: Content::Extended(extension),
+            origin,
+            flavor: Flavor::Plain,
+            has_template_syntax: false,
+            is_ascii,
+        }
+    }
+
+    pub(super) fn as_extended(&self) -> Option<&Arc<Extended<Self>>> {
+        match &self.content {
+            Content::Extended(extension) => Some(extension),
+            _ => None,
+        }
     }
 
     /// The bytes `part` of `whole`, all of which it keeps.
     pub(super) fn part_of(whole: &Arc<str>, part: Range<u32>, origin: Origin) -> Self {
         let marked = Marked { characters: whole.clone().into(), part: Some(part), redacted: [None, None], vault: None };
-        let has_template_syntax = has_template_syntax(marked.as_str());
-        Self { content: Content::Marked(Arc::new(marked)), origin, flavor: Flavor::Plain, has_template_syntax }
+        let (has_template_syntax, is_ascii) = scan(marked.as_str());
+        Self {
+            length_hint: marked.as_str().len() as u8,
+            content: Content::Marked(Arc::new(marked)),
+            origin,
+            flavor: Flavor::Plain,
+            has_template_syntax,
+            is_ascii,
+        }
     }
 
     /// Text that is never a template.
@@ -126,13 +168,53 @@ impl Text {
         match &self.content {
             Content::Plain(characters) => characters,
             Content::Marked(marked) => marked.as_str(),
+            Content::Extended(extension) => Self::characters_of(extension),
         }
+    }
+
+    #[cold]
+    fn characters_of(extension: &Extended<Self>) -> &str {
+        extension.whole()
+    }
+
+    /// The number of bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.as_extended().map_or_else(|| self.as_str().len(), |extension| extension.len)
+    }
+
+    /// Whether it has the characters `other`.
+    #[inline]
+    pub(crate) fn is(&self, other: &str) -> bool {
+        self.length_hint == other.len() as u8 && self.as_str() == other
+    }
+
+    /// Whether it has no characters.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether each byte is a character.
+    pub fn is_ascii(&self) -> bool {
+        self.is_ascii
+    }
+
+    /// Whether it is secret or volatile in any part, or came out of a vault.
+    pub(super) fn has_marks(&self) -> bool {
+        Mark::ALL.into_iter().any(|mark| self.redacted(mark).is_some()) || self.vault().is_some()
+    }
+
+    /// Whether the two are equal in origin, flavor and marks too.
+    pub(super) fn is_identical(&self, other: &Self) -> bool {
+        (self, self.origin, self.flavor, self.vault()) == (other, other.origin, other.flavor, other.vault())
+            && Mark::ALL.into_iter().all(|mark| self.redacted(mark) == other.redacted(mark))
     }
 
     /// The redacted copy, if it has that mark.
     pub(crate) fn redacted(&self, mark: Mark) -> Option<&str> {
         match &self.content {
-            Content::Plain(_) => None,
+            Content::Plain(_) | Content::Extended(_) => None,
             Content::Marked(marked) => marked.redacted[mark as usize].as_deref(),
         }
     }
@@ -151,6 +233,9 @@ impl Text {
                 Marked { characters: text.clone(), part: None, redacted: [None, None], vault: None }
             }
             Content::Marked(marked) => Marked::clone(marked),
+            Content::Extended(extension) => {
+                return Self { content: extension.whole().content.clone(), ..*self }.edit_marks(edit);
+            }
         };
         edit(&mut marked);
         Self { content: Content::Marked(Arc::new(marked)), ..*self }
@@ -241,8 +326,9 @@ impl From<String> for Text {
 }
 
 impl PartialEq for Text {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.as_str() == other.as_str()
+        self.length_hint == other.length_hint && self.as_str() == other.as_str()
     }
 }
 

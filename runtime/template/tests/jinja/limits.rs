@@ -1,6 +1,6 @@
 //! Past a limit a template fails at once, with a message that names it, and the process lives.
 
-use rolecall_template::{ErrorKind, Map, map};
+use rolecall_template::{ErrorKind, Map, Value, map};
 
 use crate::{Source, Task, spec};
 
@@ -112,4 +112,28 @@ fn large_honest_work_stays_below_the_limits() {
         Task::default().shown("{{ [range(10 ** 12) | length, 7 in range(10 ** 12)] }}"),
         "[1000000000000, True]"
     );
+}
+
+#[test]
+fn a_large_value_that_is_only_passed_on_or_cut_costs_no_more_than_a_small_one() {
+    let numbers = Value::from_iter(0..100_000);
+    let table: Map = (0..30_000).map(|number| (number, number)).collect();
+    let task = Task::with(map! { "numbers" => numbers, "table" => table, "text" => "x".repeat(3 << 20) });
+    for turn in
+        ["(numbers | default([]) | list)[n]", "(table | default({}))[n]", "text[n] ~ text[n:n + 2] ~ text | length"]
+    {
+        let template = format!("{{% for n in range(25000) %}}{{% set _ = {turn} %}}{{% endfor %}}ok");
+        assert_eq!(task.shown(template), "'ok'", "{turn}");
+    }
+}
+
+#[test]
+fn a_long_evaluation_ends_with_its_run() {
+    let task = Task { is_cancelled: true, ..Task::default() };
+    for template in [
+        "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}",
+        "{{ range(99999) | map('string') | list | default('caught') }}",
+    ] {
+        assert_eq!(task.template(template).map(drop).unwrap_err().kind(), ErrorKind::Interrupted);
+    }
 }

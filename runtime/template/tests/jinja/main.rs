@@ -2,6 +2,7 @@
 
 mod analysis;
 mod errors;
+mod growth;
 mod limits;
 mod marks;
 mod origins;
@@ -31,6 +32,7 @@ struct Task {
     missed: RefCell<Vec<Read>>,
     /// How often the lookup `run`, which stands for anything dangerous, was called.
     runs: RefCell<usize>,
+    is_cancelled: bool,
 }
 
 struct Shout;
@@ -82,6 +84,10 @@ impl Scope for Task {
             }
             _ => Err(Error::lookup(no_such_lookup(name))),
         }
+    }
+
+    fn check_running(&self) -> Result<()> {
+        if self.is_cancelled { Err(Error::new(ErrorKind::Interrupted, "cancelled")) } else { Ok(()) }
     }
 
     fn plugin(&self, _kind: PluginKind, name: &str) -> Result<Option<Arc<dyn Plugin>>> {

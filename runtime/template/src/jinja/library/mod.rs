@@ -79,10 +79,10 @@ fn table(jinjas: &[&[(&'static str, Function)]], ansibles: Vec<Builtin>) -> Tabl
         reads_host,
         is_jinjas: false,
     });
-    let mut table = Table::default();
+    let mut table = Table::with_capacity_and_hasher(jinjas.len() + 2 * ansibles.len(), Default::default());
     for native in jinjas.chain(ansibles) {
         if !native.is_jinjas {
-            table.insert(format!("{}.{}", native.collection, native.name), native);
+            table.insert([native.collection, ".", native.name].concat(), native);
         }
         if native.collection == BUILTIN || !table.contains_key(native.name) {
             table.insert(native.name.to_owned(), native);
@@ -174,7 +174,18 @@ impl Templar<'_> {
         subject: &Value,
         call: &Call<'_>,
     ) -> Result<Value> {
-        let own = self.overriding_plugin(kind, call.name);
+        self.apply_either(kind, self.overriding_plugin(kind, call.name), native, subject, call)
+    }
+
+    /// Like [`Self::apply`], once the role's `own` plugin has been looked for.
+    fn apply_either(
+        &self,
+        kind: PluginKind,
+        own: Option<Arc<dyn Plugin>>,
+        native: Option<&Native>,
+        subject: &Value,
+        call: &Call<'_>,
+    ) -> Result<Value> {
         let is_native = own.is_none();
         if !(is_native && native.is_some_and(Native::takes_locked_vaults)) {
             call.values().chain([subject]).try_for_each(Vaulted::require_unlocked)?;
@@ -201,6 +212,9 @@ impl Templar<'_> {
                 (self.trace(Flow::Opaque, subject, call, apply)?, false)
             }
         };
+        if matches!(result, Value::Bool(_) | Value::Int(_)) {
+            return self.spend(1).map(|()| result);
+        }
         // A native filter makes its text from its inputs, where a plugin may bring any.
         let is_own_text = is_native && native.is_some_and(|native| native.name != "expandvars");
         let origin = || call.origin().max(subject.origin());
@@ -222,7 +236,10 @@ impl Templar<'_> {
         if native.reads_host {
             self.require_rights(&format!("use '{}', which looks at the operator's files or environment", call.name))?;
         }
-        let is_quick = matches!(native.name, "length" | "count" | "first" | "last") && subject.as_list().is_some();
+        let is_quick = match subject {
+            Value::Text(text) => text.is_ascii() && matches!(native.name, "length" | "count"),
+            _ => subject.as_list().is_some() && matches!(native.name, "length" | "count" | "first" | "last" | "list"),
+        };
         if !is_quick && !matches!(native.name, "defined" | "undefined" | "default" | "d") {
             call.values().chain([subject]).try_for_each(|value| self.spend_on(value))?;
         }

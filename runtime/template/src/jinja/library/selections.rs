@@ -68,8 +68,8 @@ fn named<'a>(kind: PluginKind, call: &Call<'a>) -> Result<impl Fn(&Value) -> Res
         .split_first()
         .ok_or_else(|| Error::evaluation(format!("{} needs the name of a filter", call.name)))?;
     let inner = Call { name: python::string(name)?, positional, ..*call };
-    let native = find(kind, inner.name);
-    Ok(move |item: &Value| inner.templar.apply(kind, native, item, &inner))
+    let (own, native) = (inner.templar.overriding_plugin(kind, inner.name), find(kind, inner.name));
+    Ok(move |item: &Value| inner.templar.apply_either(kind, own.clone(), native, item, &inner))
 }
 
 fn map(subject: &Value, call: &Call<'_>) -> Result<Value> {
@@ -108,7 +108,7 @@ fn select(subject: &Value, call: &Call<'_>, attribute: Option<&Value>, wanted: b
         let test = (!call.positional.is_empty()).then(|| named(PluginKind::Test, call)).transpose()?;
         for item in &python::iterate(subject)? {
             let tested = path.follow(item, None)?;
-            if python::truth(&test.as_ref().map_or_else(|| Ok(tested.clone()), |test| test(&tested))?)? == wanted {
+            if test.as_ref().map_or_else(|| python::truth(&tested), |test| python::truth(&test(&tested)?))? == wanted {
                 kept.push(item.clone());
             }
         }

@@ -7,8 +7,8 @@ use super::cells::{Cell, Host};
 use crate::analysis::Guard;
 use crate::jinja::tree::{Apply, Expr, Name};
 use crate::objects::Vaulted;
-use crate::python::operators::{self, Comparison, Operator};
-use crate::python::{self, access};
+use crate::python::operators::{self, Operator};
+use crate::python::{self, access, methods};
 use crate::templar::not_found;
 use crate::trace::Flow;
 use crate::value::Summary;
@@ -29,11 +29,40 @@ fn may_share(apply: &Apply) -> bool {
     apply.kind == PluginKind::Filter && !matches!(apply.name.as_str(), "length" | "count")
 }
 
+/// Whether it is text whose characters can be found without a scan.
+fn is_quick_to_cut(value: &Value) -> bool {
+    value.as_text().is_some_and(|text| text.is_ascii()) && !Summary::of(value).has_marks() && !value.is_put_off()
+}
+
 impl Render<'_> {
+    /// The value of a literal, a name or a key below one, where it lies ready: plain, and with no mark to notice.
+    #[inline]
+    pub(super) fn peek<'v>(&'v self, expression: &'v Expr) -> Option<&'v Value> {
+        match expression {
+            Expr::Constant(value) => Some(value),
+            _ => self.place(expression).filter(|value| match value {
+                Value::Text(_) | Value::Int(_) => true,
+                _ => !Summary::of(value).is_opaque(),
+            }),
+        }
+    }
+
+    fn place(&self, expression: &Expr) -> Option<&Value> {
+        let value = match expression {
+            Expr::Name(name) => self.slot(name.slot)?,
+            Expr::Attribute(subject, name, _) => {
+                let subject = self.place(subject)?;
+                subject.get(name).filter(|_| !methods::exists(subject, name) && name.as_str() != "__class__")?
+            }
+            _ => return None,
+        };
+        (!value.has_volatile_shape()).then_some(value)
+    }
+
     /// Evaluates to a plain value.
     pub(super) fn value(&mut self, expression: &Expr) -> Result<Value> {
         match expression {
-            Expr::Constant(value) => Ok(value.clone()),
+            _ if let Some(value) = self.peek(expression) => Ok(value.clone()),
             Expr::Apply(_) => {
                 let value = self.operand(expression)?;
                 Vaulted::require_unlocked(&value).map(|()| value)
@@ -45,7 +74,7 @@ impl Render<'_> {
     /// Evaluates to a plain value for a filter or test, which may be one that takes a locked vault.
     fn operand(&mut self, expression: &Expr) -> Result<Value> {
         match expression {
-            Expr::Constant(value) => Ok(value.clone()),
+            _ if let Some(value) = self.peek(expression) => Ok(value.clone()),
             Expr::Apply(apply) => self.apply(apply).map(|value| self.notice(value)),
             _ => match self.live(expression)? {
                 value if !self.cells.are_needed && Vaulted::require_unlocked(&value).is_err() => Ok(value),
@@ -55,7 +84,10 @@ impl Render<'_> {
     }
 
     pub(super) fn truth(&mut self, expression: &Expr) -> Result<bool> {
-        self.live(expression).and_then(|value| self.truth_of(&value))
+        match expression {
+            Expr::Compare(first, rest) => self.compare(first, rest),
+            _ => self.live(expression).and_then(|value| self.truth_of(&value)),
+        }
     }
 
     fn truth_of(&self, value: &Value) -> Result<bool> {
@@ -143,7 +175,9 @@ impl Render<'_> {
         };
         let found = match subject {
             Value::Undefined(_) => return access::through_undefined(subject),
-            Value::Text(_) => self.templar.spend_on(subject).and_then(|()| find(subject))?,
+            Value::Text(_) if !is_quick_to_cut(subject) => {
+                self.templar.spend_on(subject).and_then(|()| find(subject))?
+            }
             Value::Object(_) => {
                 if let Some(cell) = Cell::of(subject) {
                     self.cells.thaw_child(cell, key, &self.templar)?;
@@ -172,7 +206,9 @@ impl Render<'_> {
 
     fn slice(&mut self, [subject, start, stop, step]: &[Expr; 4]) -> Result<Value> {
         let subject = self.opened(subject)?;
-        self.templar.spend_on(&subject)?;
+        if !is_quick_to_cut(&subject) {
+            self.templar.spend_on(&subject)?;
+        }
         let bounds = [self.value(start)?, self.value(stop)?, self.value(step)?];
         let flow = if subject.as_text().is_some() { Flow::Opaque } else { Flow::Reads };
         self.operate(":", flow, &subject, &bounds, |subject, bounds| {
@@ -246,30 +282,6 @@ impl Render<'_> {
     fn short_circuit(&mut self, left: &Expr, right: &Expr, stops_on: bool) -> Result<Value> {
         let left = self.live(left)?;
         if self.truth_of(&left)? == stops_on { Ok(left) } else { self.live(right) }
-    }
-
-    fn compare(&mut self, first: &Expr, rest: &[(Comparison, Expr)]) -> Result<bool> {
-        let mut left = self.value(first)?;
-        for (comparison, operand) in rest {
-            let live = self.live(operand)?;
-            // Looking for a key needs none of the values.
-            let right = match (comparison, Cell::of(&live).map(Cell::get), live.downcast()) {
-                (Comparison::In | Comparison::NotIn, Some(map @ Value::Map(_)), _) => map,
-                (Comparison::In | Comparison::NotIn, _, Some(Host(variables))) => variables.clone().into(),
-                _ => self.freeze(live)?,
-            };
-            self.templar.spend_on(&left)?;
-            self.templar.spend_on(&right)?;
-            self.templar.note_use(&left);
-            if right.as_map().is_none() || !matches!(comparison, Comparison::In | Comparison::NotIn) {
-                self.templar.note_use(&right);
-            }
-            if !operators::compare(*comparison, &left, &right)? {
-                return Ok(false);
-            }
-            left = right;
-        }
-        Ok(true)
     }
 
     fn apply(&mut self, apply: &Apply) -> Result<Value> {

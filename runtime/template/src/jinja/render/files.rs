@@ -15,6 +15,28 @@ const FILE_STEPS: u64 = 20;
 impl Render<'_> {
     /// Runs a template, and then the one that it extends.
     pub(super) fn template(&mut self, program: &Arc<Program>, context: usize, output: &mut Output) -> Result<()> {
+        self.in_template(program, context, |render| {
+            let was_muted = output.is_muted;
+            render.body(&program.root.body, output)?;
+            output.is_muted = was_muted;
+            match render.frames[render.current].extends.take() {
+                Some(parent) => render.template(&parent, context, output),
+                None => Ok(()),
+            }
+        })
+    }
+
+    /// Runs a template that does nothing but print the truth of `test`.
+    pub(super) fn condition(&mut self, program: &Arc<Program>, test: &Expr) -> Result<bool> {
+        self.in_template(program, 0, |render| render.load(&program.root.body).and_then(|()| render.truth(test)))
+    }
+
+    fn in_template<T>(
+        &mut self,
+        program: &Arc<Program>,
+        context: usize,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         for (kind, name, line) in &program.foreign {
             self.templar.check_plugin(*kind, name).map_err(|error| program.locate(error, *line))?;
         }
@@ -22,14 +44,8 @@ impl Render<'_> {
         self.contexts[context].blocks.extend(program.blocks.iter().map(|block| (program.clone(), block.clone())));
         let place = Place { program: program.clone(), outer: self.current, context };
         self.in_frame(place, program.root.slots, |render| {
-            let was_muted = output.is_muted;
             render.supply_blocks(&program.root, 0)?;
-            render.body(&program.root.body, output)?;
-            output.is_muted = was_muted;
-            match render.frames[render.current].extends.take() {
-                Some(parent) => render.template(&parent, context, output),
-                None => Ok(()),
-            }
+            work(render)
         })
     }
 

@@ -5,6 +5,7 @@
 
 mod calls;
 mod cells;
+mod comparisons;
 mod expressions;
 mod files;
 mod globals;
@@ -29,6 +30,9 @@ use crate::{Conversion, Origin, Result, Templar, Text, Value, Variable, yaml};
 /// Renders `program` with the rights of `templar`.
 pub(crate) fn render(templar: Templar<'_>, program: &Arc<Program>, conversion: Conversion) -> Result<Value> {
     let mut render = Render::new(templar, conversion);
+    if let Some(test) = program.condition().filter(|_| conversion != Conversion::Text) {
+        return render.condition(program, test).map(Value::Bool);
+    }
     let mut output = Output::default();
     render.template(program, 0, &mut output)?;
     render.templar.admit(output.finish(program, render.origin, conversion)?)

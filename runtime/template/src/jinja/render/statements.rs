@@ -34,7 +34,9 @@ fn adds_to_itself(target: &AssignTarget, expression: &Expr) -> bool {
 impl Render<'_> {
     /// Enters a scope and runs it.
     pub(super) fn body(&mut self, body: &Body, output: &mut Output) -> Result<Flow> {
-        self.load(body)?;
+        if !body.loads.is_empty() {
+            self.load(body)?;
+        }
         self.statements(&body.statements, output)
     }
 
@@ -124,7 +126,7 @@ impl Render<'_> {
         if self.templar.pending.take().is_volatile {
             return self.decided(statement, first, output, |render, output| render.statements(taken, output));
         }
-        self.statements(taken, output)
+        if taken.is_empty() { Ok(Flow::Next) } else { self.statements(taken, output) }
     }
 
     pub(super) fn define(&mut self, function: &Arc<Function>) -> Result<Value> {
@@ -301,7 +303,7 @@ impl Render<'_> {
         // As in Python, a plain loop over a list that is being changed follows the changes.
         let followed = Cell::of(&subject).filter(|_| state.is_none() && definition.filter.is_none());
         let followed = followed.filter(|cell| cell.get().as_list().is_some());
-        let mut ran_to_its_end = false;
+        let (start, mut ran_to_its_end) = (self.templar.budget().spent(), false);
         for index in 0.. {
             let item = match followed {
                 Some(cell) => cell.get().as_list().and_then(|items| items.get(index).cloned()),
@@ -315,6 +317,9 @@ impl Render<'_> {
                 Flow::Next => ran_to_its_end = true,
                 Flow::Continue => {}
                 Flow::Break => break,
+            }
+            if !self.templar.works_for_spec() {
+                self.templar.budget().check_pace(start, index + 1, items.len())?;
             }
         }
         if ran_to_its_end { Ok(Flow::Next) } else { self.body(&definition.otherwise, output) }
