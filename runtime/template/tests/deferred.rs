@@ -132,6 +132,17 @@ fn long_text_keeps_its_characters_under_a_mark() {
 }
 
 #[test]
+fn only_json_that_is_nearly_all_long_text_is_let_go() {
+    let file = format!(r#"{{"metadata": {POD}, "data": {{"file": "{}"}}}}"#, r"a line\n".repeat(1000));
+    for (text, is_kept) in [(file, false), (format!("[{}]", [POD; 100].join(",")), true)] {
+        let shared: std::sync::Arc<str> = text.as_str().into();
+        let value = json::parse_shared(shared.clone()).unwrap().compacted();
+        assert_eq!(std::sync::Arc::strong_count(&shared) > 1, is_kept);
+        assert_eq!(described(&value), described(&both(&text, Origin::Data)[1]));
+    }
+}
+
+#[test]
 fn an_object_is_read_as_deep_as_kubernetes_takes_it() {
     let nested = |levels| [r#"{"a":["#.repeat(levels), "]}".repeat(levels)].join("1");
     assert_eq!(serde_json::to_string(&json::parse_shared(nested(110).into()).unwrap()).unwrap(), nested(110));

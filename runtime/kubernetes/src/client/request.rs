@@ -204,6 +204,6 @@ impl Reply {
 
     /// The body, which must be one object. It shares its text with [`Self::value`].
     pub fn raw(&self) -> RawObject {
-        self.value().map_or_else(|_| RawObject::from_json(&self.body), |object| RawObject::new(&object))
+        self.value().ok().as_ref().and_then(RawObject::source_of).unwrap_or_else(|| RawObject::from_json(&self.body))
     }
 }

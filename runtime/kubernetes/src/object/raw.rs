@@ -91,8 +91,12 @@ pub(crate) struct OwnerAnnotations<'a> {
 impl RawObject {
     /// Keeps an object that came from the API server.
     pub fn new(object: &Value) -> Self {
-        let written = || serde_json::to_string(object).unwrap_or_default().into();
-        Self(object.source_json().map_or_else(written, Arc::clone))
+        Self::source_of(object).unwrap_or_else(|| Self(serde_json::to_string(object).unwrap_or_default().into()))
+    }
+
+    /// The text that `object` was read from, if it still has that.
+    pub(crate) fn source_of(object: &Value) -> Option<Self> {
+        object.source_json().cloned().map(Self)
     }
 
     pub(crate) fn from_json(json: &[u8]) -> Self {
@@ -113,7 +117,7 @@ impl RawObject {
 
     /// The object, with the `apiVersion` and `kind` that lists leave out.
     pub fn unpack(&self, kind: &ApiResource) -> Value {
-        kind.complete(self.parse())
+        kind.complete(self.parse().compacted())
     }
 
     /// Like [`Self::unpack`], but those two go into the text, so that the value counts as unedited.

@@ -12,6 +12,7 @@ use smol_str::SmolStr;
 use super::extended::Extensible;
 use super::{Digest, Entries, List, Map, Mark, Origin, Rewrite, Summary, Text, Value, WeakMap};
 use crate::json::{Cursor, Span};
+use crate::yaml::tree::MAX_DEPTH;
 
 /// How many volatile views of one mapping are remembered. A lookup's result passes through two or three.
 const MOST_VIEWS: usize = 4;
@@ -259,6 +260,24 @@ impl Value {
     /// The JSON document that it was read from, unless it has been edited since.
     pub fn source_json(&self) -> Option<&Arc<str>> {
         self.deferred()?.whole_json()
+    }
+
+    /// An equal value, which has let go of its JSON if that is nearly all long text. Reading such text would keep it a
+    /// second time without its escapes, and there is little else to put off.
+    #[must_use]
+    pub fn compacted(self) -> Self {
+        fn built(value: &Value) -> Value {
+            value.map_items(built)
+        }
+        let is_mostly_text = |json: &Arc<str>| {
+            let summary = Summary::of(&self);
+            summary.bytes() <= json.len() + json.len() / 8 && summary.depth() <= MAX_DEPTH
+        };
+        if self.source_json().is_some_and(|json| json.len() >= SHORTEST_PART && is_mostly_text(json)) {
+            built(&self)
+        } else {
+            self
+        }
     }
 
     /// An equal value in which no list or mapping is the same object as any other.

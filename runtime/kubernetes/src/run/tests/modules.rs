@@ -202,3 +202,12 @@ fn a_kubeconfig_is_merged_entry_by_entry() {
     assert_eq!(file("copy").get("users"), users("[{name: a, user: {as: guest}}]").as_ref());
     assert_eq!(file("copy").get_str("current-context"), Some("one"));
 }
+
+#[test]
+fn two_lists_of_one_run_share_no_object() {
+    with_node(Fixture::new()).run(&["
+- {k8s_info: {kind: Node}, register: first}
+- {k8s_info: {kind: Node}, register: second}
+- assert: {that: ['first.resources == second.resources', 'first.resources[0] is not sameas second.resources[0]']}
+"]);
+}
