@@ -173,6 +173,11 @@ pub(crate) fn check_definitions(count: usize) -> Result<()> {
     Ok(())
 }
 
+/// The bytes of `value` as [`VALUE_BYTES`] counts them. Containers remember it.
+pub fn size_of(value: &Value) -> usize {
+    Summary::of(value).bytes()
+}
+
 /// Fails if text of this length may not be built.
 pub fn check_text(bytes: usize) -> Result<()> {
     if bytes > TEXT_BYTES {

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 
 use rolecall_engine::{Args, Context, ModuleResult, Pipeline};
-use rolecall_template::{Map, Value};
+use rolecall_template::{Map, Value, limits};
 
 use super::definitions;
 use super::k8s::{Task, load};
@@ -18,6 +18,8 @@ use crate::{Access, Session, Target};
 
 /// At 20 ms a round trip, this many keep an API server as busy as one run should.
 const WINDOW: usize = 16;
+/// An object in flight is held several times over, so large ones fill the window sooner.
+const WINDOW_BYTES: usize = 1 << 20;
 /// A loop whose items are all held looks ahead at every so many.
 const LONGEST_BACKOFF: usize = 32;
 
@@ -165,7 +167,11 @@ impl Pipeline for Loop {
     }
 
     fn has_room(&self) -> bool {
-        self.window.len() < WINDOW && self.window.back().is_none_or(|item| item.state != State::Held)
+        let definitions = self.window.iter().flat_map(|item| item.definitions.iter().flatten());
+        let bytes: usize = definitions.map(|definition| limits::size_of(&definition.clone().into())).sum();
+        self.window.len() < WINDOW
+            && bytes < WINDOW_BYTES
+            && self.window.back().is_none_or(|item| item.state != State::Held)
     }
 
     fn admit(&mut self, index: usize, args: &Args, context: &Context<'_>) {
@@ -191,6 +197,21 @@ impl Pipeline for Loop {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn large_objects_fill_the_window_sooner() {
+        let has_room_after_two = |bytes: usize| {
+            let item = |index| Item {
+                index,
+                definitions: Some(vec![Map::new().with("data", "x".repeat(bytes))]),
+                target: None,
+                state: State::Clear,
+                early: Early::default(),
+            };
+            Loop { window: [0, 1].map(item).into(), ..Loop::default() }.has_room()
+        };
+        assert_eq!([1000, WINDOW_BYTES / 2].map(has_room_after_two), [true, false]);
+    }
 
     #[test]
     fn a_service_claims_what_it_names_but_not_what_the_server_chooses() {
