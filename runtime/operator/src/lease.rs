@@ -122,9 +122,10 @@ impl Candidate {
                     return until;
                 }
                 Ok(false) => last_complaint.clear(),
-                Err(LeaseError::Api(verb, kube::Error::Api(status)))
-                    if status.code == StatusCode::UNAUTHORIZED || status.code == StatusCode::FORBIDDEN =>
-                {
+                Err(LeaseError::Api(_, kube::Error::Api(status))) if status.code == StatusCode::UNAUTHORIZED => {
+                    self.readiness.set_unauthorized(&kube::Error::Api(status));
+                }
+                Err(LeaseError::Api(verb, kube::Error::Api(status))) if status.code == StatusCode::FORBIDDEN => {
                     let right = format!("{verb} leases.coordination.k8s.io in the namespace {}", self.terms.namespace);
                     self.readiness.set_forbidden(&right, &kube::Error::Api(status));
                 }

@@ -66,13 +66,20 @@ impl Readiness {
     pub(crate) fn set_ready(&self) {
         let earlier = self.health.0.lock().remove(&self.name);
         if let Some(Check::Failing(_)) = earlier {
-            tracing::info!(service = self.name, "The missing right has been granted");
+            tracing::info!(service = self.name, "The API server no longer refuses the operator");
         }
     }
 
     /// Says that the service lacks `right`, such as `list apps.example.com in all namespaces`.
     pub(crate) fn set_forbidden(&self, right: &str, error: &dyn std::error::Error) {
-        let problem = format!("the operator lacks the right to {right}");
+        self.set_failing(format!("the operator lacks the right to {right}"), error);
+    }
+
+    pub(crate) fn set_unauthorized(&self, error: &dyn std::error::Error) {
+        self.set_failing("the API server does not accept the operator's credentials".into(), error);
+    }
+
+    fn set_failing(&self, problem: String, error: &dyn std::error::Error) {
         let earlier = self.health.0.lock().insert(self.name.clone(), Check::Failing(problem.clone()));
         if !matches!(earlier, Some(Check::Failing(known)) if known == problem) {
             tracing::error!(service = self.name, %error, "Not ready: {problem}");
@@ -195,6 +202,8 @@ mod tests {
         assert_eq!(health.problems().len(), 2);
         tokio::time::advance(START_PATIENCE).await;
         assert_eq!(health.problems(), ["the operator lacks the right to list apps"]);
+        refused.set_unauthorized(&std::fmt::Error);
+        assert_eq!(health.problems(), ["the API server does not accept the operator's credentials"]);
         refused.set_ready();
         assert!(health.problems().is_empty());
     }

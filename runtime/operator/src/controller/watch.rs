@@ -67,8 +67,12 @@ impl PrimaryWatch {
                     "The kind is not served; waiting for its CRD".to_owned()
                 }
                 Err(error) => {
-                    if matches!(error.status(), Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)) {
-                        self.start.set_forbidden("use the API server's discovery", &error);
+                    match error.status() {
+                        Some(StatusCode::UNAUTHORIZED) => self.start.set_unauthorized(&error),
+                        Some(StatusCode::FORBIDDEN) => {
+                            self.start.set_forbidden("use the API server's discovery", &error)
+                        }
+                        _ => {}
                     }
                     format!("Cannot look the kind up: {error}")
                 }
