@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 
-use super::compressed::Compressor;
+use super::compressed::{Compressed, Compressor};
 use super::entries::{ContentHash, Entries, Entry};
 use super::owner::OwnerKind;
 use super::readers::Readers;
@@ -219,13 +219,10 @@ impl Index {
         let (target, owners) = (self.target(meta), self.owners(meta));
         let key = target.key();
         if let Some(mut entry) = self.entries.remove(key) {
-            if version >= entry.version {
+            // The event for this version has often come first.
+            if version.is_after(entry.version) || (version == entry.version && entry.is_invalid) {
                 entry = entry.advanced(self.compressor.compress(object), version, &owners);
                 entry.is_invalid = false;
-            }
-            // The event came first. One copy serves as both.
-            if matches!(entry.baseline, (seen, ContentHash::Of(_)) if seen == entry.version) {
-                entry.baseline.1 = ContentHash::Of(entry.object.clone());
             }
             return self.entries.insert(key, entry);
         }
@@ -263,11 +260,11 @@ impl Index {
     }
 
     /// All dependents of `owner`, if that is known.
-    pub(super) fn owned_by(&self, owner: &ObjectRef) -> Option<Vec<RawObject>> {
+    pub(super) fn owned_by(&self, owner: &ObjectRef) -> Option<Vec<Compressed>> {
         if !self.is_live() || !self.owner_kinds.contains(&(owner.owner_kind(), true)) {
             return None;
         }
-        self.entries.owned_by(owner).map(|entry| entry.is_usable().then(|| entry.object.expand())).collect()
+        self.entries.owned_by(owner).map(|entry| entry.is_usable().then(|| entry.object.clone())).collect()
     }
 
     /// Whether a whole list and the events since have shown no such object.

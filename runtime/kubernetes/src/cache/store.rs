@@ -219,7 +219,7 @@ impl Store {
         let is_inside = |object: &Value| {
             collection.namespace.is_none() || crate::object::namespace(object) == collection.namespace.as_deref()
         };
-        Some(objects.iter().map(|object| object.unpack(&collection.kind)).filter(is_inside).collect())
+        Some(objects.iter().map(|object| object.expand().unpack(&collection.kind)).filter(is_inside).collect())
     }
 
     /// Whether the watch has seen no such object. That is a good guess, and never an answer to a role.

@@ -187,10 +187,11 @@ impl Reply {
 
     /// Turns any other answer into its error. A redirect, as to a gateway's login page, has done nothing either.
     pub(super) fn successful(self) -> Result<Self> {
-        if !self.status.is_success() {
-            return Err(ApiError::from_response(self.status, self.headers, &self.body).into());
-        }
-        Ok(self)
+        if self.status.is_success() { Ok(self) } else { Err(self.into_error()) }
+    }
+
+    pub(super) fn into_error(self) -> Error {
+        ApiError::from_response(self.status, self.headers, &self.body).into()
     }
 
     /// The body as a value, with all its text marked as data.

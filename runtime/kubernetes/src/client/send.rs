@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::{ApiError, Cluster, Connection, Error, ErrorKind, Reply, Request, Result};
+use super::{Cluster, Connection, Error, ErrorKind, Reply, Request, Result};
 
 /// For all attempts together. The API server itself gives up on a request after a minute.
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -141,8 +141,7 @@ impl Cluster {
     pub(super) async fn open(&self, request: &Request) -> Result<Response<Body>> {
         let answer = self.pass(request.to_http()?).await?;
         if !answer.status().is_success() {
-            let Reply { status, headers, body, .. } = collect(answer).await?;
-            return Err(ApiError::from_response(status, headers, &body).into());
+            return Err(collect(answer).await?.into_error());
         }
         Ok(answer)
     }

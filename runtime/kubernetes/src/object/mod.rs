@@ -17,8 +17,8 @@ use rolecall_template::{Map, Value, json};
 use serde::de::Error as _;
 
 pub(crate) use digest::ObjectKey;
+pub(crate) use raw::PartialMeta;
 pub use raw::RawObject;
-pub(crate) use raw::{PartialMeta, Unread};
 pub use reference::{ObjectRef, ResourceVersion, split_api_version};
 
 /// The Deployment controller keeps this up to date, and puts it back at once when it is removed.

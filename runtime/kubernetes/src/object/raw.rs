@@ -5,8 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use rolecall_template::{Value, json};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use serde::Deserialize;
 
 use super::{OWNER_ANNOTATION, OWNER_TYPE_ANNOTATION};
 use crate::{ApiResource, ResourceVersion};
@@ -14,16 +13,6 @@ use crate::{ApiResource, ResourceVersion};
 /// An object as JSON text. Clones share it.
 #[derive(Clone)]
 pub struct RawObject(Arc<str>);
-
-/// An object inside a list or an event, which is copied without being read.
-#[derive(Clone)]
-pub(crate) struct Unread(pub(crate) RawObject);
-
-impl<'de> Deserialize<'de> for Unread {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(RawObject::from_text(<&RawValue>::deserialize(deserializer)?.get())))
-    }
-}
 
 /// The metadata that says which object this is and whose, read without building the rest.
 #[derive(Default, Deserialize)]

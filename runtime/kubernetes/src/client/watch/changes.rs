@@ -6,11 +6,11 @@ use axum::body::BodyDataStream;
 use bytes::BytesMut;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use kube::api::WatchEvent;
 use kube::core::Status;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep_until};
 
-use crate::object::Unread;
 use crate::{ApiError, Cluster, Error, RawObject, Request, Result, Target};
 
 /// When the server is asked to end a watch.
@@ -82,11 +82,33 @@ impl Lines {
 }
 
 fn read(line: &[u8]) -> Result<Delta> {
-    let status = match serde_json::from_slice::<WatchEvent<Unread>>(line) {
-        Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => return Ok(Delta::Applied(object.0)),
-        Ok(WatchEvent::Deleted(object)) => return Ok(Delta::Deleted(object.0)),
-        Ok(WatchEvent::Bookmark(bookmark)) => return Ok(Delta::Bookmark(bookmark.metadata.resource_version)),
-        Ok(WatchEvent::Error(status)) => *status,
+    // kube's `WatchEvent` goes over the object twice.
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        r#type: EventType,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "UPPERCASE")]
+    enum EventType {
+        Added,
+        Modified,
+        Deleted,
+        Bookmark,
+        Error,
+    }
+
+    let status = match serde_json::from_slice::<Event<'_>>(line) {
+        Ok(event) => {
+            let object = RawObject::from_text(event.object.get());
+            match event.r#type {
+                EventType::Added | EventType::Modified => return Ok(Delta::Applied(object)),
+                EventType::Deleted => return Ok(Delta::Deleted(object)),
+                EventType::Bookmark => return Ok(Delta::Bookmark(object.meta().resource_version.into_owned())),
+                EventType::Error => serde_json::from_slice(object.json()).map_err(Error::Unreadable)?,
+            }
+        }
         Err(error) => {
             let bare = serde_json::from_slice::<Status>(line).ok().filter(|status| status.code != 0);
             bare.ok_or(Error::Unreadable(error))?

@@ -113,7 +113,7 @@ pub(super) struct Digests(pub(super) BTreeMap<String, Entry>);
 impl Digests {
     /// What `workload` has. Text that cannot be read records nothing.
     pub(super) fn of(workload: &Value) -> Self {
-        let text = marks::DIGESTS.of(workload).unwrap_or_default();
+        let Some(text) = marks::DIGESTS.of(workload) else { return Self::default() };
         let legacy = || {
             let entries =
                 text.split(',').filter(|_| !legacy::is_restored(workload)).filter_map(|entry| entry.split_once('='));
