@@ -15,12 +15,13 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use futures::channel::mpsc;
 use parking_lot::Mutex;
 use rolecall_template::Value;
+use smol_str::SmolStr;
 use tokio::sync::watch;
 
 pub use event::{CacheEvent, CacheEvents, EventKind};
@@ -31,7 +32,7 @@ use crate::run::RoleWrites;
 use crate::{ApiResource, Cluster, ObjectRef, Target};
 
 /// A group, a kind, and a namespace or none for the whole cluster.
-type Scope = (String, String, Option<String>);
+type Scope = (SmolStr, SmolStr, Option<SmolStr>);
 
 /// The workloads that an earlier process has left a rollout owed to, by the tag of the object that owes it.
 type PendingRollouts = HashMap<String, Vec<Target>>;
@@ -149,8 +150,9 @@ impl Cache {
         self.watches_all_namespaces() || self.0.namespaces.iter().any(|watched| watched == namespace)
     }
 
-    fn scope(&self, kind: &ApiResource, namespace: Option<&String>) -> Scope {
-        (kind.group.clone(), kind.kind.clone(), namespace.filter(|_| !self.watches_all_namespaces()).cloned())
+    fn scope(&self, kind: &ApiResource, namespace: Option<&SmolStr>) -> Scope {
+        let namespace = namespace.filter(|_| !self.watches_all_namespaces()).cloned();
+        (SmolStr::new(&kind.group), SmolStr::new(&kind.kind), namespace)
     }
 
     /// The store for `target`, if its watch has been started.

@@ -1,6 +1,7 @@
 //! Who owns a dependent: by an owner reference, or by two annotations where Kubernetes allows no reference.
 
 use rolecall_template::{Map, Value, map};
+use smol_str::SmolStr;
 
 use crate::object::{self, OWNER_ANNOTATION, OWNER_TYPE_ANNOTATION, PartialMeta};
 use crate::{ObjectRef, Target, split_api_version};
@@ -33,20 +34,20 @@ impl ObjectRef {
 /// A kind whose objects own dependents.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct OwnerKind {
-    group: String,
-    kind: String,
+    group: SmolStr,
+    kind: SmolStr,
     namespaced: bool,
 }
 
 impl OwnerKind {
     fn annotation(&self) -> String {
-        if self.group.is_empty() { self.kind.clone() } else { format!("{}.{}", self.kind, self.group) }
+        if self.group.is_empty() { self.kind.to_string() } else { format!("{}.{}", self.kind, self.group) }
     }
 
     /// The owners of this kind that `dependent` names.
     pub(crate) fn owners_of<'a>(&'a self, dependent: &'a PartialMeta<'_>) -> impl Iterator<Item = ObjectRef> + 'a {
         let referred = dependent.owner_references.iter().filter_map(|reference| {
-            let matches = reference.kind == self.kind && split_api_version(&reference.api_version).0 == self.group;
+            let matches = reference.kind == *self.kind && split_api_version(&reference.api_version).0 == self.group;
             matches.then_some((&*dependent.namespace, &*reference.name))
         });
         let annotations = &dependent.annotations;
@@ -55,8 +56,8 @@ impl OwnerKind {
         referred.chain(annotated).map(|(namespace, name)| ObjectRef {
             group: self.group.clone(),
             kind: self.kind.clone(),
-            namespace: self.namespaced.then(|| namespace.to_owned()),
-            name: name.to_owned(),
+            namespace: self.namespaced.then(|| namespace.into()),
+            name: name.into(),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 use rolecall_template::Value;
+use smol_str::SmolStr;
 
 use crate::object::ObjectKey;
 use crate::object::selector::Selector;
@@ -35,7 +36,7 @@ fn leave<K: Eq + std::hash::Hash, T>(groups: &mut Groups<K, T>, key: &K, reader:
 pub(super) struct Readers {
     objects: Groups<ObjectKey, ObjectRef>,
     /// By namespace, and then by the list's identity.
-    lists: HashMap<Option<String>, Groups<String, Selector>>,
+    lists: HashMap<Option<SmolStr>, Groups<String, Selector>>,
 }
 
 impl Readers {

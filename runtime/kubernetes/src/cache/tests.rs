@@ -92,7 +92,7 @@ impl Fixture {
 
     fn owned(&self, owner: &ObjectRef) -> Option<Vec<String>> {
         let objects = self.store().owned_by(owner, &self.collection)?;
-        Some(objects.iter().map(|object| ObjectRef::of(object).name).collect())
+        Some(objects.iter().map(|object| ObjectRef::of(object).name.into()).collect())
     }
 
     fn told(&mut self) -> Vec<String> {

@@ -1,9 +1,9 @@
 //! Which kinds the server has. They are asked for when first needed, kept, and asked for again on a miss.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use rolecall_template::Value;
 

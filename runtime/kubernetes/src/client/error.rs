@@ -67,8 +67,14 @@ impl ApiError {
         let (name, kind) = (target.name.clone().unwrap_or_default(), &target.kind);
         let status = Status::failure(&format!("{} \"{name}\" not found", kind.plural), "NotFound").with_code(404);
         let (group, kind) = (kind.group.clone(), kind.plural.clone());
-        let details =
-            StatusDetails { name, group, kind, uid: String::new(), causes: Vec::new(), retry_after_seconds: 0 };
+        let details = StatusDetails {
+            name: name.into(),
+            group,
+            kind,
+            uid: String::new(),
+            causes: Vec::new(),
+            retry_after_seconds: 0,
+        };
         Self::from_status(status.with_details(details))
     }
 

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use rolecall_template::{Map, Text, Value};
+use smol_str::SmolStr;
 
 use super::request::escape;
 use crate::object::{self, ObjectKey, ObjectRef, split_api_version};
+
+/// With its query.
+const USUAL_PATH_BYTES: usize = 192;
 
 /// One version of one kind, as discovery describes it.
 #[derive(Debug, Default)]
@@ -41,10 +45,10 @@ pub struct ApiResource {
 }
 
 pub(super) fn api_path(api_version: &str) -> String {
-    match split_api_version(api_version) {
-        ("", version) => format!("/api/{}", escape(version)),
-        (group, version) => format!("/apis/{}/{}", escape(group), escape(version)),
-    }
+    let (mut path, (group, version)) = (String::with_capacity(USUAL_PATH_BYTES), split_api_version(api_version));
+    path.push_str(if group.is_empty() { "/api" } else { "/apis/" });
+    path.extend(escape(group).chain(["/"]).chain(escape(version)));
+    path
 }
 
 impl ApiResource {
@@ -93,9 +97,9 @@ pub struct Target {
     /// The kind.
     pub kind: Arc<ApiResource>,
     /// The namespace, if the kind has them and one is meant.
-    pub namespace: Option<String>,
+    pub namespace: Option<SmolStr>,
     /// The name of the one object.
-    pub name: Option<String>,
+    pub name: Option<SmolStr>,
     /// A label selector, or empty.
     pub labels: String,
     /// A field selector, or empty.
@@ -105,7 +109,7 @@ pub struct Target {
 impl Target {
     /// A target without selectors. An empty namespace or name counts as none.
     pub fn new(kind: &Arc<ApiResource>, namespace: Option<&str>, name: Option<&str>) -> Self {
-        let given = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(str::to_owned);
+        let given = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(SmolStr::new);
         Self {
             kind: kind.clone(),
             namespace: given(namespace).filter(|_| kind.namespaced),
@@ -138,7 +142,7 @@ impl Target {
 
     /// The object that it names. For a collection the name is empty.
     pub fn object_ref(&self) -> ObjectRef {
-        let (group, kind) = (self.kind.group.clone(), self.kind.kind.clone());
+        let (group, kind) = (SmolStr::new(&self.kind.group), SmolStr::new(&self.kind.kind));
         ObjectRef { group, kind, namespace: self.namespace.clone(), name: self.name.clone().unwrap_or_default() }
     }
 

@@ -37,7 +37,8 @@ impl FakeCluster {
         }
         if call.head.method == Method::POST && call.target.name.is_none() {
             let count = self.0.state.lock().entries.len();
-            let generated = body.str_at(&["metadata", "generateName"]).map(|prefix| format!("{prefix}{count:05}"));
+            let generated =
+                body.str_at(&["metadata", "generateName"]).map(|prefix| format!("{prefix}{count:05}").into());
             call.target.name = object::name(&body).map(Into::into).or(generated);
         }
         let target = &call.target;

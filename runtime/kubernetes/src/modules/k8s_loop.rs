@@ -8,6 +8,7 @@ use std::collections::{HashMap, VecDeque};
 
 use rolecall_engine::{Args, Context, ModuleResult, Pipeline};
 use rolecall_template::{Map, Value, limits};
+use smol_str::SmolStr;
 
 use super::definitions;
 use super::k8s::{Task, load};
@@ -87,7 +88,7 @@ pub(super) struct Loop {
     /// How many more items go one by one before the next look ahead, and how many did before the last.
     backoff: (usize, usize),
     /// Whether each namespace that was asked about has no quota.
-    quota_free: RefCell<HashMap<String, bool>>,
+    quota_free: RefCell<HashMap<SmolStr, bool>>,
 }
 
 impl Loop {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::num::NonZeroU64;
 
 use rolecall_template::Value;
+use smol_str::SmolStr;
 
 use super::digest::{self, ObjectKey};
 
@@ -17,23 +18,23 @@ pub fn split_api_version(api_version: &str) -> (&str, &str) {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ObjectRef {
     /// Its group, which is empty for the core kinds.
-    pub group: String,
+    pub group: SmolStr,
     /// Its kind.
-    pub kind: String,
+    pub kind: SmolStr,
     /// Its namespace, unless it is cluster-scoped.
-    pub namespace: Option<String>,
+    pub namespace: Option<SmolStr>,
     /// Its name.
-    pub name: String,
+    pub name: SmolStr,
 }
 
 impl ObjectRef {
     /// The identity of `object`.
     pub fn of(object: &Value) -> Self {
         Self {
-            group: split_api_version(object.str_at(&["apiVersion"]).unwrap_or_default()).0.to_owned(),
-            kind: object.str_at(&["kind"]).unwrap_or_default().to_owned(),
-            namespace: super::namespace(object).map(str::to_owned),
-            name: super::name(object).unwrap_or_default().to_owned(),
+            group: split_api_version(object.str_at(&["apiVersion"]).unwrap_or_default()).0.into(),
+            kind: object.str_at(&["kind"]).unwrap_or_default().into(),
+            namespace: super::namespace(object).map(SmolStr::new),
+            name: super::name(object).unwrap_or_default().into(),
         }
     }
 

@@ -80,9 +80,8 @@ impl RunRecord {
 
     /// Whether the role has read `object`, or a list that could hold it.
     pub fn has_read(&self, object: &ObjectRef) -> bool {
-        let is_listed = |namespace: Option<String>| {
-            self.lists.contains(&ObjectRef { namespace, name: String::new(), ..object.clone() })
-        };
+        let is_listed =
+            |namespace| self.lists.contains(&ObjectRef { namespace, name: Default::default(), ..object.clone() });
         self.objects.get(object).is_some_and(|access| access.was_read)
             || (!self.lists.is_empty() && (is_listed(object.namespace.clone()) || is_listed(None)))
     }

@@ -109,7 +109,7 @@ impl Controller {
             RUN_SPAN,
             job = %rand::random::<u32>(),
             gvk = %watches::display(&self.reconciler.kind.watches[watch].gvk),
-            name = key.name,
+            name = &*key.name,
             namespace = key.namespace.as_deref().unwrap_or_default(),
         );
         let (metrics, started) = (&self.reconciler.metrics[watch], Instant::now());

@@ -1,9 +1,10 @@
 //! The objects of one kind that wait for a run: by priority, and each at most once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use tokio::time::Instant;
 
 /// Every so many turns, the key that has waited longest goes first, so that a stream of edits starves nothing.
@@ -41,7 +42,14 @@ pub(super) struct Queue<K> {
 impl<K: Clone + Eq + Hash> Queue<K> {
     /// With more than `backlog` urgent keys in line, the newest of them also get turns.
     pub(super) fn new(backlog: Option<usize>) -> Self {
-        Self { slots: HashMap::new(), line: BTreeMap::new(), timers: BTreeMap::new(), backlog, tickets: 0, turns: 0 }
+        Self {
+            slots: HashMap::default(),
+            line: BTreeMap::new(),
+            timers: BTreeMap::new(),
+            backlog,
+            tickets: 0,
+            turns: 0,
+        }
     }
 
     /// Puts `key` in line, or moves it up. This replaces its timer.

@@ -6,6 +6,7 @@ use num_bigint::BigInt;
 use num_traits::ToPrimitive;
 use serde::ser::Error as _;
 use serde::{Serialize, Serializer};
+use smol_str::SmolStr;
 
 use super::{List, Map, Text, Value};
 
@@ -22,6 +23,12 @@ macro_rules! value_from {
 value_from! {
     bool => Bool, i32 => Int, i64 => Int, u16 => Int, u32 => Int, f64 => Float,
     &str => Text, String => Text, Text => Text, List => List, Vec<Value> => List, Map => Map,
+}
+
+impl From<SmolStr> for Value {
+    fn from(text: SmolStr) -> Self {
+        text.as_str().into()
+    }
 }
 
 impl From<BigInt> for Value {

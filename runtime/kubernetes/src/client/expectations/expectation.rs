@@ -151,7 +151,7 @@ impl Expectation {
 
     /// Whether the answer could change what a read of `target` gives.
     pub(super) fn bears_on(&self, target: &Target) -> bool {
-        if target.namespace.is_some() && target.namespace != self.namespace {
+        if target.namespace.is_some() && target.namespace.as_deref() != self.namespace.as_deref() {
             return false;
         }
         let selects = |labels: &Option<Value>| {

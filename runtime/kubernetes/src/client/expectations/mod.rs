@@ -7,10 +7,11 @@ mod expectation;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use http::Method;
 use percent_encoding::percent_decode_str;
 use rolecall_template::Value;

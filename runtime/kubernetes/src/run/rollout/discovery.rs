@@ -1,7 +1,6 @@
 //! Finds the workloads that a run must consider though it has not written them, or not yet.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use rolecall_template::{Value, map};
 
@@ -159,7 +158,7 @@ impl Session {
             let lists =
                 stream::iter(&collections).map(|marked| self.fetch_list(marked, asks_first)).buffered(LISTS_AT_ONCE);
             let lists: Vec<_> = self.cluster.block_on(lists.try_collect())?;
-            let mut pending: HashMap<String, Vec<Target>> = HashMap::new();
+            let mut pending: HashMap<String, Vec<Target>> = HashMap::default();
             for (collection, workloads) in collections.iter().zip(lists) {
                 for workload in workloads.into_iter().flatten() {
                     for (_, of) in Digests::of(&workload).sources().filter(|(_, of)| of.is_pending()) {

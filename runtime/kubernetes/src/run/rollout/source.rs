@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rolecall_template::{Map, Text, Value};
+use smol_str::SmolStr;
 
 use crate::run::write::{Verb, Write};
 use crate::{PatchType, RECORD_PREFIX, Target, object};
@@ -13,7 +14,7 @@ const STORED_FIELDS: [&str; 2] = ["data", "binaryData"];
 const PLAIN_FIELD: &str = "stringData";
 
 /// A namespace, and a source in it such as `ConfigMap/settings`.
-pub(super) type SourceId = (String, String);
+pub(super) type SourceId = (SmolStr, String);
 /// The digest of what a volatile value was made from.
 pub(super) type Inputs = [u8; 16];
 

@@ -1,9 +1,9 @@
 //! The objects of one kind, the reconciles in progress, and which comes next. Nothing here makes a request.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use rolecall_engine::Control;
 use rolecall_kubernetes::{CacheEvent, ObjectRef, ResourceVersion, WriteHistory};
 use tokio::time::Instant;
@@ -87,8 +87,8 @@ pub(super) struct Scheduler {
 impl Scheduler {
     pub(super) fn new(limits: Limits) -> Self {
         Self {
-            objects: HashMap::new(),
-            runs: HashMap::new(),
+            objects: HashMap::default(),
+            runs: HashMap::default(),
             // Under an explicit limit, such as one, objects may count on being served in order.
             queue: Queue::new(
                 matches!(limits.concurrency, Concurrency::Default(_)).then(|| limits.concurrency.at_work()),
