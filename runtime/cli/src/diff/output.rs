@@ -144,6 +144,7 @@ fn totals(reports: &[Report]) -> impl Iterator<Item = (&'static str, usize)> {
 
 /// The name of `target`, and then `fields`.
 fn about(Target { kind, namespace, name, .. }: &Target, fields: Json) -> Json {
+    let (namespace, name) = (namespace.as_deref(), name.as_deref());
     let mut all = json!({"apiVersion": kind.api_version, "kind": kind.kind, "namespace": namespace, "name": name});
     if let (Some(all), Json::Object(fields)) = (all.as_object_mut(), fields) {
         all.extend(fields);

@@ -1,9 +1,28 @@
 //! Turns an argument into its declared type, as leniently as Ansible does.
 
-use rolecall_template::{Map, Origin, Text, Value, json, yaml};
+use std::cell::RefCell;
+
+use rolecall_template::filters::paths::{expand_user, expand_variables_with};
+use rolecall_template::{Map, Origin, Text, Value, json, process_env, yaml};
 
 use super::ParamType;
-use crate::expand_path;
+use crate::Secrets;
+
+/// `path` with `~` and `$NAME` filled in. Messages show paths, so it keeps its secret parts.
+fn expanded_path(path: &Text) -> Value {
+    let parts = RefCell::new(vec![Value::from(path.clone())]);
+    let expanded = expand_user(&expand_variables_with(path, |name| {
+        let value = process_env::get(name)?;
+        parts.borrow_mut().push(if Secrets::hides_variable(name, path.origin()) {
+            value.secret()
+        } else {
+            value.clone()
+        });
+        Some(value.to_string())
+    }));
+    let (expanded, parts) = (Text::copy_of(&expanded, path.origin()).into(), Value::from(parts.into_inner()));
+    if parts.is_secret() { Secrets::mark_repeated(&expanded, &parts) } else { expanded }
+}
 
 /// `value` as a `kind`, or `None` if it cannot be one.
 pub(crate) fn coerce(value: &Value, kind: ParamType) -> Option<Value> {
@@ -14,7 +33,7 @@ pub(crate) fn coerce(value: &Value, kind: ParamType) -> Option<Value> {
         | (ParamType::Dict, Value::Map(_)) => Some(value.clone()),
         (ParamType::Str | ParamType::Path, Value::None) => Some("".into()),
         (ParamType::Str, _) => Some(value.to_text().into()),
-        (ParamType::Path, _) => Some(Text::new(expand_path(&value.to_text()).to_string_lossy(), value.origin()).into()),
+        (ParamType::Path, _) => Some(expanded_path(&value.to_text())),
         (ParamType::Bool, _) => value.as_option_bool().map(Value::from),
         (ParamType::Int | ParamType::Float, Value::Bool(flag)) => coerce(&i64::from(*flag).into(), kind),
         (ParamType::Int, Value::Text(text)) if let Ok(number) = text.trim().parse::<i64>() => Some(number.into()),

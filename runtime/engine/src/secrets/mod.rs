@@ -80,6 +80,11 @@ impl Secrets {
         self.known.lock().add(secret, if secret.is_secret() { Source::Marked } else { Source::Promoted });
     }
 
+    /// Whether what `$name` stands for is secret in text of this origin, where a stranger may have written it.
+    pub(crate) fn hides_variable(name: &str, origin: Origin) -> bool {
+        origin != Origin::Role && name != "HOME"
+    }
+
     /// Adds a value, in base64, of a Secret that was read.
     pub fn add_encoded(&self, secret: &Text) {
         let Known { encoded, read, spellings, .. } = &mut *self.known.lock();

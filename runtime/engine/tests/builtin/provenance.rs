@@ -32,6 +32,8 @@ fn a_failure_shows_no_form_of_a_secret() {
         "{shell: 'echo not $KEY >&2; exit 1', environment: {KEY: '{{ password | reverse }}'}}",
         "{shell: 'echo not $(echo b3BlbitTZXNhbWU= | base64 -d) >&2; exit 1'}",
         "{debug: {msg: \"{{ lookup('pipe', 'echo not ' ~ password[2:] ~ ' >&2; exit 1') }}\"}}",
+        "{slurp: {src: '/not {{ password }}'}}",
+        "{copy: {content: x, dest: '/not {{ password }}/x'}}",
         "{fail: {msg: 'not {{ item }}'}, loop: ['{{ password }}']}",
     ] {
         let message = failure(&with_secret(), &format!("    - {task}"));
@@ -52,6 +54,24 @@ fn an_argument_spec_does_not_quote_a_secret_that_it_has_converted() {
     let play = Play::new().with("key", Value::from("pin=Sesame").secret());
     let message = failure(&play, &format!("    - validate_argument_spec: {{argument_spec: {inner}}}"));
     assert!(message.contains("got: ********"), "{message}");
+}
+
+#[test]
+fn a_failure_shows_no_variable_that_a_spec_has_named_in_a_path_or_a_command() {
+    let (value, named) = (std::env::var("CARGO_MANIFEST_DIR").unwrap(), "/nowhere/$CARGO_MANIFEST_DIR/x");
+    for task in [
+        "slurp: {src: '{{ place }}'}",
+        "copy: {content: x, dest: '{{ place }}'}",
+        "command: 'ls {{ place | quote }}'",
+        "command: {argv: [ls, '{{ place }}']}",
+        "debug: {msg: \"{{ lookup('password', '/dev/null' ~ place) }}\"}",
+    ] {
+        let message = failure(&Play::new().with("place", Text::new(named, Origin::Spec)), &format!("    - {task}"));
+        assert!(message.contains("/nowhere/") && !message.contains(&value), "{task}: {message}");
+    }
+    let own = "    - slurp: {src: '/nowhere/$CARGO_MANIFEST_DIR'}";
+    let message = failure(&Play::new(), own);
+    assert!(message.contains(&value), "{message}");
 }
 
 #[test]

@@ -58,11 +58,8 @@ pub(super) fn password(terms: &[Value], keywords: &Map, context: &Context<'_>) -
         if !term.starts_with(&name) {
             return Err(Error::lookup("Unrecognized value after key=value parameters given to password lookup"));
         }
-        let entry = if name == NOWHERE {
-            Entry::complete(None, &options)?
-        } else {
-            kept_entry(&context.base_dir().join(expand_path(&name)), &options, context)?
-        };
+        let entry =
+            if name == NOWHERE { Entry::complete(None, &options)? } else { kept_entry(&name, &options, context)? };
         context.secrets().add(&entry.password.as_str().into());
         let result = Text::data(entry.render(&options)?);
         context.secrets().add(&result);
@@ -70,13 +67,14 @@ pub(super) fn password(terms: &[Value], keywords: &Map, context: &Context<'_>) -
     })
 }
 
-fn kept_entry(path: &Path, options: &Args, context: &Context<'_>) -> Result<Entry> {
-    let _alone = FILES.lock();
+fn kept_entry(name: &str, options: &Args, context: &Context<'_>) -> Result<Entry> {
+    let (_alone, path) = (FILES.lock(), &context.base_dir().join(expand_path(name)));
     let stored = path.exists().then(|| context.read_text(path)).transpose()?.map(|text| Entry::parse(text.trim_end()));
     let entry = Entry::complete(stored.clone(), options)?;
     if stored.as_ref() != Some(&entry) {
         context.control().note(Change::Reversible);
-        entry.save(path).map_err(|cause| Error::lookup(format!("cannot write {}: {cause}", path.display())))?;
+        // `path` may hold a variable that a spec has named.
+        entry.save(path).map_err(|cause| Error::lookup(format!("cannot write {name}: {cause}")))?;
     }
     Ok(entry)
 }

@@ -16,7 +16,9 @@ use crate::builtin::disk::Content;
 use crate::builtin::support::process::{self, Output, ProcessError, SHELL};
 use crate::builtin::support::text::split_words;
 use crate::builtin::support::{OrFail, Step, fail, warned};
-use crate::{ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, expand_path, module};
+use crate::{
+    ArgSpec, Args, Context, Module, ModuleError, ModuleResult, Param, ParamType, Secrets, expand_path, module,
+};
 
 /// The code that Ansible gives for arguments that make no command.
 const BAD_ARGUMENTS: i32 = 256;
@@ -119,8 +121,18 @@ fn run(args: &Args, context: &Context<'_>, uses_shell: bool) -> ModuleResult {
         process::command(&[shell_of(args), "-c", &line.map_or_else(quoted, Into::into)], context)?
     } else {
         let environment = context.child_environment()?;
-        let expand = |word: &String| {
-            if args.flag("expand_argument_vars") { expand_word(word, &environment) } else { word.clone() }
+        let origin =
+            [ArgSpec::FREE_FORM, "argv"].into_iter().filter_map(|name| args.get(name)).collect::<Value>().origin();
+        let value_of = |name: &str| {
+            let value = process::variable(name, &environment)?;
+            if Secrets::hides_variable(name, origin) {
+                context.secrets().add(&value.as_str().into());
+            }
+            Some(value)
+        };
+        let expand = |word: &String| match args.flag("expand_argument_vars") {
+            true => expand_user(&expand_variables_with(word, value_of)),
+            false => word.clone(),
         };
         process::command(&words.iter().map(expand).collect::<Vec<_>>(), context)?
     };
@@ -176,11 +188,6 @@ pub(super) fn reason_to_skip(args: &Args, exists: impl Fn(&str) -> bool) -> Opti
     let path = |name| args.str(name).filter(|path| !path.is_empty());
     let made = path("creates").filter(|path| exists(path)).map(|path| (path, "exists"));
     made.or_else(|| path("removes").filter(|path| !exists(path)).map(|path| (path, "does not exist")))
-}
-
-/// Expands `$NAME` from the child's environment, and a leading `~`.
-fn expand_word(word: &str, environment: &[(String, String)]) -> String {
-    expand_user(&expand_variables_with(word, |name| process::variable(name, environment)))
 }
 
 fn run_script(args: &Args, context: &Context<'_>) -> ModuleResult {
