@@ -158,11 +158,12 @@ fn the_deployment_gives_variables_and_arguments_and_its_secrets_stay_masked() {
         "manager",
         json!({"spec": {"replicas": 0, "selector": {"matchLabels": {"a": "b"}}, "template": pod}}),
     );
+    project.write("Dockerfile", "FROM rolecall:slim\nENV OF_IMAGE=image URL=beaten\n");
     project.write("other.yaml", "- {group: @GROUP@, version: v1, kind: App, role: app, vars: {beaten: $C_BEATEN}}");
-    let note = "[extra, beaten, lookup('env', 'URL'), lookup('env', 'PASSWORD') | upper, lookup('env', 'OF_SHELL')] | join('+')";
+    let note = "[extra, beaten, lookup('env', 'OF_IMAGE', 'URL'), lookup('env', 'PASSWORD') | upper, lookup('env', 'OF_SHELL')] | join('+')";
     project.write(TASKS, &SETTINGS.replace("NOTE", note));
 
-    let parts = ["note: given+second+db://********@3+********+\n", "not set: OF_SHELL", "limits the operator to"];
+    let parts = ["note: given+second+image,db://********@3+********+\n", "not set: OF_SHELL", "limits the operator to"];
     let ended = diff(&project, "--all -A --env-from deployment/manager").expect(1, &parts);
     assert!(!(ended.out + &ended.err).to_lowercase().contains("hunter2"));
 }

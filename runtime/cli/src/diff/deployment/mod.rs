@@ -16,7 +16,7 @@ use rolecall_kubernetes::object::{self, items};
 use rolecall_kubernetes::{Cluster, Target};
 use rolecall_template::{Map, Text, Value, process_env};
 
-use crate::dockerfile::IMAGE_HOME;
+use crate::dockerfile::{Dockerfile, IMAGE_HOME};
 use crate::project::Flags;
 use crate::simulator::Deployed;
 use crate::terminal;
@@ -169,7 +169,7 @@ pub(super) async fn imitate(
     let mut deployed = Deployed { secrets, ..Deployed::default() };
     let flags = arguments::of(container, &given, &deployed.known_secrets())?;
 
-    let mut variables = Map::new();
+    let mut variables: Map = project.dockerfile()?.into_iter().flat_map(Dockerfile::environment).cloned().collect();
     variables.update(&given);
     for (name, list) in [(ROLES_PATH, flags.ansible_roles_path), (COLLECTIONS_PATH, flags.ansible_collections_path)] {
         if !list.is_empty() {
