@@ -219,6 +219,12 @@ impl Index {
         let (target, owners) = (self.target(meta), self.owners(meta));
         let key = target.key();
         if let Some(mut entry) = self.entries.remove(key) {
+            // A first list that has beaten this answer had nothing to compare its later version with.
+            let (seen, hash) = &entry.baseline;
+            let is_overtaken = seen.is_after(version) && self.synced_at.is_none_or(|synced_at| synced_at >= asked_at);
+            if is_overtaken && hash.get() != object.content_hash() {
+                self.notify(owners.clone(), &target, EventKind::Updated, Some(*seen));
+            }
             // The event for this version has often come first.
             if version.is_after(entry.version) || (version == entry.version && entry.is_invalid) {
                 entry = entry.advanced(self.compressor.compress(object), version, &owners);
@@ -344,6 +350,17 @@ mod tests {
         answer(&mut index, &owned(1, "a"));
         index.applied(&owned(2, "b"));
         assert_eq!(told(&mut index), ["ConfigMap shop/m changed"]);
+    }
+
+    #[test]
+    fn an_edit_is_noticed_if_the_first_list_shows_it_before_the_answer_is_taken_in() {
+        for (listed, events) in [(owned(2, "b"), 1), (owned(2, "a"), 0), (owned(1, "a"), 0)] {
+            let (mut index, written, asked_at) = (listing(), owned(1, "a"), Instant::now());
+            index.applied(&listed);
+            index.end_list();
+            index.answered(&written, &written.meta(), asked_at);
+            assert_eq!(told(&mut index).len(), events);
+        }
     }
 
     #[test]
