@@ -20,6 +20,17 @@ const LOG_RESULTS: &str = "
     echo {% for it in made.results %}{{ 's' if it is skipped else 'f' if it is failed else 'c' if it is changed else 'o' }}{% endfor %}
     >> $RUN_LOG
 ";
+/// A Deployment whose pods take their environment from `m1` and `m2`.
+const WORKLOAD: &str = "
+- k8s:
+    definition:
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: web, namespace: @NS@}
+      spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: '{{ pod }}'}}
+  vars:
+    pod: {containers: [{name: web, image: web, envFrom: [{configMapRef: {name: m1}}, {configMapRef: {name: m2}}]}]}
+";
 
 fn relayed(project: &Project, tasks: &str) -> (Relay, Operator) {
     project.app(&[tasks, LOG_RESULTS].concat(), "");
@@ -28,11 +39,11 @@ fn relayed(project: &Project, tasks: &str) -> (Relay, Operator) {
     (relay, operator)
 }
 
-/// The results of the first run that ends after `change`.
+/// The results of the first run after `change` that changes something. An earlier run's second pass may come first.
 fn results_after(project: &Project, change: impl FnOnce() -> Value) -> String {
     let before = project.runs().len();
     change();
-    eventually("a run to end", || project.runs().get(before).cloned())
+    eventually("a run to end", || project.runs().into_iter().skip(before).find(|run| run.contains('c')))
 }
 
 fn notes(project: &Project) -> Vec<String> {
@@ -80,7 +91,6 @@ fn creates_updates_and_deletions_pass_a_slow_item_and_results_keep_their_order()
         ("PATCH", json!({"note": "b"}), json!({"note": "b"}), "cccscocc"),
         ("DELETE", json!({"state": "absent"}), Value::Null, "cccscccc"),
     ] {
-        project.settle();
         let results = results_after(&project, || {
             hold_second(&relay, method);
             let app = match method {
@@ -112,11 +122,16 @@ fn a_refused_item_is_tried_again_in_its_turn_and_a_lost_answer_is_not() {
 
 #[test]
 fn a_failed_item_does_not_end_the_loop_but_an_undefined_variable_does() {
-    let project = Project::new();
-    let text = "  vars: {text: \"{{ missing if item == 'm5' else 'a' }}!\"}\n";
-    let _running = relayed(&project, &[&MAPS.replace("text | default(note)", "text"), text].concat());
-    project.failure(&project.create("one", json!({"names": ["m0", "m1", "Not Valid", "m3", "m4", "m5", "m6", "m7"]})));
-    assert_eq!(notes(&project), ["m0=a!", "m1=a!", "m3=a!", "m4=a!"]);
+    for keywords in [
+        "  vars: {text: \"{{ missing if item == 'm5' else 'a' }}!\"}\n",
+        "  vars: {text: a!}\n  delay: \"{{ missing if item == 'm5' else 1 }}\"\n",
+    ] {
+        let project = Project::new();
+        let _running = relayed(&project, &[&MAPS.replace("text | default(note)", "text"), keywords].concat());
+        let names = ["m0", "m1", "Not Valid", "m3", "m4", "m5", "m6", "m7"];
+        project.failure(&project.create("one", json!({"names": names})));
+        assert_eq!(notes(&project), ["m0=a!", "m1=a!", "m3=a!", "m4=a!"], "{keywords}");
+    }
 }
 
 #[test]
@@ -177,8 +192,14 @@ fn an_operator_that_cannot_see_quotas_creates_one_by_one_and_is_refused_nothing(
 #[test]
 fn the_order_is_kept_for_writes_that_bear_on_others_of_their_kind() {
     let pod = json!({"spec": {"containers": [{"name": "web", "image": "web"}]}});
-    for (kind, method, fields) in [("Pod", "POST", pod), ("ServiceAccount", "DELETE", json!({}))] {
-        let (project, path) = (Project::new(), format!("/{}s", kind.to_lowercase()));
+    let policy =
+        json!({"apiVersion": "networking.k8s.io/v1", "spec": {"podSelector": {"matchLabels": {"app": "web"}} }});
+    for (kind, path, method, fields) in [
+        ("Pod", "/pods", "POST", pod),
+        ("NetworkPolicy", "/networkpolicies", "POST", policy),
+        ("ServiceAccount", "/serviceaccounts", "DELETE", json!({})),
+    ] {
+        let project = Project::new();
         let state = if method == "POST" { "present" } else { "absent" };
         for number in (0..8).filter(|_| state == "absent") {
             project.add(kind, &format!("m{number}"), json!({}));
@@ -186,11 +207,11 @@ fn the_order_is_kept_for_writes_that_bear_on_others_of_their_kind() {
         let object = format!("kind: {kind}, namespace: @NS@, name: 'm{{{{ item }}}}', definition: {fields}");
         let task = format!("- {{k8s: {{{object}, state: {state}}}, with_sequence: 0-7, register: made}}");
         let (relay, _) = relayed(&project, &task.replace("definition: {}", "api_version: v1"));
-        [Fault::Pass, Fault::HoldRequest].into_iter().for_each(|fault| relay.spoil(method, &path, fault));
+        [Fault::Pass, Fault::HoldRequest].into_iter().for_each(|fault| relay.spoil(method, path, fault));
         project.create("one", json!({}));
         eventually("the second write", || relay.is_spent());
         project.settle();
-        assert_eq!(relay.arrivals(method, &path).len(), 2, "{kind}");
+        assert_eq!(relay.arrivals(method, path).len(), 2, "{kind}");
         relay.release();
         assert_eq!(eventually("the run to end", || project.runs().into_iter().next()), "cccccccc", "{kind}");
     }
@@ -202,39 +223,36 @@ fn a_cancelled_loop_sends_nothing_more() {
     project.app(MAPS, "");
     let relay = Relay::new(&project);
     let operator = project.operator().identity(&relay.identity).arg("--graceful-shutdown-timeout=1s").start();
-    hold_second(&relay, "POST");
     let names: Vec<_> = (0..40).map(|number| format!("m{number}")).collect();
-    project.create("one", json!({"names": names, "note": "a"}));
-    eventually("later items to pass", || notes(&project).len() > 2);
-    project.settle();
-    let sent = relay.arrivals("POST", "/configmaps").len();
+    let app = project.reconciled(&project.create("one", json!({"names": names, "note": "a"})));
+    relay.spoil("PATCH", "/configmaps/m1?", Fault::HoldRequest);
+    project.cluster.patch(&app, json!({"spec": {"note": "b"}}));
+    // The first item, and a full window from the one that is held.
+    let sent = || relay.arrivals("PATCH", "/configmaps").len();
+    eventually("later items to pass", || sent() > 16);
     operator.stop(Signal::SIGTERM);
-    assert!(sent < names.len(), "the items in flight are bounded");
-    assert_eq!(relay.arrivals("POST", "/configmaps").len(), sent);
+    assert_eq!(sent(), 17);
+}
+
+#[test]
+fn the_sources_of_a_workload_that_exists_are_created_one_by_one() {
+    let project = Project::new();
+    let (relay, _) = relayed(&project, &[WORKLOAD, MAPS].concat());
+    assert_eq!(assert_one_by_one(&project, &relay, json!({"note": "a"})), "cccccccc");
 }
 
 #[test]
 fn a_crash_amid_the_updates_of_one_workloads_sources_loses_no_rollout() {
     let project = Project::new();
-    let workload = "
-- k8s:
-    definition:
-      apiVersion: apps/v1
-      kind: Deployment
-      metadata: {name: web, namespace: @NS@}
-      spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: '{{ pod }}'}}
-  vars:
-    pod: {containers: [{name: web, image: web, envFrom: [{configMapRef: {name: m2}}, {configMapRef: {name: m3}}]}]}
-";
-    let (relay, operator) = relayed(&project, &[MAPS, workload].concat());
+    let (relay, operator) = relayed(&project, &[MAPS, WORKLOAD].concat());
     let app = project.reconciled(&project.create("one", json!({"note": "a"})));
     let template = || project.wait("Deployment", "web")["spec"]["template"].take();
     let before = template();
-    relay.spoil("PATCH", "/configmaps/m2", Fault::HoldAnswer);
+    relay.spoil("PATCH", "/configmaps/m1", Fault::HoldAnswer);
     let app = project.cluster.patch(&app, json!({"spec": {"note": "b"}}));
-    eventually("the first source's update", || project.data("m2")["note"] == "b");
+    eventually("the first source's update", || project.data("m1")["note"] == "b");
     project.settle();
-    assert_eq!(project.data("m3")["note"], "a");
+    assert_eq!(project.data("m2")["note"], "a");
     operator.stop(Signal::SIGKILL);
     project.start();
     project.reconciled(&app);

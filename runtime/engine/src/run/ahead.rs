@@ -22,8 +22,8 @@ use crate::{Args, Context, Pipeline};
 const FEWEST_ITEMS: usize = 5;
 /// Skipped items take no room in a pipeline, so they need a bound of their own.
 const MOST_PREPARED: usize = 128;
-/// The keywords with which an item waits or repeats.
-const PACING: [&str; 3] = ["until", "retries", "async"];
+/// The keywords with which an item waits or repeats. Even alone, `delay` is evaluated in the turn and may end the loop.
+const PACING: [&str; 4] = ["until", "retries", "delay", "async"];
 const LOOP_PACING: [&str; 2] = ["pause", "break_when"];
 /// The variables that hold all others.
 const CONTAINERS: [&str; 3] = ["vars", "hostvars", "ansible_delegated_vars"];

@@ -56,8 +56,14 @@ fn claims_address(service: &Value) -> bool {
     let spec = |field| service.at(&["spec", field]);
     let addresses = spec("clusterIP").into_iter().chain(items(service, &["spec", "clusterIPs"]));
     let ports = items(service, &["spec", "ports"]).iter().filter_map(|port| port.get("nodePort"));
-    let mut claims = addresses.chain(ports).chain(spec("healthCheckNodePort"));
+    let mut claims = addresses.chain(ports).chain(spec("healthCheckNodePort")).chain(spec("loadBalancerIP"));
     claims.any(|claim| claim.is_truthy() && claim.as_str() != Some("None"))
+}
+
+/// Whether two objects of one kind act as one. A NetworkPolicy cuts off what no other in its namespace allows, which
+/// may be the operator's own way to the server, so a role writes what allows first and deletes it last.
+fn act_together(one: &Target, other: &Target) -> bool {
+    one.key() == other.key() || (one.kind.is("networking.k8s.io", "NetworkPolicy") && one.namespace == other.namespace)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,7 +111,7 @@ impl Loop {
         let access = Access::new(args, context).ok()?;
         let session = access.early_session()?;
         let target = Task::new(access, args, context).ok()?.target(definition).ok()?;
-        let is_sibling = |other: &Target| other.kind.is(group, kind) && other.key() != target.key();
+        let is_sibling = |other: &Target| other.kind.is(group, kind) && !act_together(other, &target);
         let joins = self.window.iter().all(|item| item.target.as_ref().is_some_and(is_sibling));
         (joins && target.name.is_some() && !session.is_owner(&target)).then_some(target)
     }
@@ -221,6 +227,7 @@ mod tests {
         {
             assert!(claims(spec), "{spec}");
         }
+        assert!(claims(r#""loadBalancerIP": "192.0.2.9""#));
         for spec in [r#""clusterIP": "None""#, r#""clusterIP": """#, r#""type": "NodePort", "ports": [{"port": 80}]"#] {
             assert!(!claims(spec), "{spec}");
         }

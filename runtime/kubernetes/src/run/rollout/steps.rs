@@ -51,11 +51,10 @@ impl Session {
         }
     }
 
-    /// Whether `write`, which [`Self::before_write`] has seen, changes a source that workloads use. Their marks allow for
-    /// one such write at a time.
+    /// Whether `write`, which [`Self::before_write`] has seen, is to a source that workloads use. Their marks allow for
+    /// one such write at a time, and for a source that is made anew they come only with its answer.
     pub(in crate::run) fn marks_workloads(&self, write: &Write<'_>) -> bool {
-        let source = source_id(write.target).filter(|_| write.before.is_some());
-        source.is_some_and(|id| !self.rollouts.lock().users_of(&id).is_empty())
+        source_id(write.target).is_some_and(|id| !self.rollouts.lock().users_of(&id).is_empty())
     }
 
     fn before_source_write(
