@@ -81,6 +81,11 @@ apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {{ metadata }}
 spec: {podSelector: {}, policyTypes: [Ingress], ingress: [{ports: [{port: 80}], from: []}]}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{ metadata }}
+spec: {minAvailable: 1, selector: {matchLabels: {{ labels }}, matchExpressions: []}}
 {% if item.key != 'replaced' %}
 ---
 apiVersion: v1
@@ -152,9 +157,12 @@ fn drift_an_edit_and_a_new_role_from_while_it_was_down_are_all_written() {
         project.cluster.patch(&project.wait("Deployment", name), patch);
         project.cluster.patch(&project.wait("Secret", name), json!({"stringData": {"password": "drifted"}}));
     }
+    let budget = || project.wait("PodDisruptionBudget", "patched");
+    project.cluster.patch(&budget(), json!({"spec": {"selector": {"matchLabels": {"role": "primary"}}}}));
     project.cluster.patch_status(&app, json!({"note": "drifted"}));
     writes_of_restart(&project, 1, || project.start());
     assert_eq!(project.reconciled(&app)["status"]["note"], "a");
+    assert_eq!(budget()["spec"]["selector"], json!({"matchLabels": {"app": "patched"}}));
     for name in WAYS {
         assert_eq!(container("Deployment", name)["resources"]["limits"]["cpu"], "500m", "{name}");
         assert_eq!(secret_value(&project.wait("Secret", name), "password"), "secret", "{name}");

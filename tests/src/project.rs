@@ -266,6 +266,7 @@ fn api_version_of(kind: &str) -> &'static str {
         "Job" | "CronJob" => "batch/v1",
         "Ingress" | "NetworkPolicy" => "networking.k8s.io/v1",
         "Role" | "RoleBinding" | "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1",
+        "PodDisruptionBudget" => "policy/v1",
         "Lease" => "coordination.k8s.io/v1",
         _ => "v1",
     }

@@ -1,7 +1,7 @@
 //! What the API server does to the fields of the built-in kinds that roles write most.
 //!
-//! A field that is missing here only costs a write. A wrong one would lose a write, so tests/cluster/restart.rs holds
-//! these against a real server.
+//! A field that is missing here only costs a write, unless it is [`Shape::Whole`]. A wrong one would lose a write, so
+//! tests/cluster/restart.rs holds these against a real server.
 
 use rolecall_template::{Map, Value};
 
@@ -27,6 +27,8 @@ pub(super) enum Shape {
     Keyed(&'static str),
     /// A list of texts to which a strategic patch adds.
     Set,
+    /// A mapping that a strategic patch replaces.
+    Whole,
 }
 
 pub(super) struct Field {
@@ -203,6 +205,7 @@ const SERVICE: &[Field] = &[
     flag("publishNotReadyAddresses"),
     text("loadBalancerIP"),
 ];
+const BUDGET: &[Field] = &[Field { shape: Shape::Whole, ..of_type("selector", &[mapping("matchLabels")]) }];
 const NETWORK_RULE: &[Field] = &[of_type("ports", &[PROTOCOL])];
 const SUBJECT: &[Field] = &[derived("apiGroup", subject_group)];
 const WEBHOOKS: Field = keyed("webhooks", "name", &[of_type("rules", &[default("scope", r#""*""#)])]);
@@ -231,6 +234,7 @@ const KINDS: &[(&str, Field)] = &[
             &[METADATA, of_type("spec", &[of_type("ingress", NETWORK_RULE), of_type("egress", NETWORK_RULE)])],
         ),
     ),
+    ("policy", of_type("PodDisruptionBudget", &[METADATA, of_type("spec", BUDGET)])),
     (RBAC, of_type("Role", &[METADATA])),
     (RBAC, of_type("ClusterRole", &[METADATA])),
     (RBAC, of_type("RoleBinding", &[METADATA, of_type("subjects", SUBJECT)])),

@@ -89,6 +89,11 @@ fn is_json(value: &Value, json: &str) -> bool {
 }
 
 impl Comparison {
+    /// For a value that takes the place of the one that is there.
+    fn whole(self) -> Self {
+        Self { mode: Mode::Replace, ..self }
+    }
+
     fn map_holds(self, live: &Map, wanted: &Map, field: &Field) -> bool {
         let named_hold = wanted.iter().all(|(key, item)| {
             let key = key.to_text();
@@ -103,6 +108,10 @@ impl Comparison {
 
     /// Whether the entry `key` stays as it is. `siblings` is the mapping that is sent, and `parent` its field.
     fn entry_holds(self, live: Option<&Value>, wanted: &Value, siblings: &Map, parent: &Field, key: &str) -> bool {
+        // A directive is no field: with an empty list, `$retainKeys` removes them all.
+        if self.mode == Mode::Strategic && key.starts_with('$') {
+            return false;
+        }
         // Outside a patch, a null in a mapping of texts is stored as empty text, and a custom kind may store it as it is.
         let unsets = self.mode != Mode::Replace || (self.is_built_in && parent.is_struct());
         if wanted.is_none() && unsets {
@@ -138,6 +147,9 @@ impl Comparison {
             };
         };
         match (live, wanted) {
+            (Value::Map(live), Value::Map(wanted)) if field.shape == Shape::Whole && self.mode == Mode::Strategic => {
+                self.whole().map_holds(live, wanted, field)
+            }
             (Value::Map(live), Value::Map(wanted)) => self.map_holds(live, wanted, field),
             (Value::List(live), Value::List(wanted) | Value::Tuple(wanted)) => self.list_holds(live, wanted, field),
             // To Python, and so to a value, true is 1.
@@ -156,8 +168,8 @@ impl Comparison {
                 own.is_some() && self.holds(own, item, field)
             }),
             _ => {
-                let whole = Self { mode: Mode::Replace, ..self };
-                live.len() == wanted.len() && rest.zip(wanted).all(|(own, item)| whole.holds(Some(own), item, field))
+                live.len() == wanted.len()
+                    && rest.zip(wanted).all(|(own, item)| self.whole().holds(Some(own), item, field))
             }
         }
     }

@@ -29,6 +29,7 @@ fn a_strategic_patch_is_idle_only_if_all_that_it_names_is_there_in_its_order() {
         ("env: [{name: A, value: 0}]", false),
         ("env: [{name: B, $patch: delete}]", false),
         ("env: [{name: A}, {$patch: replace}]", false),
+        ("resources: {$retainKeys: []}", false),
         ("resources: {limits: {cpu: 5}}", false),
         ("resources: {limits: {memory: 1G}}", false),
         ("resources: {limits: {memory: 1073741824}}", false),
@@ -39,6 +40,19 @@ fn a_strategic_patch_is_idle_only_if_all_that_it_names_is_there_in_its_order() {
         let is_idle = |group, by| is_patched(&kind(group, "Pod"), &read(POD).into(), &patch, by);
         assert_eq!(is_idle("", PatchType::Strategic), expected, "{container}");
         assert!(!is_idle("", PatchType::Merge) && !is_idle("example.com", PatchType::Strategic), "{container}");
+    }
+}
+
+#[test]
+fn a_strategic_patch_replaces_the_selector_of_a_disruption_budget() {
+    let live = read("{spec: {minAvailable: 1, selector: {matchLabels: {app: db, role: primary}}}}").into();
+    for (labels, by, expected) in [
+        ("{app: db, role: primary}", PatchType::Strategic, true),
+        ("{app: db}", PatchType::Strategic, false),
+        ("{app: db}", PatchType::Merge, true),
+    ] {
+        let patch = read(&format!("{{spec: {{selector: {{matchLabels: {labels}}}}}}}"));
+        assert_eq!(is_patched(&kind("policy", "PodDisruptionBudget"), &live, &patch, by), expected, "{labels}");
     }
 }
 
