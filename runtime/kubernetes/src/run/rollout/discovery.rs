@@ -122,7 +122,7 @@ impl Session {
         let (is_first, has_succeeded) = (object::generation(&owner) == Some(1), has_condition(&owner, "Successful"));
         // Whether the object is new shows in what its run has created by the end.
         if !rollouts.memory.has_recovered && (configuration.is_end || has_succeeded || !is_first) {
-            let is_new = is_first && self.record.lock().has_created();
+            let is_new = is_first && !has_succeeded && self.record.lock().has_created();
             // A review is logged as a create, and a restart that finds all as it should be makes none.
             let asks_first = !has_succeeded || configuration.is_edited || self.record.lock().changes().next().is_some();
             for target in self.pending_at_start(&configuration.owner, !is_new, asks_first)? {

@@ -194,6 +194,15 @@ fn an_owed_rollout_is_made_by_a_later_process_whose_run_writes_nothing() {
 }
 
 #[test]
+fn an_object_that_was_never_edited_is_not_taken_for_new_when_its_run_creates_something() {
+    let mut fixture = Fixture::installed(&[SECRET, DATABASE], "{pass: a}");
+    // A new role changes the Secret, in a repeat run that leaves the status alone until it is killed.
+    fixture.status = read("{conditions: [{type: Successful, status: 'True'}]}");
+    assert!(fixture.try_run(&[&secret("{PASS: b}"), "- fail:\n"]).0.is_some());
+    assert_eq!(fixture.restart().restarts(&["- k8s: {kind: ConfigMap, namespace: shop, name: new}\n"]), 1);
+}
+
+#[test]
 fn a_rollout_that_is_forbidden_fails_the_run_until_it_is_allowed() {
     let mut fixture = Fixture::installed(&[SECRET, DATABASE], "{pass: a}");
     // The pending mark is tried before and after the Secret's write, and then comes the rollout.
