@@ -101,8 +101,10 @@ impl Pass<'_> {
         options.on_blocked = Some(Arc::new(move |is_blocked| progress.set_blocked(is_blocked)));
         let progress = self.progress.clone();
         options.before_waiting = Some(Arc::new(move |acting: Option<&Context<'_>>| {
+            // This is no wait of the role's, before which owed rollouts would be made.
             while let Some(task) = acting.filter(|_| !progress.admit_process()) {
-                task.control().sleep(ADMISSION_POLL)?;
+                task.control().check()?;
+                std::thread::sleep(ADMISSION_POLL);
             }
             Ok(())
         }));

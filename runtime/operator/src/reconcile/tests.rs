@@ -98,6 +98,57 @@ fn a_new_process_writes_the_status_only_if_it_may_be_out_of_date() {
     }
 }
 
+/// Refuses every other request to start a process.
+#[derive(Default)]
+struct Crowded(AtomicBool);
+
+impl Progress for Crowded {
+    fn begin_run(&self, _: Option<ResourceVersion>) -> bool {
+        true
+    }
+
+    fn latest(&self) -> Option<Snapshot> {
+        None
+    }
+
+    fn set_blocked(&self, _: bool) {}
+
+    fn admit_process(&self) -> bool {
+        self.0.fetch_xor(true, std::sync::atomic::Ordering::Relaxed)
+    }
+}
+
+#[test]
+fn a_wait_for_room_to_start_a_process_restarts_no_pod() {
+    const TASKS: &str = "
+- k8s:
+    definition:
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: db, namespace: shop}
+      spec:
+        replicas: 1
+        selector: {matchLabels: {app: db}}
+        template:
+          metadata: {labels: {app: db}, annotations: {checksum: '{{ note }}'}}
+          spec: {containers: [{name: db, image: db, envFrom: [{configMapRef: {name: db}}]}]}
+- command: 'true'
+- k8s: {definition: {apiVersion: v1, kind: ConfigMap, metadata: {name: db, namespace: shop}, data: {note: '{{ note }}'}}}
+";
+    block_on(async {
+        let fixture = Fixture::new(&["v1"], "", TASKS);
+        fixture.reconcile(fixture.request()).await;
+        fixture.cluster.prepare(&fixture.app, |object| {
+            let mut object = object.as_map().unwrap().clone();
+            object.child_mut("spec").insert("note", "b");
+            object.into()
+        });
+        fixture.set_metadata("generation", 2);
+        let edited = fixture.reconciler.reconcile(fixture.request(), Arc::new(Crowded::default())).await;
+        assert_eq!((edited.phase, edited.record.unwrap().rollouts), (Some(Phase::Succeeded), Vec::new()));
+    });
+}
+
 #[test]
 fn a_stale_copy_is_read_again_before_the_role_sees_it() {
     block_on(async {
