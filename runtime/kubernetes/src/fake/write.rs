@@ -1,5 +1,7 @@
 //! Works out what a write comes to, and keeps that in place of making it.
 
+use std::collections::BTreeSet;
+
 use http::header::CONTENT_TYPE;
 use http::{Method, StatusCode};
 use rolecall_template::{Map, Value, map};
@@ -144,21 +146,31 @@ impl FakeCluster {
         let admitted = self.0.state.lock().admit(target, old, wanted.clone())?;
         let Some((live, original)) = departed.filter(|_| call.subresource.is_none()) else { return Ok(admitted) };
         // The server never saw the earlier writes, so it is shown their sum, to check it and fill in its defaults.
-        let mut whole = admitted.clone();
-        let metadata = whole.child_mut("metadata");
-        SERVER_METADATA.iter().for_each(|key| drop(metadata.remove(key)));
+        let creation = |object: &Map| {
+            Request::post(target.kind.path(target.namespace.as_deref(), None), &without_identity(object))
+                .map_err(relayed)
+        };
         let request = match &original {
             Some(original) if old.and_then(object::uid) == object::uid(original) => {
-                metadata.insert("resourceVersion", object::resource_version(original));
-                Request::put(target.path(), &whole)
+                let mut whole = without_identity(&admitted);
+                whole.child_mut("metadata").insert("resourceVersion", object::resource_version(original));
+                Request::put(target.path(), &whole).map_err(relayed)?
             }
             Some(_) => return Ok(admitted),
-            None => Request::post(target.kind.path(target.namespace.as_deref(), None), &whole),
+            None => creation(&admitted)?,
         };
-        match dry_run(live, request.map_err(relayed)?).await {
+        match dry_run(live, request).await {
             Ok(judged) => Ok(keeping_identity(as_map(judged), &admitted)),
             Err(refusal) if [StatusCode::BAD_REQUEST, StatusCode::UNPROCESSABLE_ENTITY].contains(&refusal.code) => {
-                Err(refusal)
+                // A server does not take back all that its own dry run filled in, such as a Service's address or a
+                // Job's selector. The write is not at fault if the object is refused alike without it.
+                let Some(made) = old.and_then(Value::as_map).filter(|_| original.is_none()) else {
+                    return Err(refusal);
+                };
+                match dry_run(live, creation(made)?).await {
+                    Err(usual) if faulty_fields(&usual) == faulty_fields(&refusal) => Ok(admitted),
+                    _ => Err(refusal),
+                }
             }
             Err(_) => Ok(admitted),
         }
@@ -177,6 +189,18 @@ impl FakeCluster {
 fn same_marks(old: &Value, new: &Map) -> bool {
     let new = Value::Map(new.clone());
     [&["metadata", "annotations"][..], &["spec", "template"]].iter().all(|path| old.at(path) == new.at(path))
+}
+
+fn without_identity(object: &Map) -> Map {
+    let mut bare = object.clone();
+    let metadata = bare.child_mut("metadata");
+    SERVER_METADATA.iter().for_each(|key| drop(metadata.remove(key)));
+    bare
+}
+
+fn faulty_fields(refusal: &crate::ApiError) -> BTreeSet<&str> {
+    let causes = refusal.status.details.iter().flat_map(|details| &details.causes);
+    causes.map(|cause| cause.field.as_str()).collect()
 }
 
 /// `judged` with the identity and the status of `own`, which the live cluster knows nothing of.
