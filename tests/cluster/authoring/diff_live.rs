@@ -176,3 +176,91 @@ fn a_refusal_that_the_role_ignores_is_named() {
     project.create("one", json!({}));
     diff(&project, "--all").expect(0, &["a request was refused: configmaps"]);
 }
+
+#[test]
+fn a_value_that_a_secret_had_before_its_rotation_is_not_shown() {
+    let project = Project::new();
+    let secret = project.add("Secret", "login", json!({"stringData": {"password": "hunter2\nhunter3"}}));
+    let reads = "
+    - {k8s_info: {kind: Secret, name: login, namespace: @NS@}, register: login}
+    - set_fact: {password: '{{ login.resources.0.data.password | b64decode }}'}";
+    let settings = SETTINGS.replace("{{ NOTE }}", "size=1\\npassword={{ password }}\\nend");
+    let uses = "image: web, args: [a, '--key={{ password }}'], env: [{name: P, value: '{{ password }}'}]";
+    let tasks = format!("{reads}{settings}{}", WORKLOAD.replace("image: web", uses));
+    project.app(&tasks, "");
+    let operator = project.start();
+    project.reconciled(&project.create("one", json!({})));
+    operator.stop(Signal::SIGTERM);
+
+    project.write(TASKS, &tasks.replace("size=1", "size=2"));
+    diff(&project, "--all").expect(1, &["size=1", "size=2"]);
+    project.cluster.patch(&secret, json!({"stringData": {"password": "hunter4"}}));
+    project.write(TASKS, &tasks.replace("[a, ", "[a, b, ").replace("env: [", "env: [{name: O, value: o}, "));
+    for line in ["--all", "--all --format json"] {
+        let ended = diff(&project, line).expect(1, &["password=******** (before)", "size=1", "would roll"]);
+        assert!(!format!("{}{}", ended.out, ended.err).contains("hunter"), "{}", ended.out);
+    }
+}
+
+#[test]
+fn what_a_run_does_to_pods_and_takes_back_is_shown() {
+    let (project, _) = installed(WORKLOAD, "", &["one"]);
+    let edit = |spec: &str| {
+        format!(
+            "\n    - k8s: {{api_version: apps/v1, kind: Deployment, name: one, namespace: @NS@, definition: {{spec: {spec}}}}}"
+        )
+    };
+    project.write(TASKS, &(edit("{replicas: 0}") + &edit("{replicas: 1}")));
+    diff(&project, "--all").expect(1, &["1 would roll", "scaled to zero and up again"]);
+    project.write(TASKS, &(edit("{template: {spec: {containers: [{name: web, image: other}]}}}") + WORKLOAD));
+    diff(&project, "--all").expect(1, &["1 would roll", "changed and changed back"]);
+    let pod = "
+    - k8s: {kind: Pod, name: once, namespace: @NS@, definition: {spec: {containers: [{name: a, image: a}]}}}
+    - k8s: {kind: Pod, name: once, namespace: @NS@, state: absent}";
+    project.write(TASKS, &(edit("{replicas: 2}") + &edit("{replicas: 1}") + pod));
+    diff(&project, "--all").expect(0, &["1 unchanged", "/once would be started and deleted again"]);
+}
+
+#[test]
+fn a_new_object_that_the_server_fills_in_may_be_written_again() {
+    let project = Project::new();
+    let tasks = "
+    - k8s: {kind: Service, name: web, namespace: @NS@, definition: {spec: {ports: [{port: 80}]}}}
+    - k8s:
+        definition:
+          apiVersion: batch/v1
+          kind: Job
+          metadata: {name: web, namespace: @NS@}
+          spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}
+    - k8s: {api_version: batch/v1, kind: Job, name: web, namespace: @NS@, definition: {metadata: {labels: {a: LABEL}}}}
+    - k8s: {kind: Service, name: web, namespace: @NS@, definition: {metadata: {labels: {a: b}}}}";
+    project.app(&tasks.replace("LABEL", "b"), "");
+    project.create("one", json!({}));
+    diff(&project, "--all").expect(1, &["2 to create"]);
+    project.write(TASKS, &tasks.replace("LABEL", "'no label'"));
+    diff(&project, "--all").expect(2, &["metadata.labels"]);
+}
+
+#[test]
+fn a_finalizer_that_lets_its_object_go_is_a_change() {
+    let (project, apps) = installed(SETTINGS, "finalizer: {name: example.com/end, role: app}", &["one"]);
+    project.cluster.delete(&apps[0]);
+    diff(&project, "--all").expect(1, &["1 would change", "/one (deleted)"]);
+}
+
+#[test]
+fn what_holds_a_live_object_holds_one_of_a_file() {
+    let project = Project::new();
+    project.app(&SETTINGS.replace("NOTE", "'new'"), "");
+    let app = |name: &str, key: &str, value: &str| {
+        let mut app = project.manifest("v1", "App", name, json!({}));
+        app["metadata"]["annotations"] = json!({format!("ansible.sdk.operatorframework.io/{key}"): value});
+        app
+    };
+    let (held, bad) = (app("held", "paused", "true"), app("bad", "reconcile-period", "soon"));
+    project.write("apps.yaml", &format!("{held}\n---\n{bad}"));
+    let ended = diff(&project, "apps.yaml").expect(2, &["1 would change, 1 failed", "is paused", "reconcile period"]);
+    assert!(!ended.out.contains("ConfigMap"), "{}", ended.out);
+    project.write("held.yaml", &held.to_string());
+    diff(&project, "held.yaml").expect(1, &["+  note: new", "is paused"]);
+}

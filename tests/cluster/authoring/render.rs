@@ -98,3 +98,17 @@ fn every_watched_object_of_a_file_is_run_by_itself_and_the_others_are_named() {
     folder.write("apps.yaml", &format!("{}\n---\n{}", app("a"), app("a")));
     folder.run("render apps.yaml").expect(1, &["App default/a is given twice"]);
 }
+
+#[test]
+fn an_unset_variable_is_named_however_it_is_read() {
+    let folder = Folder::new(
+        "
+- setup: {gather_subset: env}
+- debug:
+    msg:
+      - \"{{ ansible_env.NO_A | default('') }}{{ ansible_facts.env['NO_B'] is defined }}{{ ansible_env.get('NO_C') }}\"
+      - \"{{ '$NO_D $PATH costs $5' | expandvars }}{{ ansible_env.PATH }}{{ {'PWD': 1}.OTHER | default('') }}\"
+",
+    );
+    folder.run("render app.yaml").expect(0, &["not set: NO_A, NO_B, NO_C, NO_D\n"]);
+}

@@ -4,6 +4,7 @@ use rolecall_engine::Secrets;
 use rolecall_kubernetes::fake::{Revision, as_authored};
 use rolecall_template::{Map, Text, Value};
 
+use super::earlier_secrets;
 use crate::terminal;
 
 /// The values, in base64, that `revision` has or had if it is of a Secret.
@@ -24,9 +25,12 @@ fn data_of(secret: Option<&Value>) -> Map {
 /// A unified diff. It is empty if an author would write both sides alike.
 pub(super) fn describe(revision: &Revision, secrets: &Secrets) -> anyhow::Result<String> {
     let (before, after) = (revision.before.as_ref(), revision.after.as_ref());
-    let text = |object: Option<&Value>, other: Option<&Value>, side: &str| {
-        let Some(object) = object else { return Ok(String::new()) };
-        let mut shown = secrets.mask_value(&as_authored(object));
+    let [mut old, new] = [before, after].map(|object| Some(secrets.mask_value(&as_authored(object?))));
+    if let (Some(old), Some(new)) = (&mut old, &new) {
+        *old = earlier_secrets::hide(old, new);
+    }
+    let text = |shown: Option<Value>, object: Option<&Value>, other: Option<&Value>, side: &str| {
+        let Some((mut shown, object)) = shown.zip(object) else { return Ok(String::new()) };
         if let Some(secret) = shown.as_map_mut().filter(|secret| is_secret(revision) && secret.contains("data")) {
             let others = data_of(other);
             let mask = |(key, value): (&Value, &Value)| match others.get_by(key) {
@@ -37,7 +41,7 @@ pub(super) fn describe(revision: &Revision, secrets: &Secrets) -> anyhow::Result
         }
         terminal::sorted_yaml(&shown)
     };
-    let (old, new) = (text(before, after, "before")?, text(after, before, "after")?);
+    let (old, new) = (text(old, before, after, "before")?, text(new, after, before, "after")?);
     let name = |object: Option<&Value>, present: &str, absent: &str| {
         format!("{} ({})", revision.target, if object.is_some() { present } else { absent })
     };

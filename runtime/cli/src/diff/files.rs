@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::Context;
 use rolecall_kubernetes::fake::FakeCluster;
 use rolecall_kubernetes::{ObjectRef, Target};
+use rolecall_operator::Hold;
 use rolecall_template::Map;
 
 use super::describe::secret_values;
@@ -40,9 +41,21 @@ impl DryRuns {
         let watched: Vec<_> = given.watched.iter().zip(targets).collect();
         reports.extend(workers::each(self.jobs, "run", &watched, |(object, target)| {
             let cluster = cluster.fork();
-            changes.get(&target.object_ref()).inspect(|change| cluster.restore(change));
+            let change = changes.get(&target.object_ref()).copied().inspect(|change| cluster.restore(change));
             let simulation = self.simulator.simulation(cluster, object, target.clone());
-            let report = simulation.and_then(|simulation| Report::of_run(&simulation, &self.answers));
+            let report = simulation.and_then(|simulation| {
+                let (why, mut report) = match simulation.hold()? {
+                    None => return Report::of_run(&simulation, &self.answers),
+                    Some(Hold::Refuse(message)) => return Ok(Report::failed(target, message)),
+                    // Whoever asks about one object alone wants to see its run, as before they resume it.
+                    Some(Hold::Skip(why)) if watched.len() == 1 => (why, Report::of_run(&simulation, &self.answers)?),
+                    Some(Hold::Skip(why)) if change.is_none() => return Ok(Report::skipped(target, why)),
+                    Some(Hold::Skip(why)) => (why, Report::of_manifest(target, change, &secrets)?),
+                };
+                report.is_unwatched = false;
+                report.notes.warnings.push(format!("{why}, so the operator would leave {target} alone"));
+                Ok(report)
+            });
             report.unwrap_or_else(|error| Report::failed(target, format!("{error:#}")))
         })?);
         Ok(reports)

@@ -5,10 +5,12 @@
 
 mod deployment;
 mod describe;
+mod earlier_secrets;
 mod files;
 mod live;
 mod output;
 mod report;
+mod undone;
 mod workers;
 
 use std::io::Write;

@@ -8,6 +8,7 @@ use rolecall_kubernetes::{Target, object};
 use rolecall_template::{Map, Value};
 
 use super::describe::{describe, secret_values};
+use super::undone;
 use crate::simulator::{Answers, Notes, Simulation, Unanswered, is_helm_record};
 
 /// The one word on an object.
@@ -110,6 +111,16 @@ fn bookkeeping_of(revision: &Revision) -> Vec<String> {
     found
 }
 
+/// What becomes of `object`, which is being deleted, when the operator takes its `finalizer` off.
+fn release(target: &Target, object: &Value, finalizer: &str) -> Revision {
+    let others: Value = object::finalizers(object).iter().filter(|name| name.as_str() != Some(finalizer)).collect();
+    let after = object.as_map().cloned().filter(|_| others.is_truthy()).map(|mut kept| {
+        kept.child_mut("metadata").insert("finalizers", others);
+        kept.into()
+    });
+    Revision { target: target.clone(), before: Some(object.clone()), after }
+}
+
 impl Report {
     fn new(target: &Target) -> Self {
         let (changes, bookkeeping, notes, later_calls) = Default::default();
@@ -164,10 +175,30 @@ impl Report {
         report.bookkeeping.extend(records.into_iter().map(record));
         report.failure = result.explained_failure();
         report.notes = result.notes;
+        report.add_undone(&simulation.writes());
+        if let Some(due) = simulation.watch.due_finalizer(&object).filter(|_| report.failure.is_none()) {
+            let release = release(&simulation.target, &object, &due.name);
+            report.changes.push(Change::of(&release, false, &result.secrets)?);
+        }
         if report.failure.is_some() && report.verdict() == Verdict::Unsure {
             report.later_calls = simulation.calls_beyond_failures(&answers.for_one_object(), result.secrets);
         }
         Ok(report)
+    }
+
+    /// Adds what `writes` do to pods although they undo one another.
+    fn add_undone(&mut self, writes: &[Revision]) {
+        for (target, cause) in undone::restarts(writes) {
+            if let Some(change) = self.changes.iter_mut().find(|known| known.target.object_ref() == target.object_ref())
+            {
+                change.roll.get_or_insert(cause);
+            } else {
+                let (target, diff) = (target.clone(), String::new());
+                self.changes.push(Change { target, action: Action::Roll, diff, roll: Some(cause) });
+            }
+        }
+        let passing = undone::passing_pods(writes);
+        self.notes.warnings.extend(passing.map(|target| format!("{target} would be started and deleted again")));
     }
 
     pub(super) fn verdict(&self) -> Verdict {

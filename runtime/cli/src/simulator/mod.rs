@@ -132,12 +132,15 @@ impl Simulator {
         Ok(Self { runtime, watches, deployed: Deployed::default(), engine, base })
     }
 
+    /// The watches of one kind.
+    fn versions(&self, group: &str, kind: &str) -> Vec<Watch> {
+        self.watches.iter().filter(|watch| watch.gvk.group == group && watch.gvk.kind == kind).cloned().collect()
+    }
+
     /// The watch that serves `object`, if any does.
     fn watch_for(&self, object: &Map) -> Option<&Watch> {
         let (group, written) = rolecall_kubernetes::split_api_version(object.get_str("apiVersion")?);
-        let is_its =
-            |watch: &&Watch| watch.gvk.group == group && Some(watch.gvk.kind.as_str()) == object.get_str("kind");
-        let versions: Vec<Watch> = self.watches.iter().filter(is_its).cloned().collect();
+        let versions = self.versions(group, object.get_str("kind")?);
         let object = Value::Map(object.clone());
         let is_steered = rolecall_kubernetes::object::annotation(&object, annotation::VERSION).is_some();
         let as_written = versions.iter().find(|watch| watch.gvk.version == written && !is_steered);

@@ -8,8 +8,8 @@ use rolecall_engine::{Outcome, RunOptions, Secrets, WorkDir};
 use rolecall_kubernetes::fake::{FakeCluster, Revision, as_authored};
 use rolecall_kubernetes::{AccessKind, ObjectRef, RECORD_PREFIX, RunRecord, Target, WriteHistory, object};
 use rolecall_operator::watches::Watch;
-use rolecall_operator::{Mode, RunOutput, Runner};
-use rolecall_template::{Map, Value};
+use rolecall_operator::{Hold, Mode, RunOutput, Runner, version};
+use rolecall_template::{Map, Value, process_env};
 
 use super::stubs::Stubs;
 use super::{Answers, SimulationResult, Simulator, Unanswered};
@@ -48,6 +48,17 @@ impl<'a> Simulation<'a> {
     /// The object as it is now.
     pub fn object(&self) -> anyhow::Result<Value> {
         self.cluster.object(&self.target).with_context(|| format!("{} no longer exists", self.target))
+    }
+
+    /// What would keep the operator from running the object as it is now.
+    pub fn hold(&self) -> anyhow::Result<Option<Hold>> {
+        let (object, versions) = (self.object()?, self.simulator.versions(&self.watch.gvk.group, &self.watch.gvk.kind));
+        Ok(Hold::of(self.watch, &object, &version::choose(&versions, &object)))
+    }
+
+    /// Each write of the runs so far, in order.
+    pub fn writes(&self) -> Vec<Revision> {
+        self.cluster.writes()
     }
 
     /// The object as a run gets it: in the watch's version, with its finalizer and its first status.
@@ -106,8 +117,10 @@ impl<'a> Simulation<'a> {
             ..self.simulator.base.clone()
         };
         options.extensions.insert(stubs.clone());
-        let RunOutput { report, record, .. } =
-            process.runner.run(&self.simulator.engine, self.watch, owner, process.history.clone(), options);
+        let (RunOutput { report, record, .. }, unset) = process_env::record_unset(|| {
+            process.runner.run(&self.simulator.engine, self.watch, owner, process.history.clone(), options)
+        });
+        stubs.note_unset(unset.iter().map(String::as_str));
         let failure = match report.outcome {
             Outcome::Succeeded => None,
             // What the watches file takes from the environment has no marks.

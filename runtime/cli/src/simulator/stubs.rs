@@ -66,8 +66,8 @@ impl Stubs {
         }
     }
 
-    fn note_unset(&self, terms: &[Value]) {
-        let names = terms.iter().filter_map(|term| term.as_str()?.split_whitespace().next());
+    /// Notes those of the variables `names` that are not set.
+    pub(super) fn note_unset<'a>(&self, names: impl Iterator<Item = &'a str>) {
         // The operator gives each run a kubeconfig.
         for name in names.filter(|name| process_env::get(name).is_none() && !name.ends_with("KUBECONFIG")) {
             add_once(&mut self.notes.lock().unset, name.to_owned());
@@ -233,7 +233,7 @@ impl Lookup for Stub<dyn Lookup> {
             return Ok(given.as_list().map_or_else(|| vec![given.clone()], |items| items.to_vec()));
         }
         if self.name == "env" {
-            stubs.note_unset(terms);
+            stubs.note_unset(terms.iter().filter_map(|term| term.as_str()?.split_whitespace().next()));
         }
         let effects = self.real.effects(terms);
         // Building a local kustomization changes nothing, and without it there would be nothing to show.

@@ -226,6 +226,16 @@ impl FakeCluster {
         state.entries.take_revisions()
     }
 
+    /// Each write so far that changed something, in order. Together they may undo one another.
+    pub fn writes(&self) -> Vec<Revision> {
+        let revision = |entry: &watch::LogEntry| Revision {
+            target: entry.target.clone(),
+            before: entry.before.clone(),
+            after: Some(entry.object.clone()).filter(|_| !entry.is_deletion),
+        };
+        self.0.log.borrow().entries.iter().map(revision).collect()
+    }
+
     /// Why requests were forbidden since the last call.
     pub fn take_refusals(&self) -> Vec<String> {
         std::mem::take(&mut self.0.state.lock().refusals)

@@ -10,6 +10,7 @@ use rolecall_template::{Map, Text, Value};
 use super::conditions::{self, RunStatus};
 use super::pass::Plan;
 use crate::kind::WatchedKind;
+use crate::version::Choice;
 use crate::watches::Watch;
 
 /// A watched kind that a cluster serves.
@@ -25,6 +26,18 @@ pub enum Hold {
     Skip(&'static str),
     /// It reports a failure.
     Refuse(String),
+}
+
+impl Hold {
+    /// What keeps `watch` from running its role for `object`, which it selects. `choice` is that of its version.
+    pub fn of(watch: &Watch, object: &Value, choice: &Choice) -> Option<Self> {
+        match Plan::of(watch, object, &choice.reason, Duration::ZERO, false) {
+            Plan::Skip(why) => Some(Self::Skip(why)),
+            Plan::Pause => Some(Self::Skip("the object is paused")),
+            Plan::Refuse(message) => Some(Self::Refuse(message)),
+            Plan::Run { .. } => None,
+        }
+    }
 }
 
 /// What the controller would make of a live object.
@@ -73,13 +86,12 @@ impl ServedKind {
                 (watch, records_version) = (listed, false);
             }
         }
-        let hold = match Plan::of(watch, &object, &choice.reason, Duration::ZERO, false) {
-            _ if is_gone => Some(Hold::Skip("the object has gone")),
-            _ if !watch.selector.matches(&object) => Some(Hold::Skip("the selector does not match")),
-            Plan::Skip(why) => Some(Hold::Skip(why)),
-            Plan::Pause => Some(Hold::Skip("the object is paused")),
-            Plan::Refuse(message) => Some(Hold::Refuse(message)),
-            Plan::Run { .. } => None,
+        let hold = if is_gone {
+            Some(Hold::Skip("the object has gone"))
+        } else if watch.selector.matches(&object) {
+            Hold::of(watch, &object, &choice)
+        } else {
+            Some(Hold::Skip("the selector does not match"))
         };
         Ok(Preview { watch, target, object, records_version, hold })
     }

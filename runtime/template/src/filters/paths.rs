@@ -1,5 +1,6 @@
 //! Filters and tests for paths, which follow Python's `posixpath` and `ntpath`.
 
+use std::cell::Cell;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -8,7 +9,7 @@ use nix::unistd::{Uid, User};
 
 use super::Builtin;
 use super::arguments::{alone, given, only, sequence, text, tuple, wrong_type};
-use crate::{Call, Error, ErrorKind, Result, Value, vault, wildcard};
+use crate::{Call, Error, ErrorKind, Result, Value, process_env, vault, wildcard};
 
 pub(super) const FILTERS: &[Builtin] = &[
     Builtin::new("basename", |value, call| Ok(split(path(value, call)?, &['/']).1.into())),
@@ -20,7 +21,7 @@ pub(super) const FILTERS: &[Builtin] = &[
     Builtin::new("relpath", relative_path),
     Builtin::new("realpath", |value, call| Ok(resolve(&absolute(path(value, call)?)?).into())).on_host(),
     Builtin::new("expanduser", |value, call| Ok(expand_user(path(value, call)?).into())).on_host(),
-    Builtin::new("expandvars", |value, call| Ok(expand_variables(path(value, call)?).into())).on_host(),
+    Builtin::new("expandvars", expandvars).on_host(),
     Builtin::new("fileglob", |value, call| {
         let found = wildcard::expand(Path::new(""), path(value, call)?);
         Ok(found.iter().map(|path| path.as_path()).filter(|path| path.is_file()).collect())
@@ -188,7 +189,21 @@ pub fn expand_user(path: &str) -> String {
 
 /// Python's `os.path.expandvars`: a variable that is not set stays as it is written.
 pub fn expand_variables(text: &str) -> String {
-    expand_variables_with(text, crate::process_env::var)
+    expand_variables_with(text, process_env::var)
+}
+
+fn expandvars(value: &Value, call: &Call<'_>) -> Result<Value> {
+    let has_secret = Cell::new(false);
+    let expanded = Value::from(expand_variables_with(path(value, call)?, |name| {
+        let found = process_env::get(name);
+        // What follows a `$` in a password is a part of it.
+        if found.is_none() && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && !value.is_secret() {
+            process_env::note_unset(name);
+        }
+        has_secret.set(has_secret.get() || found.as_ref().is_some_and(Value::is_secret));
+        Some(found?.to_string())
+    }));
+    Ok(if has_secret.get() { expanded.secret() } else { expanded })
 }
 
 /// `text` with each `$NAME` and `${NAME}` that `value_of` knows replaced by its value.

@@ -83,7 +83,13 @@ pub(crate) fn call(subject: &Value, call: &Call<'_>) -> Option<Result<Value>> {
 fn on_map(map: &Map, call: &Call<'_>) -> Result<Value> {
     let view = |type_name, items| Ok(Value::object(View { type_name, items }));
     match (call.name, call.positional) {
-        ("get", [key, default @ ..]) if default.len() < 2 => Ok(map.get_by(hashable(key)?).or(default.first()).into()),
+        ("get", [key, default @ ..]) if default.len() < 2 => {
+            let found = map.get_by(hashable(key)?);
+            if found.is_none() {
+                crate::process_env::note_missing_key(&map.clone().into(), key);
+            }
+            Ok(found.or(default.first()).into())
+        }
         ("keys", []) => view("dict_keys", map.keys().collect()),
         ("values", []) => view("dict_values", map.values().collect()),
         ("items", []) => view("dict_items", map.iter().map(|(key, value)| pair(key, value)).collect()),

@@ -191,6 +191,9 @@ impl Render<'_> {
             }
             _ => find(subject)?,
         };
+        if found.is_none() {
+            crate::process_env::note_missing_key(subject, key);
+        }
         match found {
             Some(value @ Value::Object(_)) => limits::check_value(&value).map(|()| value),
             Some(value) => Ok(value),

@@ -1,0 +1,64 @@
+//! Hides what stands in a live object where a run would put a secret.
+//!
+//! That is most likely the same secret before its rotation, which the run never meets and so cannot mask.
+
+use std::collections::HashSet;
+
+use rolecall_template::{MASK, Map, Value};
+
+/// `old` without the text that gives way to a secret in `new`. Both have their known secrets masked.
+pub(super) fn hide(old: &Value, new: &Value) -> Value {
+    match (old, new) {
+        _ if old == new => old.clone(),
+        (Value::Map(old), Value::Map(new)) => {
+            let entry = |(key, value): (&Value, &Value)| (key.clone(), hide(value, new.get_by(key).unwrap_or(value)));
+            old.iter().map(entry).collect::<Map>().into()
+        }
+        (Value::List(old), Value::List(new)) => {
+            let (old_texts, new_texts) = (texts(old), texts(new));
+            let item = |(index, item): (usize, &Value)| {
+                if let Some(text) = item.as_str() {
+                    return hide_lines(text, &old_texts, &new_texts).into();
+                }
+                // Variables and containers keep their names when they move.
+                let namesake = item.get("name").and_then(|name| new.iter().find(|new| new.get("name") == Some(name)));
+                hide(item, namesake.or(new.get(index)).unwrap_or(item))
+            };
+            old.iter().enumerate().map(item).collect()
+        }
+        (Value::Text(old), Value::Text(new)) => hide_lines(old, &[old], &[new]).into(),
+        _ => old.clone(),
+    }
+}
+
+fn texts(items: &[Value]) -> Vec<&str> {
+    items.iter().filter_map(Value::as_str).collect()
+}
+
+/// `text`, which is one of `old`, without the lines that `new` lacks if that has more secrets. A secret may have had
+/// any number of lines, so none of them is safe.
+fn hide_lines(text: &str, old: &[&str], new: &[&str]) -> String {
+    let secrets_in = |texts: &[&str]| texts.iter().map(|text| text.matches(MASK).count()).sum::<usize>();
+    if secrets_in(new) <= secrets_in(old) {
+        return text.to_owned();
+    }
+    let kept: HashSet<_> = new.iter().flat_map(|text| text.split('\n')).collect();
+    let frames: Vec<_> =
+        kept.iter().filter_map(|line| Some((line.split_once(MASK)?.0, line.rsplit_once(MASK)?.1))).collect();
+    let mut lines: Vec<String> = Vec::new();
+    for line in text.split('\n') {
+        if kept.contains(line) {
+            lines.push(line.to_owned());
+            continue;
+        }
+        let fitting =
+            frames.iter().filter(|(start, end)| line.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)));
+        let (start, end) =
+            fitting.max_by_key(|(start, end)| (start.len() + end.len(), start.len())).unwrap_or(&("", ""));
+        let hidden = format!("{start}{MASK} (before){end}");
+        if lines.last() != Some(&hidden) {
+            lines.push(hidden);
+        }
+    }
+    lines.join("\n")
+}
