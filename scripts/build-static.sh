@@ -26,7 +26,7 @@ esac
 # It records the crates and their versions in the binary, where scanners look for them.
 prefix=${TOOLS_DIR:-$PWD/.tools}/cargo-auditable
 PATH=$PATH:$prefix/bin
-command -v cargo-auditable >/dev/null || cargo install --locked --debug --root "$prefix" cargo-auditable
+command -v cargo-auditable >/dev/null || cargo install --locked --debug --root "$prefix" cargo-auditable@0.7.7
 
 # Naming the target keeps the flags away from procedural macros, which cannot be static.
 RUSTFLAGS=$flags cargo auditable build --locked --release --target "$target" --package rolecall
