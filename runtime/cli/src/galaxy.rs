@@ -55,6 +55,22 @@ struct Arguments {
     server: Vec<String>,
 }
 
+impl Arguments {
+    /// The words before the names.
+    fn command(&self) -> Vec<Word> {
+        self.words.iter().take(2).map_while(|word| Word::from_str(word, false).ok()).collect()
+    }
+}
+
+/// Whether it knows the command and the options of this command line.
+pub fn takes(words: &[String]) -> bool {
+    match Arguments::try_parse_from(words) {
+        Ok(arguments) => matches!(arguments.command()[..], [Word::Collection, Word::List] | [.., Word::Install]),
+        // It would print its help or its version.
+        Err(error) => !error.use_stderr(),
+    }
+}
+
 /// Whether the binary was started under the name `ansible-galaxy`.
 pub fn is_invoked() -> bool {
     std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with("ansible-galaxy"))
@@ -63,8 +79,7 @@ pub fn is_invoked() -> bool {
 /// Runs as `ansible-galaxy`.
 pub fn run() -> anyhow::Result<ExitCode> {
     let arguments = Arguments::parse();
-    let command: Vec<Word> =
-        arguments.words.iter().take(2).map_while(|word| Word::from_str(word, false).ok()).collect();
+    let command = arguments.command();
     let names = &arguments.words[command.len()..];
     match command[..] {
         [Word::Collection, Word::List] => {

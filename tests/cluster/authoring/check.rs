@@ -279,3 +279,31 @@ fn a_playbook_finds_the_projects_roles_unless_the_roles_path_has_its_own() {
     folder.write("Dockerfile", "FROM rolecall:slim\nENV ANSIBLE_ROLES_PATH=${HOME}/vendor\n");
     folder.run("check").expect(0, &["no problems"]);
 }
+
+#[test]
+fn a_default_may_give_a_removed_version_unless_a_task_works_it_out() {
+    let folder = Folder::new("- k8s: {template: a.j2}\n");
+    folder.write("roles/app/templates/a.j2", "kind: CronJob\napiVersion: {{ cron_api }}\n");
+    folder.write("roles/app/defaults/main.yml", "cron_api: batch/v1beta1\n");
+    assert_eq!(findings(&folder), ["warning removed-api a.j2:2"]);
+    folder.write("roles/app/tasks/main.yml", "- set_fact: {cron_api: batch/v1}\n- k8s: {template: a.j2}\n");
+    assert_eq!(findings(&folder), [""; 0]);
+}
+
+#[test]
+fn a_host_that_is_added_is_refused_if_it_is_not_local() {
+    let tasks = |way| format!("- add_host: {{name: db, ansible_connection: {way}}}\n- {{ping: , delegate_to: db}}\n");
+    assert_eq!(findings(&Folder::new(&tasks("kubectl"))), ["error unsupported-keyword main.yml:2"]);
+    assert_eq!(findings(&Folder::new(&tasks("local"))), [""; 0]);
+}
+
+#[test]
+fn the_right_to_leases_may_be_in_a_list() {
+    let (folder, role) = (Folder::new(""), |resource| {
+        format!("{{kind: Role, rules: [{{apiGroups: ['*'], resources: [{resource}], verbs: ['*']}}]}}")
+    });
+    folder.write("deploy/operator.yaml", &format!("args: [--leader-elect]\n---\n{}\n", role("pods")));
+    assert_eq!(findings(&folder), ["error lease-rights operator.yaml:1"]);
+    folder.write("deploy/more.yaml", &format!("{{kind: List, items: [{}]}}\n", role("leases")));
+    assert_eq!(findings(&folder), [""; 0]);
+}

@@ -3,6 +3,7 @@
 mod cases;
 mod charts;
 mod check;
+mod check_image;
 mod diff;
 mod diff_live;
 mod reload;

@@ -76,7 +76,7 @@ fn documents(folder: &str) -> Option<Vec<Node>> {
 
 /// The verbs that no bound role grants, if the roles are all among `documents`.
 fn missing_verbs(documents: &[Node]) -> Option<Vec<&'static str>> {
-    let objects = || documents.iter().map(|node| &node.value);
+    let objects = || documents.iter().flat_map(|node| list(&node.value, &["items"]).iter().chain([&node.value]));
     let bound: Vec<&str> = objects().filter_map(|object| object.str_at(&["roleRef", "name"])).collect();
     let mut rules = Vec::new();
     for object in objects() {

@@ -130,13 +130,14 @@ impl Lack {
 }
 
 rule! {
-    /// A `RUN` of the Dockerfile needs a program, an option or a collection that the image lacks.
+    /// A step of the Dockerfile needs a program, an option, a file, a user or a collection that the image lacks.
     ///
     /// It is a warning if the step is in a branch of the shell, or the Dockerfile cannot be read to its end.
     #[rule("build-step", Error)]
     pub enum BuildStep {
         Lacks(Lack),
         Unreadable(String),
+        User(String),
     }
 }
 
@@ -145,6 +146,7 @@ impl Violation for BuildStep {
         match self {
             Self::Lacks(lack) => lack.message(),
             Self::Unreadable(cause) => format!("the Dockerfile cannot be read from here on: {cause}"),
+            Self::User(name) => format!("neither image has the user {name}"),
         }
     }
 
@@ -152,6 +154,7 @@ impl Violation for BuildStep {
         match self {
             Self::Lacks(lack) => Some(lack.help()),
             Self::Unreadable(_) => None,
+            Self::User(_) => Some("write USER 1001".into()),
         }
     }
 }

@@ -17,6 +17,9 @@ pub const IMAGE_HOME: &str = "/opt/ansible";
 /// Where the SDK's layouts, new and old, keep it.
 const PLACES: [&str; 4] = ["Dockerfile", "Containerfile", "build/Dockerfile", "build/Containerfile"];
 
+/// Folders that every image has, so that a `COPY` to one needs no `/` at the end.
+const FOLDERS: [&str; 7] = [IMAGE_HOME, "/etc", "/etc/ansible", "/licenses", "/opt", "/tmp", "/usr/local"];
+
 /// A Dockerfile, as far as it can be read.
 pub struct Dockerfile {
     pub path: Arc<Path>,
@@ -39,8 +42,10 @@ pub struct Stage {
     pub copies: Vec<Copied>,
     /// What `ENV` sets, in order.
     pub environment: Vec<(String, String)>,
-    /// The last `USER`.
-    pub user: Option<String>,
+    /// Each `USER` without its group, and its line.
+    pub users: Vec<(String, u32)>,
+    /// The last `ENTRYPOINT`.
+    pub entry_point: Option<Run>,
     /// The words of `ENTRYPOINT` and `CMD`, each with its line.
     pub command: Vec<(String, u32)>,
     folder: PathBuf,
@@ -65,6 +70,13 @@ pub struct Copied {
     pub is_own: bool,
 }
 
+impl Stage {
+    /// Whether a `RUN`, or a file that is written in place, has `word` in it.
+    pub fn mentions(&self, word: &str) -> bool {
+        self.texts.iter().any(|text| text.contains(word))
+    }
+}
+
 impl Copied {
     /// Each file of the project that it copies, with its path in the image.
     pub fn files(&self) -> Vec<(PathBuf, PathBuf)> {
@@ -86,7 +98,7 @@ impl Copied {
     }
 
     fn is_into_folder(&self) -> bool {
-        self.destination.ends_with('/') || self.destination.ends_with("/bin") || self.destination == IMAGE_HOME
+        self.destination.ends_with('/') || self.destination.ends_with("/bin") || FOLDERS.contains(&&*self.destination)
     }
 }
 

@@ -115,6 +115,12 @@ impl Reader {
         expand(text, &|name| self.value_of(name))
     }
 
+    /// A script with the values in it that cannot change how it is parsed, so that one may name a program.
+    fn with_plain_values(&self, script: &str) -> String {
+        let is_plain = |value: &&str| value.chars().all(|it| it.is_alphanumeric() || " /._-".contains(it));
+        expand(script, &|name| self.value_of(name).filter(is_plain))
+    }
+
     fn in_image(&self, path: &str) -> String {
         let (path, folder) = (self.expanded(path), self.stages.last().map(|stage| stage.folder.clone()));
         let end = if path.ends_with('/') || path.ends_with('.') { "/" } else { "" };
@@ -154,7 +160,8 @@ impl Reader {
                 stage.environment.extend(added.environment);
                 stage.command.extend(added.command);
                 stage.texts.extend(added.texts);
-                stage.user = added.user.or(stage.user.take());
+                stage.users.extend(added.users);
+                stage.entry_point = added.entry_point.or(stage.entry_point.take());
                 stage.folder.push(added.folder);
             }
         }
@@ -168,7 +175,15 @@ impl Reader {
             added.command.extend(words.into_iter().map(|word| (word, self.line_of(span.start))));
         };
         match instruction {
-            Instruction::Entrypoint(entry) => add_command(&entry.arguments),
+            Instruction::Entrypoint(entry) => {
+                add_command(&entry.arguments);
+                let (words, span) = self.words(&entry.arguments);
+                let calls = match &entry.arguments {
+                    Command::Shell(line) => shell::calls(&self.with_plain_values(&self.joined(line.value))),
+                    _ => shell::calls_of_words(words),
+                };
+                added.entry_point = Some(Run { calls, lines: self.line_of(span.start)..=self.line_of(span.end) });
+            }
             Instruction::Cmd(cmd) => add_command(&cmd.arguments),
             Instruction::Env(env) => {
                 let text = env.arguments.value.trim();
@@ -179,7 +194,10 @@ impl Reader {
                 // An argument that the build is not given is empty.
                 added.environment.iter_mut().for_each(|(_, value)| *value = expand(value, &|_| Some("")));
             }
-            Instruction::User(user) => added.user = Some(self.expanded(user.arguments.value.trim())),
+            Instruction::User(user) => {
+                let (name, line) = (self.expanded(user.arguments.value.trim()), self.line_of(user.user.span.start));
+                added.users.extend(name.split(':').next().map(|name| (name.into(), line)));
+            }
             Instruction::Workdir(folder) => added.folder = self.in_image(folder.arguments.value.trim()).into(),
             Instruction::Run(run) => {
                 let (mut calls, text, lines) = self.script(&run);
@@ -223,16 +241,17 @@ impl Reader {
         let lines = |end: usize| self.line_of(run.run.span.start)..=self.line_of(end);
         match (&run.arguments, run.here_docs.first()) {
             (Command::Shell(_), Some(document)) => {
+                let script = self.with_plain_values(&document.value);
                 let calls = match words.first().is_none_or(|word| word.starts_with(['#', '>'])) {
-                    true => shell::calls_of_file(&document.value),
-                    false => shell::calls_of_program(&words.join(" "), &document.value),
+                    true => shell::calls_of_file(&script),
+                    false => shell::calls_of_program(&words.join(" "), &script),
                 };
                 (calls, document.value.to_string(), lines(document.span.end))
             }
             (Command::Shell(line), None) => {
                 let document = self.documents.get(&run.run.span.start).map_or("", String::as_str);
                 let text = self.joined(line.value) + document;
-                let mut calls = shell::calls(&text);
+                let mut calls = shell::calls(&self.with_plain_values(&text));
                 if calls.last().is_some_and(|call| matches!(call.name(), "sh" | "bash")) {
                     calls.extend(shell::calls(document.rsplit_once('\n').map_or("", |(script, _)| script)));
                 }

@@ -1,7 +1,7 @@
 //! Notes the programs that a task's commands and lookups start.
 
 use rolecall_template::analysis::LookupUse;
-use rolecall_template::{Text, Value};
+use rolecall_template::{Scope, Text, Value, Variable};
 
 use super::ProgramUse;
 use super::inspect::Inspection;
@@ -10,6 +10,10 @@ use super::source::Place;
 use crate::ArgSpec;
 use crate::model::{builtin_name, listed};
 use crate::run::probe::Probe;
+use crate::run::scope::TaskScope;
+
+/// Variables that start with each other may do so in a circle.
+const MAX_VARIABLES: usize = 3;
 
 fn runs_its_terms(lookup: &str) -> bool {
     matches!(builtin_name(lookup), "pipe" | "lines")
@@ -28,6 +32,11 @@ impl Inspection<'_, '_> {
             self.note_programs(shell::calls(&line), &Place::Task, 0);
         }
         let module = builtin_name(&task.info.action);
+        if matches!(module, "copy" | "template" | "lineinfile" | "blockinfile" | "replace" | "assemble") {
+            for line in task.args.get("validate").map(|written| self.lines(written)).unwrap_or_default() {
+                self.note_programs(shell::calls(&line), &Place::Task, 0);
+            }
+        }
         if !matches!(module, "command" | "shell" | "raw" | "script") {
             return;
         }
@@ -56,13 +65,17 @@ impl Inspection<'_, '_> {
         self.note_programs(calls, &Place::Task, 0);
     }
 
-    pub(super) fn lookup_programs(&mut self, name: &Text, lookup: &LookupUse, place: &Place) {
+    pub(super) fn lookup_programs(&mut self, name: &Text, lookup: &LookupUse, source: &Text, place: &Place) {
         if !runs_its_terms(name) {
             return;
         }
         let computed = lookup.opening.iter().filter(|_| lookup.terms.first() == Some(&None));
         let mut lines: Vec<String> = computed.map(|opening| format!("{opening}{UNKNOWN}")).collect();
         lines.extend(lookup.terms.iter().flatten().map(|term| self.outline(term)));
+        if lookup.terms.contains(&None) && !matches!(place, Place::Template(_)) {
+            let asked = Probe::looked_up(self.scope, source).into_iter();
+            lines.extend(asked.filter(|(name, _)| runs_its_terms(name)).map(|(_, term)| term.to_string()));
+        }
         for line in lines {
             self.note_programs(shell::calls(&line), place, lookup.line);
         }
@@ -73,12 +86,41 @@ impl Inspection<'_, '_> {
         let known: Vec<String> = Probe::values(self.scope, written).iter().map(Value::to_string).collect();
         // Defaults show only one branch.
         let has_branches = written.as_str().is_some_and(|text| text.contains("{%"));
-        let outline = (known.is_empty() || has_branches).then(|| self.outline(&written.to_text()));
-        known.into_iter().chain(outline).collect()
+        let outlines = (known.is_empty() || has_branches).then(|| self.outlines(&written.to_text(), MAX_VARIABLES));
+        known.into_iter().chain(outlines.into_iter().flatten()).collect()
+    }
+
+    /// The outline of `text`, or if it starts with a variable, one for each text that is written for that.
+    fn outlines(&self, text: &str, depth: usize) -> Vec<String> {
+        let start = text.trim_start().strip_prefix("{{").and_then(|rest| rest.split_once("}}")).filter(|_| depth > 0);
+        let (name, rest) = start.map_or(("", ""), |(name, rest)| (name.trim(), rest));
+        let task = &self.scope.at.task;
+        let is_item = name == task.loop_control.get_str("loop_var").unwrap_or("item");
+        let values = match (&task.looping, self.linter.fact_values.get(name), self.scope.variable(name)) {
+            (Some(looping), ..) if is_item => looping.source.as_list().map(|items| items.to_vec()).unwrap_or_default(),
+            (_, Some(value), _) => vec![value.clone()],
+            (.., Some(Variable::Raw(value))) => vec![value],
+            _ => Vec::new(),
+        };
+        let texts = values.iter().filter_map(Value::as_str);
+        let outlines = Vec::from_iter(texts.flat_map(|start| self.outlines(&format!("{start}{rest}"), depth - 1)));
+        if outlines.is_empty() { vec![self.outline(text)] } else { outlines }
+    }
+
+    /// The calls of the file that the task at `writer` puts in place, if that is a script.
+    fn written_script(&self, writer: usize, name: &str) -> Option<Vec<Call>> {
+        let placed = &self.linter.visits[writer].placed;
+        let folder = if placed.task.short_action() == "template" { "templates" } else { "files" };
+        let source = || {
+            let site = TaskScope::new(self.scope.run, placed);
+            std::fs::read_to_string(site.site().find_file(folder, placed.task.args.get_str("src")?).ok()?).ok()
+        };
+        let text = placed.task.args.get_str("content").map(str::to_owned).or_else(source)?;
+        (text.starts_with("#!") || name.ends_with(".sh")).then(|| shell::calls_of_file(&self.outline(&text)))
     }
 
     /// `text` without its statements, and with an expansion of the shell for each expression that is not a known word.
-    fn outline(&self, text: &str) -> String {
+    pub(super) fn outline(&self, text: &str) -> String {
         let (mut outline, mut rest) = (String::new(), text);
         let opens = |(at, _): &(usize, &str), rest: &str| {
             let after = &rest[at + 1..];
@@ -106,8 +148,10 @@ impl Inspection<'_, '_> {
     fn note_programs(&mut self, calls: Vec<Call>, place: &Place, line: u32) {
         let mut environments = self.scope.at.inherited(|keywords| &keywords.environment);
         let has_own_path = environments.any(|environment| environment.as_map().is_none_or(|it| it.contains("PATH")));
-        for mut call in calls {
-            if !self.linter.destinations.contains(call.name()) {
+        let script_of = |call: &Call| self.written_script(*self.linter.writers.get(call.name())?, call.name());
+        let inner: Vec<Call> = calls.iter().filter_map(script_of).flatten().collect();
+        for mut call in calls.into_iter().chain(inner) {
+            if !self.linter.writers.contains_key(call.name()) {
                 call.is_conditional |= self.linter.is_guess;
                 let location = self.linter.locate(self.index, place, line, call.name());
                 self.linter.lint.programs.push(ProgramUse { call, has_own_path, location });

@@ -290,7 +290,7 @@ impl Inspection<'_, '_> {
         for lookup in &analysis.lookups {
             let Some(name) = &lookup.name else { continue };
             self.lookup_plugin(name, place, lookup.line);
-            self.lookup_programs(name, lookup, place);
+            self.lookup_programs(name, lookup, source, place);
             if name.ends_with("kustomize") && self.linter.plugins.contains(&("lookup", name.clone())) {
                 self.note_binary(name, lookup, place);
             }
@@ -321,7 +321,8 @@ impl Inspection<'_, '_> {
         let mut ending = None;
         for (lookup, term) in if is_inline { Probe::looked_up(self.scope, source) } else { Vec::new() } {
             let required = (is_exact && are_required).then_some((place, 0));
-            self.file(folder_of(&lookup).unwrap_or_default(), &term, are_jinja, required);
+            let Some(folder) = folder_of(&lookup) else { continue };
+            self.file(folder, &term, are_jinja, required);
             ending = term.rsplit_once('.').map(|(_, ending)| ending.to_owned()).filter(|ending| ending != "j2");
         }
         if !is_exact && are_jinja && computed.contains("templates") {

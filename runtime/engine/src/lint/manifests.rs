@@ -37,6 +37,8 @@ fn objects_in(text: &str) -> Vec<(usize, &str, &str)> {
     let is_item = |line: &str| line.trim_start().starts_with('-');
     let is_jinja = |line: &str| line.trim_start().starts_with("{%") || line.trim_start().starts_with("{#");
     let (mut found, mut conditions) = (Vec::new(), Vec::new());
+    // The column of the key whose block of text is being passed over.
+    let (mut block, mut in_comment) = (None, false);
     for (index, line) in lines.iter().enumerate() {
         for statement in line.split("{%").skip(1).map(|rest| rest.trim_start_matches(['-', '+', ' '])) {
             if statement.starts_with("if") {
@@ -45,6 +47,12 @@ fn objects_in(text: &str) -> Vec<(usize, &str, &str)> {
                 conditions.pop();
             }
         }
+        let was_in_comment = in_comment;
+        in_comment = (in_comment || line.trim_start().starts_with("{#")) && !line.contains("#}");
+        if was_in_comment || is_blank(line) || is_jinja(line) || block.is_some_and(|key| indent(line) > key) {
+            continue;
+        }
+        block = line.trim_end_matches([' ', '-', '+']).ends_with(": |").then(|| column(line));
         let version = value_of(line, "apiVersion").filter(|version| is_unstable(version));
         let Some(version) = version.filter(|_| !conditions.contains(&true)) else { continue };
         let is_within = |other: &str| is_blank(other) || is_jinja(other) || indent(other) >= column(line);
@@ -127,7 +135,15 @@ impl Inspection<'_, '_> {
         {
             return;
         }
+        // A default may give the version, unless a task works it out.
+        let is_fact = |word: &str| self.linter.fact_values.contains_key(word);
+        let with_default = |line: &str| {
+            let is_computed = value_of(line, "apiVersion").is_some_and(|version| version.starts_with("{{"));
+            let is_chosen = || line.split(|it: char| !it.is_alphanumeric() && it != '_').any(is_fact);
+            if is_computed && !is_chosen() { self.outline(line) } else { line.to_owned() }
+        };
         let text = std::fs::read_to_string(path).unwrap_or_default();
+        let text: String = text.split_inclusive('\n').map(with_default).collect();
         for (index, version, kind) in if is_unstable(&text) { objects_in(&text) } else { Vec::new() } {
             let location = self.linter.locate(self.index, &Place::Template(path.into()), index as u32 + 1, version);
             self.push_api(version, kind, location);
@@ -155,5 +171,8 @@ mod tests {
             ---\n{% if 'c/v1' not in api_groups %}\napiVersion: c/v1beta1\n{% endif %}\nkind: C\n\
             ---\n{% if wanted %}\nitems:\n- kind: D\n  apiVersion: d/v1beta1\n- apiVersion: e/v1alpha1\n  kind: E\n{% endif %}\n";
         assert_eq!(objects_in(text), [(1, "a/v1beta1", "A"), (16, "d/v1beta1", "D"), (17, "e/v1alpha1", "E")]);
+        let text = "{#\napiVersion: a/v1beta1\nkind: A\n#}\ndata:\n  b: |-\n    apiVersion: b/v1beta1\n    kind: B\n\
+            ---\napiVersion: c/v1beta1\nkind: C\n";
+        assert_eq!(objects_in(text), [(9, "c/v1beta1", "C")]);
     }
 }

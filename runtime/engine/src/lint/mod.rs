@@ -188,7 +188,11 @@ struct Linter<'a> {
     destinations: HashSet<String>,
     /// The names in the command lines of tasks, which may be those of files that they write.
     command_words: HashSet<String>,
-    /// Whether a task adds hosts, which may have a local connection.
+    /// The last task that writes a file of each name.
+    writers: HashMap<String, usize>,
+    /// What the last `set_fact` of each name assigns, as written.
+    fact_values: HashMap<Text, Value>,
+    /// Whether a task adds hosts that may have a local connection.
     adds_hosts: bool,
     /// How many of [`MAX_SEARCHES`] are spent.
     searches: usize,
@@ -214,6 +218,8 @@ impl<'a> Linter<'a> {
             last_rendered: HashMap::new(),
             destinations: HashSet::new(),
             command_words: HashSet::new(),
+            writers: HashMap::new(),
+            fact_values: HashMap::new(),
             adds_hosts: false,
             searches: 0,
             reported: HashSet::new(),

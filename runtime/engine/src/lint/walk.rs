@@ -101,6 +101,9 @@ impl Linter<'_> {
         });
         self.lint.files.insert(task.info.location.file.to_path_buf());
         self.lint.tasks.insert((task.info.location.file.to_path_buf(), task.info.location.line));
+        let may_be_local = |name: &str| name.ends_with("local") || name.contains('{');
+        self.adds_hosts |=
+            task.short_action() == "add_host" && task.args.get_str("ansible_connection").is_none_or(may_be_local);
         if task.action == Action::Module {
             let names = |keys: &[&str]| -> Vec<String> {
                 let places = keys.iter().filter_map(|key| task.args.get(key));
@@ -108,7 +111,10 @@ impl Linter<'_> {
             };
             self.destinations.extend(names(&["dest", "path"]));
             self.command_words.extend(names(&["cmd", "argv", ArgSpec::FREE_FORM]));
-            self.adds_hosts |= task.short_action() == "add_host";
+            let written = task.args.get_str("dest").and_then(|path| path.rsplit('/').next());
+            self.writers.extend(written.map(|name| (name.to_owned(), index)));
+        } else if task.action == Action::SetFact {
+            self.fact_values.extend(task.args.iter().map(|(name, value)| (name.to_text(), value.clone())));
         } else if task.action == Action::IncludeVars {
             self.visits[index].is_loaded = self.include_variables(placed);
         } else if task.action.is_include() && !is_recursion && index < MAX_VISITS {

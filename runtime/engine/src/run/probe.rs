@@ -16,7 +16,7 @@ const MAX_ITERATIONS: usize = 200;
 /// A task's variables without its plugins. The files that it is asked to look up are noted, and read as empty.
 pub(crate) struct Probe<'a> {
     scope: TaskScope<'a>,
-    /// Each lookup, `template` or `file`, with its term.
+    /// Each lookup of a file or a command, with its term.
     asked: RefCell<Vec<(Text, Text)>>,
 }
 
@@ -60,7 +60,7 @@ impl<'a> Probe<'a> {
         Self::iterations(scope).iter().filter_map(value).collect()
     }
 
-    /// The `template` and `file` lookups that evaluating `text` makes, with their terms.
+    /// The `template`, `file`, `pipe` and `lines` lookups that evaluating `text` makes, with their terms.
     pub(crate) fn looked_up(scope: TaskScope<'_>, text: &Text) -> Vec<(Text, Text)> {
         let asked = |variables: &Map| {
             let probe = Probe::new(scope.with(variables));
@@ -98,11 +98,12 @@ impl Scope for Probe<'_> {
     }
 
     fn lookup(&self, name: &str, terms: &[Value], options: &Map, templar: &Templar<'_>) -> Result<Vec<Value>> {
-        match builtin_name(name) {
-            short @ ("template" | "file") => {
-                self.asked.borrow_mut().extend(terms.iter().map(|term| (short.into(), term.to_text())));
-                Ok(vec![Text::data("").into()])
-            }
+        let short = builtin_name(name);
+        if matches!(short, "template" | "file" | "pipe" | "lines") {
+            self.asked.borrow_mut().extend(terms.iter().map(|term| (short.into(), term.to_text())));
+        }
+        match short {
+            "template" | "file" => Ok(vec![Text::data("").into()]),
             _ => match self
                 .scope
                 .run

@@ -4,13 +4,14 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rolecall_engine::lint::shell::{self, Call};
+use rolecall_engine::normalize_path;
 
-use crate::dockerfile::{Copied, Stage};
+use crate::dockerfile::{Copied, IMAGE_HOME, Stage};
 use crate::image::Image;
 
 const PACKAGE_MANAGERS: [&str; 7] = ["dnf", "yum", "microdnf", "rpm", "apt", "apt-get", "apk"];
 /// Programs that no package brings along unnamed, each with the words that its package or download is known by.
-const WELL_KNOWN: [(&str, &str); 11] = [
+const WELL_KNOWN: [(&str, &str); 13] = [
     ("git helm jq kustomize rsync unzip wget yq", ""),
     ("kubectl", "kubernetes openshift"),
     ("oc", "openshift"),
@@ -21,6 +22,8 @@ const WELL_KNOWN: [(&str, &str); 11] = [
     ("keytool java", "java openjdk"),
     ("ssh ssh-keygen scp", "openssh git"),
     ("dig nslookup", "bind"),
+    ("make gcc g++", "gcc Development build"),
+    ("pip3.9 pip3.11", "python3 python39"),
     ("pip2 python2 pip3.6 python3.6 pip3.8 python3.8", "python2 python36 python38"),
 ];
 /// Scripts may call each other in a circle.
@@ -53,17 +56,27 @@ impl Additions {
     /// What `stage` copies. Its steps are yet to be noted.
     pub(super) fn of_copies(stage: &Stage) -> Self {
         let mut additions = Self::default();
+        let path = stage.environment.iter().rfind(|(name, _)| name == "PATH").map_or("", |(_, path)| path);
         for copied in &stage.copies {
-            additions.names.extend([&copied.source, &copied.destination].map(|path| file_name(path).to_owned()));
+            // A folder of charts may well be called `helm`.
+            let is_folder = copied.source.ends_with('/') || Path::new(copied.source.trim_start_matches('/')).is_dir();
+            let is_data = (copied.is_own && is_folder) || copied.destination.starts_with("/etc/");
+            if !is_data {
+                additions.names.extend([&copied.source, &copied.destination].map(|path| file_name(path).to_owned()));
+            }
             if copied.destination.split('/').any(|part| part.ends_with("bin")) {
                 additions.add(&copied.source);
+                additions.is_open |= copied.source.contains(".tar") || copied.source.ends_with(".tgz");
                 additions.is_open |=
                     !copied.is_own && (copied.source.ends_with(['/', '*']) || copied.source.ends_with("bin"));
             }
         }
         for (file, place) in stage.copies.iter().flat_map(Copied::files) {
             let name = place.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            if place.parent().is_some_and(|folder| folder.ends_with("bin")) {
+            if place
+                .parent()
+                .is_some_and(|folder| folder.ends_with("bin") || path.split(':').any(|it| folder == Path::new(it)))
+            {
                 additions.names.insert(name.clone());
             }
             additions.files.entry(name).or_default().push((file, place));
@@ -92,7 +105,9 @@ impl Additions {
             operands.for_each(|operand| self.add(operand));
         } else if matches!(name, "cp" | "mv" | "ln" | "install" | "chmod" | "alternatives") {
             let is_folder = |path: &&String| path.ends_with('/') || path.ends_with("bin");
-            self.names.extend(operands.rfind(|path| !is_folder(path)).map(|path| file_name(path).to_owned()));
+            let is_tree = name == "chmod" && call.arguments().iter().any(|word| word == "-R");
+            let file = operands.rfind(|path| !is_folder(path)).filter(|path| !is_tree && !path.starts_with("/etc/"));
+            self.names.extend(file.map(|path| file_name(path).to_owned()));
         } else if matches!(name, "sh" | "bash") && operands.next().is_none() {
             // It runs what was piped to it.
             self.is_open = true;
@@ -111,11 +126,17 @@ impl Additions {
         self.is_open && well_known(program).is_none()
     }
 
-    /// The project's file that is at `path` in the image.
-    pub(super) fn source_of(&self, path: &str) -> Option<&Path> {
-        let mut same_name = self.files.get(file_name(path))?.iter().rev();
-        let (source, _) = same_name.find(|(_, place)| place.ends_with(path.trim_start_matches("./")))?;
-        Some(source)
+    /// The project's file that is at `path` in the image, or that a task names by way of `role_path`.
+    pub(super) fn source_of(&self, path: &str) -> Option<PathBuf> {
+        let unknown = path.rfind(['$', '~']).and_then(|start| path[start..].split_once('/'));
+        let known = unknown.map_or(path, |(_, rest)| rest).trim_start_matches("./");
+        let mut same_name = self.files.get(file_name(path)).into_iter().flatten().rev();
+        let copied = same_name.find(|(_, place)| place.ends_with(known)).map(|(source, _)| source.clone());
+        copied.or_else(|| {
+            let (path, project) = (Path::new(path), normalize_path(Path::new(".")));
+            let inside = path.strip_prefix(&project).or(path.strip_prefix(IMAGE_HOME)).ok()?;
+            Some(project.join(inside)).filter(|file| file.is_file())
+        })
     }
 
     /// `call`, and the calls of the project's script that it starts, if it starts one.
@@ -135,6 +156,6 @@ impl Additions {
     }
 }
 
-fn well_known(program: &str) -> Option<&'static str> {
+pub(super) fn well_known(program: &str) -> Option<&'static str> {
     WELL_KNOWN.iter().find(|(programs, _)| programs.split(' ').any(|it| it == program)).map(|(_, words)| *words)
 }

@@ -27,6 +27,8 @@ pub(super) struct Request {
     pub(super) collections: Vec<String>,
     pub(super) roles: Vec<String>,
     pub(super) needs_git: bool,
+    /// A requirements file that is none of the project's.
+    pub(super) unknown_file: Option<String>,
     /// Whether it asks for more than could be named.
     is_open: bool,
 }
@@ -47,10 +49,14 @@ impl Request {
         let (mut request, mut words) = (Self::default(), call.words[verb + 1..].iter());
         while let Some(word) = words.next() {
             let (option, value) = word.split_once('=').map_or((&**word, None), |(option, value)| (option, Some(value)));
-            if FILE_OPTIONS.contains(&option) {
-                match value.or_else(|| words.next().map(String::as_str)).and_then(|path| additions.source_of(path)) {
-                    Some(file) => request.add_file(file, !has("role"), !has("collection")),
-                    None => request.is_open = true,
+            let is_cluster = word.starts_with('-') && !word.starts_with("--");
+            if FILE_OPTIONS.contains(&option) || (is_cluster && word.ends_with('r')) {
+                let path = value.or_else(|| words.next().map(String::as_str)).unwrap_or_default();
+                // A mount, or another stage, may bring the project's own.
+                let same_name = || Path::new(path).file_name().map(PathBuf::from).filter(|file| file.is_file());
+                match additions.source_of(path).or_else(same_name) {
+                    Some(file) => request.add_file(&file, !has("role"), !has("collection")),
+                    None => (request.is_open, request.unknown_file) = (true, Some(path.into())),
                 }
             } else if VALUED_OPTIONS.contains(&word.as_str()) {
                 words.next();

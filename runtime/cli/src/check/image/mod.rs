@@ -8,21 +8,33 @@ mod collections;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use additions::{Additions, pip_packages};
-
+use additions::{Additions, pip_packages, well_known};
 use collections::{Installed, Request};
 use rolecall_engine::lint::rules::{MissingFile, UnsupportedKeyword};
 use rolecall_engine::lint::shell::Call;
-use rolecall_engine::lint::{Documented, Finding, Severity, Violation};
+use rolecall_engine::lint::{Documented, Finding, ProgramUse, Severity, Violation};
 use rolecall_template::Location;
 
 use super::Report;
 use super::rules::{BuildStep, Lack, MissingBinary, NeedsPython};
 use crate::dockerfile::{Dockerfile, Stage};
+use crate::galaxy;
 use crate::image::{Image, SlimCollection, is_python};
 
 /// The folders of `PATH`, where a program is the image's unless a step puts one there.
 const PROGRAM_FOLDERS: [&str; 6] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"];
+/// The starts of paths that only the full image has.
+const FULL_PATHS: [&str; 7] = [
+    "/etc/dnf",
+    "/etc/pki",
+    "/etc/yum",
+    "/usr/lib/python",
+    "/usr/lib64/python",
+    "/usr/local/lib/python",
+    "/usr/local/lib64/python",
+];
+/// The user of upstream's images before 1.0.
+const OLD_USER: &str = "ansible-operator";
 
 /// Which image will do.
 #[derive(Default)]
@@ -89,9 +101,12 @@ fn lacks_to_install(call: &Call, request: Option<&Request>, additions: &Addition
         let names: Vec<&str> = collections.chain(&request.roles).map(String::as_str).collect();
         if !names.is_empty() {
             lacks.push((format!("an ansible-galaxy that installs {}", names.join(", ")), false, true));
+        } else if let Some(file) = &request.unknown_file {
+            lacks.push((format!("an ansible-galaxy that installs whatever {file} may list"), false, true));
         }
-    } else if call.name() == "ansible-galaxy" && !call.arguments().iter().any(|it| it == "list" || it == "--version") {
-        lacks.push((format!("`{}`", call.words[..call.words.len().min(3)].join(" ")), false, true));
+    }
+    if lacks.is_empty() && call.name() == "ansible-galaxy" && !galaxy::takes(&call.words) {
+        lacks.push((format!("`{}`", call.words.join(" ")), false, true));
     }
     let needs_git =
         request.is_some_and(|it| it.needs_git) || pip_packages(call).iter().any(|it| it.starts_with("git+"));
@@ -101,6 +116,17 @@ fn lacks_to_install(call: &Call, request: Option<&Request>, additions: &Addition
     lacks
 }
 
+/// A file of the full image's Python or system that `call` works on, in the form of [`lack`].
+fn lack_of_file(call: &Call, stage: &Stage) -> Option<(String, bool, bool)> {
+    let needs_it = matches!(call.name(), "cat" | "chgrp" | "chmod" | "chown" | "cp" | "mv" | "patch" | "sed");
+    let with_start = |word| Some((word, *FULL_PATHS.iter().find(|start| str::starts_with(word, **start))?));
+    let (path, start) = call.arguments().iter().map(String::as_str).filter(|_| needs_it).find_map(with_start)?;
+    let folders =
+        stage.runs.iter().flat_map(|run| &run.calls).filter(|it| it.name() == "mkdir").flat_map(Call::arguments);
+    let mut made = stage.copies.iter().map(|copied| &copied.destination).chain(folders);
+    (!made.any(|made| made.starts_with(start))).then(|| (path.into(), false, true))
+}
+
 /// Follows the steps of `stage`. It gives what they need and what they add, and notes their collections in `installed`.
 fn build(dockerfile: &Dockerfile, stage: &Stage, installed: &mut Installed) -> (Vec<Need>, Additions) {
     let (mut needs, mut additions) = (Vec::new(), Additions::of_copies(stage));
@@ -108,20 +134,14 @@ fn build(dockerfile: &Dockerfile, stage: &Stage, installed: &mut Installed) -> (
     for (run, written) in stage.runs.iter().flat_map(|run| run.calls.iter().map(move |call| (run, call))) {
         for call in additions.with_scripts(written) {
             let request = Request::of_call(&call, &additions);
-            for (what, in_slim, in_full) in
-                lack(&call, &additions).into_iter().chain(lacks_to_install(&call, request.as_ref(), &additions))
+            let own = lack(&call, &additions).or_else(|| lack_of_file(&call, stage));
+            let is_doubtful = call.is_conditional || request.as_ref().is_some_and(|it| it.unknown_file.is_some());
+            for (what, in_slim, in_full) in own.into_iter().chain(lacks_to_install(&call, request.as_ref(), &additions))
             {
-                // Such a branch is there for another base.
-                if in_full || !call.is_conditional {
+                // Any other branch is there for another base.
+                if in_full || !call.is_conditional || well_known(&what).is_some() {
                     let location = dockerfile.locate(run.lines.clone(), written.name());
-                    needs.push(Need {
-                        what,
-                        in_slim,
-                        in_full,
-                        location,
-                        is_build: true,
-                        is_doubtful: call.is_conditional,
-                    });
+                    needs.push(Need { what, in_slim, in_full, location, is_build: true, is_doubtful });
                 }
             }
             request.iter().for_each(|request| installed.add(request));
@@ -139,7 +159,8 @@ impl Report {
         let mut installed = Installed::new(dockerfile.is_some(), roots);
         let (mut needs, mut additions) = dockerfile.map(|it| build(it, &it.last, &mut installed)).unwrap_or_default();
         if let Some(dockerfile) = dockerfile {
-            self.check_earlier_stages(dockerfile, roots);
+            needs.extend(self.check_earlier_stages(dockerfile, roots));
+            self.check_start(dockerfile);
             if let Some((line, cause)) = dockerfile.fault.clone() {
                 self.add(BuildStep::Unreadable(cause).at(dockerfile.locate(line..=line, "")).doubtful_if(true));
             }
@@ -178,11 +199,30 @@ impl Report {
         self.excuse_own_user(dockerfile);
     }
 
-    /// A stage that only feeds the last one may stay on any base, so it is checked only if it names one of ours.
-    fn check_earlier_stages(&mut self, dockerfile: &Dockerfile, roots: &[PathBuf]) {
-        for (stage, image) in dockerfile.earlier.iter().filter_map(|it| Some((it, Image::named_by(&it.base)?))) {
-            let (needs, _) = build(dockerfile, stage, &mut Installed::new(true, roots));
-            needs.iter().filter_map(|need| need.finding(image)).for_each(|finding| self.add(finding));
+    /// Checks the other stages that name one of our images, and gives the needs of those that will move with the last.
+    fn check_earlier_stages(&mut self, dockerfile: &Dockerfile, roots: &[PathBuf]) -> Vec<Need> {
+        let (mut moving, is_fed) = (Vec::new(), dockerfile.last.copies.iter().any(|copied| !copied.is_own));
+        for stage in &dockerfile.earlier {
+            let needs = || build(dockerfile, stage, &mut Installed::new(true, roots)).0;
+            if is_fed && stage.base == dockerfile.last.base {
+                moving.extend(needs());
+            } else if let Some(image) = Image::named_by(&stage.base) {
+                needs().iter().filter_map(|need| need.finding(image)).for_each(|finding| self.add(finding));
+            }
+        }
+        moving
+    }
+
+    /// Checks the image's users, and counts the programs of its entry point among those of the tasks.
+    fn check_start(&mut self, dockerfile: &Dockerfile) {
+        let stage = &dockerfile.last;
+        let adds_users = stage.mentions("useradd") || stage.mentions("/etc/passwd");
+        for (name, line) in stage.users.iter().filter(|(name, _)| name == OLD_USER && !adds_users) {
+            self.add(BuildStep::User(name.clone()).at(dockerfile.locate(*line..=*line, name)));
+        }
+        for (run, call) in stage.entry_point.iter().flat_map(|run| run.calls.iter().map(move |call| (run, call))) {
+            let location = dockerfile.locate(run.lines.clone(), call.name());
+            self.programs.push(ProgramUse { call: call.clone(), has_own_path: false, location });
         }
     }
 
@@ -231,7 +271,7 @@ impl Report {
 
     /// A task may become the user that the image runs as.
     fn excuse_own_user(&mut self, dockerfile: Option<&Dockerfile>) {
-        let own = match dockerfile.and_then(|it| it.last.user.as_deref()?.split(':').next()) {
+        let own = match dockerfile.and_then(|it| it.last.users.last()).map(|(name, _)| name.as_str()) {
             Some("0") => "root",
             None | Some("1001") => "ansible",
             Some(name) => name,

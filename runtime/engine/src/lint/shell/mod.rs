@@ -2,7 +2,8 @@
 
 mod tokens;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::vec::IntoIter;
 
 use tokens::{MAX_DEPTH, Scanner, Token};
 
@@ -14,16 +15,19 @@ const BUILT_INS: &str = ". : [ alias bg break builtin caller cd command continue
     exec exit export false fg getopts hash jobs kill let local mapfile popd printf pushd pwd read readarray readonly \
     return set shift shopt source test times trap true type typeset ulimit umask unalias unset wait";
 /// The reserved words that a command follows.
-const LEADING_WORDS: [&str; 11] = ["then", "else", "elif", "do", "done", "while", "until", "time", "!", "{", "}"];
+const LEADING_WORDS: [&str; 10] = ["then", "else", "elif", "do", "done", "while", "until", "time", "{", "}"];
 /// The programs that start another, each with its options that take a value, and its number of arguments before that.
-const WRAPPERS: [(&str, &[&str], usize); 8] = [
+const WRAPPERS: [(&str, &[&str], usize); 11] = [
     ("command", &[], 0),
     ("env", &["-u", "-C"], 0),
     ("exec", &["-a"], 0),
     ("nice", &["-n"], 0),
     ("nohup", &[], 0),
+    ("setsid", &[], 0),
     ("sudo", &["-u", "-g"], 0),
     ("timeout", &["-s", "-k"], 1),
+    ("tini", &[], 0),
+    ("watch", &["-n"], 0),
     ("xargs", &["-I", "-n", "-P", "-d", "-L", "-a", "-s", "-E"], 0),
 ];
 
@@ -86,7 +90,7 @@ pub fn calls_of_file(text: &str) -> Vec<Call> {
 pub fn here_document_delimiters(line: &str) -> Vec<String> {
     let mut scanner = Scanner::new(line);
     scanner.tokens(0);
-    scanner.delimiters
+    scanner.delimiters.into_iter().map(|(word, _)| word).collect()
 }
 
 fn is_built_in(name: &str) -> bool {
@@ -97,11 +101,35 @@ fn is_assignment(word: &str) -> bool {
     word.split_once('=').is_some_and(|(name, _)| name.chars().all(|it| it.is_alphanumeric() || "_+[]".contains(it)))
 }
 
+/// The programs that a command asks for, if that is all it does.
+fn asked_for(words: &[String]) -> Option<&[String]> {
+    let (name, arguments) = words.split_first()?;
+    let is_question = matches!(name.rsplit('/').next(), Some("which" | "type" | "hash"))
+        || (name == "command" && arguments.first().is_some_and(|option| option.eq_ignore_ascii_case("-v")));
+    is_question.then_some(arguments)
+}
+
+/// Whether a script goes on without a program that it has asked for. `operator` and `rest` follow the question.
+fn does_without(is_negated: bool, operator: &str, rest: &[Token]) -> bool {
+    const LIST_ENDS: [&str; 2] = [";", "\n"];
+    if is_negated || operator == "||" {
+        let is_group = is_negated || rest.first().is_some_and(|token| token.is_any_of(&["{", "("]));
+        let ends: &[&str] = if is_group { &["fi", "else", "elif", "}", ")"] } else { &LIST_ENDS };
+        let mut branch = rest.windows(2).take_while(|pair| !pair[0].is_any_of(ends));
+        return !branch.any(|pair| pair[0].is_any_of(&["exit"]) && !pair[1].is_any_of(&["0"]));
+    }
+    // The last list gives the script its status.
+    let mut after_list = rest.iter().skip_while(|token| !token.is_any_of(&[";", "\n", "||"]));
+    operator != "&&" || after_list.any(|token| !token.is_any_of(&LIST_ENDS))
+}
+
 #[derive(Default)]
 struct Reader {
     calls: Vec<Call>,
     /// The script's functions, and the programs that it asks for before it uses them.
     excused: HashSet<String>,
+    /// What the script has assigned to its variables.
+    values: HashMap<String, String>,
     depth: usize,
 }
 
@@ -111,15 +139,22 @@ impl Reader {
         self.calls
     }
 
-    fn script(&mut self, tokens: Vec<Token>, is_conditional: bool) {
-        let mut tokens = tokens.into_iter().chain([Token::Operator("\n")]).peekable();
+    /// Passes over words that are no commands, up to and with `end`.
+    fn skip_through(&mut self, tokens: &mut IntoIter<Token>, end: &str, is_conditional: bool) {
+        for token in tokens.take_while(|token| !token.is_any_of(&[end])) {
+            if let Token::Nested(inner) = token {
+                self.script(inner, is_conditional);
+            }
+        }
+    }
+
+    fn script(&mut self, mut tokens: Vec<Token>, is_conditional: bool) {
+        tokens.push(Token::Operator("\n"));
+        let (mut tokens, mut is_negated) = (tokens.into_iter(), false);
         let (mut words, mut branches) = (Vec::<String>::new(), usize::from(is_conditional));
         // Where the calls of the last command start, if `||` follows it.
         let mut before_or = None;
         while let Some(token) = tokens.next() {
-            let mut skip_through = |is_end: &dyn Fn(&Token) -> bool| drop(tokens.find(is_end));
-            let is_word = |token: &Token, text: &str| matches!(token, Token::Word(word) if word == text);
-            let ends_pattern = |token: &Token| *token == Token::Operator(")");
             match token {
                 Token::Nested(inner) => self.script(inner, branches > 0),
                 Token::Word(word) if !words.is_empty() => words.push(word),
@@ -127,21 +162,31 @@ impl Reader {
                     "if" => branches += 1,
                     "fi" | "esac" => branches = branches.saturating_sub(1),
                     "case" => {
+                        self.skip_through(&mut tokens, ")", branches > 0);
                         branches += 1;
-                        skip_through(&ends_pattern);
                     }
-                    "for" | "select" => skip_through(&|token| is_word(token, "do")),
-                    "[[" => skip_through(&|token| is_word(token, "]]")),
+                    "for" | "select" => self.skip_through(&mut tokens, "do", branches > 0),
+                    "[[" => self.skip_through(&mut tokens, "]]", branches > 0),
+                    "!" => is_negated = true,
                     "function" => {
                         if let Some(Token::Word(name)) = tokens.next() {
                             self.excused.insert(name);
                         }
                     }
-                    _ if LEADING_WORDS.contains(&word.as_str()) || is_assignment(&word) => {}
+                    _ if LEADING_WORDS.contains(&word.as_str()) => {}
+                    _ if is_assignment(&word) => {
+                        self.values.extend(word.split_once('=').map(|(name, value)| (name.into(), value.into())));
+                    }
                     _ => words.push(word),
                 },
                 Token::Operator("(") if words.len() == 1 => self.excused.extend(words.pop()),
                 Token::Operator(operator) => {
+                    if let Some(programs) = asked_for(&words)
+                        && does_without(is_negated, operator, tokens.as_slice())
+                    {
+                        self.excused.extend(programs.iter().cloned());
+                    }
+                    is_negated = false;
                     if let Some(name) = words.first() {
                         let first = before_or.take();
                         // The command before is optional if this one makes up for it.
@@ -152,7 +197,9 @@ impl Reader {
                         self.command(&std::mem::take(&mut words), branches > 0 || first.is_some());
                     }
                     if operator == ";;" {
-                        while tokens.next_if(|token| !is_word(token, "esac") && !ends_pattern(token)).is_some() {}
+                        while tokens.as_slice().first().is_some_and(|token| !token.is_any_of(&["esac", ")"])) {
+                            tokens.next();
+                        }
                     }
                 }
             }
@@ -160,16 +207,17 @@ impl Reader {
     }
 
     fn command(&mut self, words: &[String], is_conditional: bool) {
-        let call = Call { words: words.to_vec(), is_conditional };
+        let variable = words.first().and_then(|word| word.strip_prefix('$')).map(|name| name.trim_matches(['{', '}']));
+        let words = match variable.and_then(|name| self.values.get(name)) {
+            Some(value) => value.split_whitespace().map(str::to_owned).chain(words[1..].iter().cloned()).collect(),
+            None => words.to_vec(),
+        };
+        let call = Call { words, is_conditional };
         let (name, arguments) = (call.name(), call.arguments());
-        let is_question = matches!(name, "which" | "type" | "hash")
-            || (name == "command" && arguments.first().is_some_and(|option| option.eq_ignore_ascii_case("-v")));
-        if is_question {
-            return self.excused.extend(arguments.iter().cloned());
-        }
         // A name that is not known, or no name at all, is the remains of a template.
         let is_name = |letter: char| letter.is_alphanumeric() || "._+-".contains(letter);
-        if self.depth >= MAX_DEPTH || !name.starts_with(char::is_alphanumeric) || !name.chars().all(is_name) {
+        let is_known = name == "." || (name.starts_with(char::is_alphanumeric) && name.chars().all(is_name));
+        if self.depth >= MAX_DEPTH || !is_known || asked_for(&call.words).is_some() {
             return;
         }
         if !is_built_in(call.program()) {
@@ -182,17 +230,31 @@ impl Reader {
                 rest = rest.get(1 + usize::from(valued.contains(&word.as_str()))..).unwrap_or_default();
             }
             self.command(rest.get(*count..).unwrap_or_default(), is_conditional);
-        } else if SHELLS.contains(&name) {
+        } else if SHELLS.contains(&name) || name == "su" {
             let is_c = |word: &String| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
             match arguments.iter().skip_while(|word| !is_c(word)).find(|word| !word.starts_with('-')) {
                 Some(script) => self.script(Scanner::new(script).tokens(0), is_conditional),
                 None => {
-                    let file = arguments.iter().position(|word| word.contains('/'));
-                    self.command(file.map_or(&[], |file| &arguments[file..]), is_conditional);
+                    let file = arguments.iter().find(|word| word.contains('/') || word.ends_with(".sh"));
+                    self.script_file(file, is_conditional);
                 }
+            }
+        } else if matches!(name, "." | "source") {
+            self.script_file(arguments.first(), is_conditional);
+        } else if name == "eval" {
+            self.script(Scanner::new(&arguments.join(" ")).tokens(0), is_conditional);
+        } else if name == "find" {
+            for action in arguments.split(|word| word == "-exec").skip(1) {
+                self.command(action.split(|word| word == ";" || word == "+").next().unwrap_or(action), true);
             }
         }
         self.depth -= 1;
+    }
+
+    /// Notes a file that a shell reads, which is not looked for on the `PATH`.
+    fn script_file(&mut self, file: Option<&String>, is_conditional: bool) {
+        let path = file.map(|file| if file.contains('/') { file.clone() } else { format!("./{file}") });
+        self.command(path.as_slice(), is_conditional);
     }
 }
 
@@ -218,6 +280,12 @@ mod tests {
             ("a || true; b || exit 1; c || d", "b d?"),
             ("command -v a >/dev/null && a; $TOOL b; ${HOME}/c.sh; diff <(d) e", "${HOME}/c.sh d diff"),
             ("a \"open", "a"),
+            ("for x in $(a); do b; done; [[ -n $(c) ]]; case $(d) in x) e;; esac", "a b c d e?"),
+            ("a <<END\nb $(c) \\$(d) $((1))\nEND\ne <<'END'\n$(f)\nEND", "c a e"),
+            ("which a || { echo; exit 1; }; if ! type b; then exit 2; fi; a; b; which c && c", "a b c"),
+            ("which a || exit 0; if ! type b; then c; fi; a; b; which d && d || true", "c?"),
+            ("A='a -x'; $A; eval 'b | c'; su -c d root; find . -exec e {} \\;", "a b c su d find e?"),
+            ("sh a.sh; . b; source /c", "sh ./a.sh ./b /c"),
         ] {
             assert_eq!(programs(script), expected, "{script}");
         }

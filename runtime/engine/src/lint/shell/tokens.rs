@@ -15,10 +15,20 @@ pub(super) enum Token {
     Nested(Vec<Token>),
 }
 
+impl Token {
+    pub(super) fn is_any_of(&self, texts: &[&str]) -> bool {
+        match self {
+            Self::Word(word) => texts.contains(&word.as_str()),
+            Self::Operator(operator) => texts.contains(operator),
+            Self::Nested(_) => false,
+        }
+    }
+}
+
 pub(super) struct Scanner<'a> {
     rest: &'a str,
-    /// The words that end the here-documents of the current line.
-    pub(super) delimiters: Vec<String>,
+    /// The words that end the here-documents of the current line, each with whether the shell expands the document.
+    pub(super) delimiters: Vec<(String, bool)>,
 }
 
 impl<'a> Scanner<'a> {
@@ -66,7 +76,7 @@ impl<'a> Scanner<'a> {
                     ")" if open == 0 && depth > 0 => break,
                     ")" => open = open.saturating_sub(1),
                     "(" => open += 1,
-                    "\n" => self.skip_here_documents(),
+                    "\n" => self.here_documents(&mut tokens, depth),
                     _ => {}
                 }
                 tokens.push(Token::Operator(operator));
@@ -82,15 +92,29 @@ impl<'a> Scanner<'a> {
         let is_here_document = self.rest.starts_with("<<") && !self.rest.starts_with("<<<");
         self.rest =
             self.rest.trim_start_matches(['<', '>', '&']).trim_start_matches(['-', '|']).trim_start_matches(' ');
+        let is_expanded = !self.rest.starts_with(['\'', '"', '\\']);
         let target = self.word(tokens, depth);
         if is_here_document {
-            self.delimiters.push(target);
+            self.delimiters.push((target, is_expanded));
         }
     }
 
-    fn skip_here_documents(&mut self) {
-        for delimiter in std::mem::take(&mut self.delimiters) {
-            while !self.rest.is_empty() && self.through("\n").trim() != delimiter {}
+    /// Passes over the here-documents of the line that has ended, and adds their substitutions to `tokens`.
+    fn here_documents(&mut self, tokens: &mut Vec<Token>, depth: usize) {
+        for (delimiter, is_expanded) in std::mem::take(&mut self.delimiters) {
+            while !self.rest.is_empty() {
+                let mut line = Scanner::new(self.through("\n"));
+                if line.rest.trim() == delimiter {
+                    break;
+                }
+                while is_expanded && let Some(letter) = line.next() {
+                    if letter == '\\' {
+                        line.next();
+                    } else if letter == '$' && !line.eat("((") && line.eat("(") {
+                        tokens.push(Token::Nested(line.tokens(depth + 1)));
+                    }
+                }
+            }
         }
     }
 
