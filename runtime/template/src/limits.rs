@@ -132,11 +132,6 @@ fn cost_of_bytes(bytes: usize) -> u64 {
     1 + (bytes / BYTES_A_STEP) as u64
 }
 
-/// Roughly the memory that `value` would take if nothing in it were shared.
-pub fn bytes_of(value: &Value) -> usize {
-    Summary::of(value).bytes()
-}
-
 /// The steps that making or scanning `value` stands for.
 #[inline]
 pub(crate) fn cost_of(value: &Value) -> u64 {

@@ -31,7 +31,7 @@ impl KeptFacts {
     /// value that shares what all items have in common takes their place.
     pub(super) fn make_room(&mut self, earlier: &mut [Item], item: &Item) {
         let facts = (item.action == Action::SetFact).then(|| item.result.get(FACTS)).flatten();
-        let Some(facts) = facts.filter(|facts| limits::bytes_of(facts) > LARGE_BYTES) else { return };
+        let Some(facts) = facts.filter(|facts| limits::size_of(facts) > LARGE_BYTES) else { return };
         let mut stand_in = facts.clone();
         if let Some((position, kept)) = self.last.take() {
             let before = &mut earlier[position];
