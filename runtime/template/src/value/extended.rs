@@ -13,6 +13,8 @@ use super::{List, Map, Origin, Summary, Text, Value};
 /// Anything shorter is copied sooner than it is put off.
 pub(super) const FEWEST_ITEMS: usize = 32;
 pub(super) const FEWEST_BYTES: usize = 1024;
+/// About what an extension itself takes, so shorter additions to text are copied together.
+const MOST_JOINED_BYTES: usize = 128;
 
 /// What can be [`Extended`].
 pub(super) trait Extensible: Clone {
@@ -42,6 +44,12 @@ pub(super) struct Extended<T: Extensible> {
 impl<T: Extensible> Extended<T> {
     pub(super) fn new(parts: Parts<T>, len: usize) -> Arc<Self> {
         Arc::new(Self { parts: Mutex::new(Some(parts)), whole: OnceLock::new(), len, is_distinct: false.into() })
+    }
+
+    /// Like [`Self::new`] for text or a list. Adding nothing takes no memory, however often a loop does it.
+    fn of(parts: Parts<T>, len: usize) -> Arc<Self> {
+        let same = parts.base.extension().filter(|extension| extension.len == len).cloned();
+        same.unwrap_or_else(|| Self::new(parts, len))
     }
 
     /// The plain value that it stands for.
@@ -157,7 +165,7 @@ impl List {
         let has_shape = |list: &Self| Value::List(list.clone()).has_volatile_shape();
         match split((self, self.len()), (other, other.len()), FEWEST_ITEMS) {
             Some(parts) if !has_shape(self) && !has_shape(other) => {
-                Self::extended(Extended::new(parts, self.len() + other.len()), self.summary().joined(other.summary()))
+                Self::extended(Extended::of(parts, self.len() + other.len()), self.summary().joined(other.summary()))
             }
             _ => [&**self, other].concat().into(),
         }
@@ -214,8 +222,24 @@ impl Text {
         };
         let is_simple = |text: &Self| !text.has_template_syntax() && !text.has_marks();
         (!may_join && is_simple(self) && is_simple(other)).then(|| {
-            Self::extended(Extended::new(parts, self.len() + other.len()), self.is_ascii() && other.is_ascii(), origin)
+            let extension = Extended::of(parts.joined_with_last(), self.len() + other.len());
+            Self::extended(extension, self.is_ascii() && other.is_ascii(), origin)
         })
+    }
+}
+
+impl Parts<Text> {
+    /// The same text, with this addition and the one before it as one if both are short.
+    fn joined_with_last(self) -> Self {
+        match parts_of(&self.base) {
+            Some(last)
+                if last.is_in_front == self.is_in_front && last.more.len() + self.more.len() <= MOST_JOINED_BYTES =>
+            {
+                let (left, right) = if self.is_in_front { (&self.more, &last.more) } else { (&last.more, &self.more) };
+                Self { more: [left.as_str(), right].concat().into(), ..last }
+            }
+            _ => self,
+        }
     }
 }
 
@@ -254,5 +278,41 @@ impl Value {
             }
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn links<T: Extensible>(value: &T) -> usize {
+        std::iter::successors(parts_of(value), |parts| parts_of(&parts.base)).count()
+    }
+
+    #[test]
+    fn adding_nothing_to_a_list_keeps_nothing() {
+        let (first, nothing) = (List::from_iter(0..40).followed_by(&List::from_iter([40])), List::new());
+        let last = (0..100).fold(first.clone(), |list, _| nothing.followed_by(&list.followed_by(&nothing)));
+        assert_eq!(links(&last), 1);
+        assert!(!last.is_same(&first));
+        let kept = Value::from(List::from_iter(0..41));
+        let shared = Value::from(last.clone()).built_on(&first.into(), &kept);
+        assert!(shared.as_list().zip(kept.as_list()).is_some_and(|(shared, kept)| shared.is_same(kept)));
+        assert_eq!(last, List::from_iter(0..41));
+    }
+
+    #[test]
+    fn short_additions_to_text_are_kept_together_and_in_order() {
+        let mut expected = "x".repeat(FEWEST_BYTES);
+        let mut text = Text::from(expected.as_str());
+        let add = |left: &Text, right: &Text| left.extended_by(right, Origin::Data).unwrap();
+        for turn in 0..1000 {
+            let (digit, nothing) = (Text::from((turn % 10).to_string()), Text::default());
+            text = if turn < 500 { add(&text, &digit) } else { add(&digit, &text) };
+            text = add(&nothing, &add(&text, &nothing));
+            expected.insert_str(if turn < 500 { expected.len() } else { 0 }, &digit);
+        }
+        assert!(links(&text) <= 10);
+        assert_eq!(text.as_str(), expected);
     }
 }

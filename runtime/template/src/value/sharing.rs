@@ -1,5 +1,7 @@
 //! Keeps many versions of a growing value in little more memory than the last one takes.
 
+use std::sync::Arc;
+
 use super::extended::{Extended, FEWEST_BYTES, FEWEST_ITEMS, Parts, parts_of};
 use super::{List, Map, Summary, Text, Value};
 
@@ -23,12 +25,12 @@ impl Value {
         }
     }
 
-    /// Whether nothing tells the two apart: not their types, origins or marks. Containers must be one allocation.
+    /// Whether nothing tells the two apart: not their types, origins or marks. Containers must share their items.
     fn is_identical(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Text(one), Self::Text(other)) => one.is_identical(other),
             (Self::Int(one), Self::Int(other)) => one == other,
-            (Self::List(one), Self::List(other)) => one.is_same(other),
+            (Self::List(one), Self::List(other)) => one.is_same(other) || one.has_extension_of(other),
             (Self::Map(one), Self::Map(other)) => one.is_same(other),
             _ => false,
         }
@@ -43,6 +45,10 @@ impl Text {
 }
 
 impl List {
+    fn has_extension_of(&self, other: &Self) -> bool {
+        self.as_extended().zip(other.as_extended()).is_some_and(|(one, other)| Arc::ptr_eq(one, other))
+    }
+
     fn sharing(&self, earlier: &Self, kept: &Self) -> Option<Self> {
         let parts = match parts_of(self).filter(|parts| parts.base.is_same(earlier)) {
             Some(parts) => Parts { base: kept.clone(), ..parts },
