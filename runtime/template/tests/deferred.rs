@@ -161,3 +161,13 @@ fn a_file_has_the_same_value_and_errors_without_its_places() {
         assert_eq!(bare, placed);
     }
 }
+
+#[test]
+fn json_is_searched_for_omit_only_if_it_may_hold_that() {
+    let may_hold_omit = |text: &str| {
+        let json = format!(r#"[{{"first": {{"inner": ["{text}"]}}, "last": "some\nother text"}}]"#);
+        json::parse(&json, Origin::Data).unwrap().may_hold_omit()
+    };
+    assert!(!may_hold_omit("_ordinary"));
+    assert!(may_hold_omit("__omit_place_holder__1") && may_hold_omit(r"_\u005fomit_place_holder__1"));
+}

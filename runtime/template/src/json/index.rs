@@ -2,7 +2,7 @@
 
 use super::Cursor;
 use crate::limits::ITEM_BYTES;
-use crate::{Result, Text, Value};
+use crate::{OMIT_PREFIX, Result, Text, Value};
 
 /// A shorter list or mapping is built sooner than it is put aside.
 const SHORTEST_SPAN: usize = 24;
@@ -21,8 +21,18 @@ pub(crate) struct Span {
     /// Its size, as the limits count it.
     pub bytes: u32,
     pub depth: u16,
-    pub holds_text: bool,
+    pub texts: Texts,
     pub may_hold_template: bool,
+}
+
+/// What text a list or mapping holds, keys included.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Texts {
+    #[default]
+    None,
+    Ordinary,
+    /// One may be the placeholder of `omit`.
+    MaybeOmit,
 }
 
 /// A list or mapping whose end has yet to come.
@@ -99,7 +109,7 @@ impl Indexer<'_> {
         let outer = self.outer.pop().unwrap_or_default();
         let Open { span, position, bytes_before, .. } = std::mem::replace(&mut self.open, outer);
         self.open.span.depth = self.open.span.depth.max(span.depth + 1);
-        self.open.span.holds_text |= span.holds_text;
+        self.open.span.texts = self.open.span.texts.max(span.texts);
         self.open.span.may_hold_template |= span.may_hold_template;
         if self.cursor.offset - (span.start as usize) < SHORTEST_SPAN {
             return self.spans.truncate(position);
@@ -126,7 +136,8 @@ impl Indexer<'_> {
                 special => self.open.span.may_hold_template |= self.special(special)?,
             }
         }
-        self.open.span.holds_text = true;
+        let is_omit = bytes[start] == b'_' && bytes[start..].starts_with(OMIT_PREFIX.as_bytes());
+        self.open.span.texts = self.open.span.texts.max(if is_omit { Texts::MaybeOmit } else { Texts::Ordinary });
         self.open.span.may_hold_template |= bytes[start] == b'#' && bytes[start..].starts_with(Text::HEADER.as_bytes());
         self.bytes += ITEM_BYTES + self.cursor.offset - start;
         self.cursor.offset += 1;
@@ -140,7 +151,13 @@ impl Indexer<'_> {
                 self.cursor.offset += 1;
                 Ok(matches!(self.cursor.text.as_bytes().get(self.cursor.offset), Some(b'{' | b'%' | b'#')))
             }
-            Some(b'\\') => self.cursor.escape().map(|escaped| "{%".contains(escaped) || Text::HEADER.contains(escaped)),
+            Some(b'\\') => {
+                let escaped = self.cursor.escape()?;
+                if OMIT_PREFIX.contains(escaped) {
+                    self.open.span.texts = Texts::MaybeOmit;
+                }
+                Ok("{%".contains(escaped) || Text::HEADER.contains(escaped))
+            }
             _ => Err(self.cursor.fail("Unterminated string, or an invalid control character at")),
         }
     }

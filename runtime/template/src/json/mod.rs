@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use cursor::Cursor;
-pub(crate) use index::Span;
+pub(crate) use index::{Span, Texts};
 use num_bigint::BigInt;
 pub(crate) use write::entries;
 pub use write::{DumpOptions, dump_with};

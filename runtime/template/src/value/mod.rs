@@ -285,6 +285,19 @@ impl Value {
         Summary::of(self).may_hold_omit()
     }
 
+    /// This value with plain text for all that is [`Flavor::Verbatim`], keys included.
+    pub(crate) fn without_verbatim(self) -> Self {
+        let each = |item: &Self| item.clone().without_verbatim();
+        match self {
+            _ if !Summary::of(&self).has_verbatim_text() => self,
+            Self::Text(text) => Self::Text(text.with_flavor(Flavor::Plain)),
+            _ if let Some(plain) = self.changing_addition(Summary::has_verbatim_text, Self::without_verbatim) => plain,
+            Self::Map(ref map) => Self::Map(map.iter().map(|(key, item)| (each(key), each(item))).collect())
+                .with_shape_digest(self.shape_digest()),
+            _ => self.map_items(each),
+        }
+    }
+
     /// This value with all its text, keys included, trusted no more than `origin`.
     #[must_use]
     pub fn marked(&self, origin: Origin) -> Self {

@@ -1,7 +1,7 @@
 //! What a value holds, in one word that containers remember.
 
 use super::{Flavor, Mark, OMIT_PREFIX, Origin, Value};
-use crate::json::Span;
+use crate::json::{Span, Texts};
 
 /// The origins, marks, oddities, depth and size of everything inside a value.
 #[derive(Clone, Copy)]
@@ -20,6 +20,7 @@ impl Summary {
     const VOLATILE: u16 = 1 << 7;
     const VOLATILE_SHAPE: u16 = 1 << 8;
     const MAY_HOLD_OMIT: u16 = 1 << 9;
+    const VERBATIM: u16 = 1 << 10;
     const ITEM_BYTES: u32 = crate::limits::ITEM_BYTES as u32;
 
     pub(crate) fn of(value: &Value) -> Self {
@@ -28,7 +29,11 @@ impl Summary {
         match value {
             Value::Text(text) => {
                 let template = if text.is_template() { Self::NEEDS_TEMPLATING } else { 0 };
-                let flavored = if text.flavor() == Flavor::Plain { 0 } else { Self::NOT_LITERAL };
+                let flavored = match text.flavor() {
+                    Flavor::Plain => 0,
+                    Flavor::Verbatim => Self::VERBATIM,
+                    Flavor::Markup | Flavor::Vaulted => Self::NOT_LITERAL,
+                };
                 let bytes = u32::try_from(text.len()).unwrap_or(u32::MAX).saturating_add(Self::ITEM_BYTES);
                 let mark = |mark| if text.redacted(mark).is_some() { Self::mark_bit(mark) } else { 0 };
                 let marks = mark(Mark::Secret) | mark(Mark::Volatile);
@@ -76,7 +81,11 @@ impl Summary {
 
     /// The summary of a container that is JSON text. Escapes and duplicate keys make it err on the safe side.
     pub(super) fn of_json(span: &Span, origin: Origin) -> Self {
-        let text = if span.holds_text { Self::bit(origin) | Self::MAY_HOLD_OMIT } else { 0 };
+        let text = match span.texts {
+            Texts::None => 0,
+            Texts::Ordinary => Self::bit(origin),
+            Texts::MaybeOmit => Self::bit(origin) | Self::MAY_HOLD_OMIT,
+        };
         let template = if span.may_hold_template && origin != Origin::Data { Self::NEEDS_TEMPLATING } else { 0 };
         Self { flags: text | template, depth: span.depth, bytes: span.bytes }
     }
@@ -147,9 +156,13 @@ impl Summary {
         self.flags & Self::OPAQUE != 0
     }
 
-    /// Whether printing it and reading that as a Python literal would give the same value.
+    /// Whether printing it and reading that as a Python literal would give the same value, but for verbatim text.
     pub(crate) fn is_literal(self) -> bool {
         self.flags & Self::NOT_LITERAL == 0
+    }
+
+    pub(crate) fn has_verbatim_text(self) -> bool {
+        self.flags & Self::VERBATIM != 0
     }
 
     /// How deep containers are nested.

@@ -1,6 +1,6 @@
 //! A large value with a little added is put together late, and must not be told from one that was copied at once.
 
-use rolecall_template::{Map, Origin, Text, Value, map};
+use rolecall_template::{Flavor, Map, Origin, Text, Value, map};
 
 use crate::{Task, role};
 
@@ -45,6 +45,27 @@ fn what_is_added_keeps_its_origin_and_its_marks() {
     }
     let replaced = task.template("{{ table | combine({'z': secret}) | combine({'z': 1}) }}").unwrap();
     assert!(!replaced.is_secret());
+}
+
+#[test]
+fn adding_the_result_of_string_or_to_json_gives_plain_text_and_copies_nothing() {
+    let inner = Value::from(map! { "a" => 1 });
+    let task = Task::with(map! {
+        "records" => Value::from_iter(vec![inner.clone(); 40]),
+        "table" => Map::from_iter((0..40).map(|number| (number, inner.clone()))),
+        "secret" => Value::from("hunter2").secret(),
+    });
+    for sum in ["records + [{1 | string: secret | to_json}]", "table | combine({'z': {1 | string: secret | to_json}})"]
+    {
+        let sum = task.template(format!("{{{{ {sum} }}}}")).unwrap();
+        let items: Vec<_> =
+            sum.as_map().map_or_else(|| sum.as_list().unwrap().iter().collect(), |map| map.values().collect());
+        assert!(items[0].as_map().unwrap().is_same(inner.as_map().unwrap()));
+        let added = items[40].as_map().unwrap();
+        assert!(added.keys().chain(added.values()).all(|text| text.as_text().unwrap().flavor() == Flavor::Plain));
+        assert_eq!(added.get_str("1"), Some("\"hunter2\""));
+        assert!(!sum.masked().to_string().contains("hunter2"));
+    }
 }
 
 #[test]

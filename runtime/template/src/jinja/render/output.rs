@@ -145,7 +145,9 @@ impl Output {
             }
             (Some(Value::Text(text)), _) => text.with_flavor(Flavor::Plain).marked(origin),
             (Some(value), Conversion::Native) => return value.marked(origin),
-            (Some(value), Conversion::Literals) if reads_back(&value) => return value.marked(origin),
+            (Some(value), Conversion::Literals) if reads_back(&value) => {
+                return value.without_verbatim().marked(origin);
+            }
             (Some(value), _) => value.to_text().marked(origin),
         };
         let read = |names| {
@@ -189,5 +191,7 @@ fn reads_back(value: &Value) -> bool {
     let summary = Summary::of(value);
     matches!(value, Value::Bool(_) | Value::List(_) | Value::Map(_))
         && summary.is_literal()
+        // Workloads keep the digests that printing gives to these, and others would roll them.
+        && !(summary.has_verbatim_text() && summary.has(Mark::Volatile))
         && summary.depth() <= literal::MAX_DEPTH
 }
