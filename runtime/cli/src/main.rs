@@ -73,10 +73,10 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(arguments) => run::run(&arguments),
-        Command::Check(arguments) => Engine::with_stack(|| check::run(arguments))?,
-        Command::Render(arguments) => Engine::with_stack(|| render::run(&arguments))?,
-        Command::Test(arguments) => Engine::with_stack(|| cases::run(&arguments))?,
-        Command::Diff(arguments) => Ok(Engine::with_stack(|| diff::run(arguments))?),
+        Command::Check(arguments) => Engine::with_stack(|| check::run(arguments)),
+        Command::Render(arguments) => Engine::with_stack(|| render::run(&arguments)),
+        Command::Test(arguments) => Engine::with_stack(|| cases::run(&arguments)),
+        Command::Diff(arguments) => Ok(Engine::with_stack(|| diff::run(arguments))),
         Command::Schema => {
             terminal::show(rolecall_operator::watches::SCHEMA);
             Ok(ExitCode::SUCCESS)
@@ -91,6 +91,6 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             println!("{}", version::line());
             Ok(ExitCode::SUCCESS)
         }
-        Command::Playbook(arguments) => Engine::with_stack(|| playbook::run(&arguments))?,
+        Command::Playbook(arguments) => Engine::with_stack(|| playbook::run(&arguments)),
     }
 }

@@ -79,11 +79,8 @@ impl Engine {
     /// The stack that a run needs at the limits on depth. Pages that it does not touch cost nothing.
     pub const STACK_SIZE: usize = 64 << 20;
 
-    /// Does `work` on a thread with that stack, and waits for it.
-    pub fn with_stack<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
-        std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().stack_size(Self::STACK_SIZE).spawn_scoped(scope, work)?;
-            Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })
+    /// Does `work` with that stack, on this thread: glibc grows the heap of any but the main one a page at a time.
+    pub fn with_stack<T>(work: impl FnOnce() -> T) -> T {
+        stacker::grow(Self::STACK_SIZE, work)
     }
 }

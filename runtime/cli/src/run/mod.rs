@@ -55,7 +55,7 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
         let again = move || self::engine(&flags, &AnsibleArgs::read(&flags.ansible_args)?);
         reload::Reloader::new(&engine, again, &config, &watches_file)
     };
-    let reloader = arguments.reload.then(|| Engine::with_stack(pin)).transpose()?;
+    let reloader = arguments.reload.then(|| Engine::with_stack(pin));
     let runtime = rolecall_operator::runtime().context("cannot start the runtime")?;
     runtime.block_on(async {
         let stop = stop_signal().context("cannot listen for signals")?;

@@ -12,7 +12,8 @@ use crate::Secrets;
 impl ArgSpec {
     /// Checks `given` and resolves its aliases, types and defaults. `owner` names the module in messages.
     pub fn check(&self, owner: &str, given: &Map) -> Result<Args> {
-        let mut checked = Map::new();
+        let defaults = self.params.iter().filter(|param| param.default.is_some()).count();
+        let mut checked = Map::with_capacity(given.len() + defaults);
         let mut unknown = Vec::new();
         for (key, value) in given {
             match key.as_str().and_then(|name| self.param(name)) {

@@ -67,7 +67,7 @@ impl Play {
         let head = "- hosts: localhost\n  gather_facts: false\n  environment: {no_proxy: '*'}\n  tasks:";
         let playbook = tempfile::NamedTempFile::with_suffix_in(".yml", self.folder.path()).unwrap();
         std::fs::write(&playbook, format!("{head}\n{tasks}")).unwrap();
-        Engine::with_stack(|| self.engine.run(&Entry::Playbook(playbook.path().into()), options)).unwrap()
+        Engine::with_stack(|| self.engine.run(&Entry::Playbook(playbook.path().into()), options))
     }
 
     #[track_caller]

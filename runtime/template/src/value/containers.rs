@@ -182,6 +182,11 @@ impl WeakMap {
 }
 
 impl Map {
+    /// An empty mapping with room for this many entries.
+    pub fn with_capacity(entries: usize) -> Self {
+        Entries::from(Vec::with_capacity(entries)).into()
+    }
+
     /// An empty mapping.
     pub fn new() -> Self {
         Self::default()

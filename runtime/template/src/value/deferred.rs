@@ -257,6 +257,11 @@ impl Value {
         self.deferred().is_some()
     }
 
+    /// The part of a JSON document that it was read from, unless it has been edited since.
+    pub fn source_part(&self) -> Option<&str> {
+        self.deferred()?.json()
+    }
+
     /// The JSON document that it was read from, unless it has been edited since.
     pub fn source_json(&self) -> Option<&Arc<str>> {
         self.deferred()?.whole_json()
