@@ -221,7 +221,7 @@ impl<'a> Access<'a> {
         };
         self.warnings.borrow_mut().extend(warnings::texts(&written.reply.headers));
         let answer = written.value()?;
-        self.note_shown(target, &answer);
+        self.note_result(target, &answer);
         Ok(answer)
     }
 
@@ -235,13 +235,22 @@ impl<'a> Access<'a> {
         self.note_if_new(target, object);
     }
 
+    /// Like [`Self::note_shown`], for a write. Without `register`, the role cannot edit its result and send it back.
+    fn note_result(&self, target: &Target, object: &Value) {
+        if self.context.registers_result() { self.note_shown(target, object) } else { self.note_data(target, object) }
+    }
+
     /// Like [`Self::note_shown`], and gives whether the object is known to be new to the run.
     fn note_if_new(&self, target: &Target, object: &Value) -> bool {
+        self.note_data(target, object);
+        self.session.is_some_and(|session| session.note_fingerprint(target, object))
+    }
+
+    fn note_data(&self, target: &Target, object: &Value) {
         if target.kind.is("", "Secret") {
             let data = object.get("data").and_then(Value::as_map).into_iter().flat_map(Map::values);
             data.filter_map(Value::as_text).for_each(|text| self.context.secrets().add_encoded(text));
         }
-        self.session.is_some_and(|session| session.note_fingerprint(target, object))
     }
 
     /// Keeps the data that the role gives a Secret out of logs, events and the status.

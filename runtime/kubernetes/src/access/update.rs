@@ -113,7 +113,7 @@ impl Access<'_> {
         if (intent != Intent::Status || session.is_owner(target))
             && let Some(object) = session.cached_base(target)
         {
-            self.note_shown(target, &object);
+            self.note_result(target, &object);
             return Some(Start { existing: Some(object), is_guess: false });
         }
         // Creating at once saves a read. If that fails in any way, the read follows and decides.

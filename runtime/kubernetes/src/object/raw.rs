@@ -80,7 +80,8 @@ pub(crate) struct OwnerAnnotations<'a> {
 impl RawObject {
     /// Keeps an object that came from the API server.
     pub fn new(object: &Value) -> Self {
-        Self::source_of(object).unwrap_or_else(|| Self(serde_json::to_string(object).unwrap_or_default().into()))
+        let written = || serde_json::to_string(object).unwrap_or_default().into();
+        Self::source_of(object).unwrap_or_else(|| Self(object.source_part().map_or_else(written, Arc::from)))
     }
 
     /// The text that `object` was read from, if it still has that.

@@ -7,11 +7,10 @@ use bytes::BytesMut;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use kube::core::Status;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde::de::Error as _;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{ApiError, Cluster, Error, RawObject, Request, Result, Target};
+use crate::{ApiError, Cluster, Error, RawObject, Request, Result, Target, object};
 
 /// When the server is asked to end a watch.
 const WATCH_TIME: Duration = Duration::from_secs(60);
@@ -82,37 +81,17 @@ impl Lines {
 }
 
 fn read(line: &[u8]) -> Result<Delta> {
-    // kube's `WatchEvent` goes over the object twice.
-    #[derive(Deserialize)]
-    struct Event<'a> {
-        r#type: EventType,
-        #[serde(borrow)]
-        object: &'a RawValue,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "UPPERCASE")]
-    enum EventType {
-        Added,
-        Modified,
-        Deleted,
-        Bookmark,
-        Error,
-    }
-
-    let status = match serde_json::from_slice::<Event<'_>>(line) {
-        Ok(event) => {
-            let object = RawObject::from_text(event.object.get());
-            match event.r#type {
-                EventType::Added | EventType::Modified => return Ok(Delta::Applied(object)),
-                EventType::Deleted => return Ok(Delta::Deleted(object)),
-                EventType::Bookmark => return Ok(Delta::Bookmark(object.meta().resource_version.into_owned())),
-                EventType::Error => serde_json::from_slice(object.json()).map_err(Error::Unreadable)?,
-            }
+    let event = object::parse(line).map_err(Error::Unreadable)?;
+    let status = match (event.str_at(&["type"]), event.get("object")) {
+        (Some("ADDED" | "MODIFIED"), Some(object)) => return Ok(Delta::Applied(RawObject::new(object))),
+        (Some("DELETED"), Some(object)) => return Ok(Delta::Deleted(RawObject::new(object))),
+        (Some("BOOKMARK"), Some(object)) if let Some(version) = object::resource_version(object) => {
+            return Ok(Delta::Bookmark(version.into()));
         }
-        Err(error) => {
-            let bare = serde_json::from_slice::<Status>(line).ok().filter(|status| status.code != 0);
-            bare.ok_or(Error::Unreadable(error))?
-        }
+        (Some("ERROR"), Some(status)) => status,
+        _ if event.get("code").is_some() => &event,
+        _ => return Err(Error::Unreadable(serde_json::Error::custom("it is no watch event"))),
     };
+    let status: Status = serde_json::from_slice(RawObject::new(status).json()).map_err(Error::Unreadable)?;
     Err(ApiError::from_status(status).into())
 }
