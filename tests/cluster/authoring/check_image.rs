@@ -39,6 +39,7 @@ fn a_step_is_followed_through_arguments_scripts_and_stages() {
         ("COPY ansible /opt/ansible\nCOPY setup.sh /etc/ansible\nRUN ansible --version", "ansible"),
         ("RUN chmod -R g+w /opt/dnf && dnf update", "dnf"),
         ("RUN tar xf a.tar && make", "make"),
+        ("RUN /usr/libexec/platform-python -m pip install a", "platform-python"),
         ("RUN if [ -n \"$A\" ]; then git clone a; fi", "git"),
         ("RUN sed -i s/a/b/ /usr/local/lib/python3.12/site-packages/a.py", "site-packages"),
         ("COPY setup.sh /etc/pki/\nRUN chmod 644 /etc/pki/setup.sh", ""),

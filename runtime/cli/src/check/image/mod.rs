@@ -33,6 +33,8 @@ const FULL_PATHS: [&str; 7] = [
     "/usr/local/lib/python",
     "/usr/local/lib64/python",
 ];
+/// The Python that RHEL's own tools use.
+const RHEL_PYTHON: &str = "/usr/libexec/platform-python";
 /// The user of upstream's images before 1.0.
 const OLD_USER: &str = "ansible-operator";
 
@@ -86,6 +88,7 @@ fn lack(call: &Call, additions: &Additions) -> Option<(String, bool, bool)> {
     let is_elsewhere = call.program().rsplit_once('/').is_some_and(|(folder, _)| !PROGRAM_FOLDERS.contains(&folder));
     let (in_slim, in_full) = (Image::Slim.has_program(name), Image::Full.has_program(name));
     match busybox::refusal(call) {
+        _ if call.program() == RHEL_PYTHON => Some((RHEL_PYTHON.into(), false, true)),
         _ if is_elsewhere => None,
         Some(what) => Some((what, false, in_full)),
         None if (in_slim && in_full) || additions.names(name) || (!in_full && additions.may_hold(name)) => None,

@@ -243,6 +243,8 @@ impl Reader {
             self.script_file(arguments.first(), is_conditional);
         } else if name == "eval" {
             self.script(Scanner::new(&arguments.join(" ")).tokens(0), is_conditional);
+        } else if let ("trap", [handler, _, ..]) = (name, arguments) {
+            self.script(Scanner::new(handler).tokens(0), true);
         } else if name == "find" {
             for action in arguments.split(|word| word == "-exec").skip(1) {
                 self.command(action.split(|word| word == ";" || word == "+").next().unwrap_or(action), true);
@@ -285,6 +287,7 @@ mod tests {
             ("which a || { echo; exit 1; }; if ! type b; then exit 2; fi; a; b; which c && c", "a b c"),
             ("which a || exit 0; if ! type b; then c; fi; a; b; which d && d || true", "c?"),
             ("A='a -x'; $A; eval 'b | c'; su -c d root; find . -exec e {} \\;", "a b c su d find e?"),
+            ("trap 'a | b' EXIT; trap - INT", "a? b?"),
             ("sh a.sh; . b; source /c", "sh ./a.sh ./b /c"),
         ] {
             assert_eq!(programs(script), expected, "{script}");
