@@ -41,7 +41,7 @@ struct Connection {
     runtime: Handle,
     discovery: discovery::Discovery,
     refused_watches: watch::RefusedWatches,
-    /// Held while a later page of a watch's list is fetched.
+    /// Held while the later pages of a watch's list are fetched.
     list_turn: Arc<tokio::sync::Mutex<()>>,
     listed: list::Pool,
     schemas: openapi::Documents,

@@ -23,7 +23,7 @@ const LARGEST_PAGE_SIZE: usize = 5000;
 const PAGE_DEADLINE: Duration = Duration::from_secs(65);
 /// As many as client-go makes.
 const PAGE_RETRIES: u32 = 10;
-/// How long a page waits for that of another list, which may be stuck.
+/// How long a page waits for another list, which may be stuck.
 const TURN_PATIENCE: Duration = Duration::from_secs(1);
 /// One read can bring hundreds of objects. Every request of a run would wait for them all, on the same thread.
 const OBJECTS_AT_A_TIME: usize = 16;
@@ -49,7 +49,7 @@ pub(super) struct List {
 impl List {
     pub(super) fn start(cluster: &Cluster, target: &Target) -> Self {
         let (cluster, whole) = (cluster.clone(), Request::list(target));
-        let pages = Pages { cluster, whole, page: None, next: Some((String::new(), FIRST_PAGE_SIZE)) };
+        let pages = Pages { cluster, whole, page: None, turn: None, next: Some((String::new(), FIRST_PAGE_SIZE)) };
         let steps = stream::try_unfold(Box::new(pages), |mut pages| async { Ok(Some((pages.next().await?, pages))) });
         Self { steps: steps.boxed(), shown: HashSet::default(), count: 0 }
     }
@@ -80,6 +80,8 @@ struct Pages {
     page: Option<Page>,
     /// The token and the size of the next page.
     next: Option<(String, usize)>,
+    /// It is kept from page to page, so that the list which began first, that of a watched kind, ends soonest.
+    turn: Option<OwnedMutexGuard<()>>,
 }
 
 impl Pages {
@@ -101,6 +103,7 @@ impl Pages {
         let size =
             (PAGE_BYTES / page.parts.bytes.div_ceil(page.objects.max(1))).clamp(FIRST_PAGE_SIZE, LARGEST_PAGE_SIZE);
         (self.page, self.next) = (None, metadata.token().map(|token| (token.to_owned(), size)));
+        self.turn.take_if(|_| self.next.is_none());
         Ok(Listed::Page { version: metadata.resource_version.unwrap_or_default(), is_last: self.next.is_none() })
     }
 
@@ -109,12 +112,14 @@ impl Pages {
         let mut retries = 0;
         loop {
             // Long lists take turns. Several at once keep an API server so busy that each request of a run has to wait.
-            let turn = timeout(TURN_PATIENCE, self.cluster.connection.list_turn.clone().lock_owned()).await.ok();
+            if self.turn.is_none() {
+                self.turn = timeout(TURN_PATIENCE, self.cluster.connection.list_turn.clone().lock_owned()).await.ok();
+            }
             let error = match Page::open(&self.cluster, request).await {
-                Ok(page) => return Ok(Page { _turn: turn, ..page }),
+                Ok(page) => return Ok(page),
                 Err(error) => error,
             };
-            drop(turn);
+            self.turn = None;
             sleep(error.retry_after().filter(|_| retries < PAGE_RETRIES).ok_or(error)?).await;
             retries += 1;
         }
@@ -126,14 +131,13 @@ struct Page {
     parts: Parts,
     deadline: Instant,
     objects: usize,
-    _turn: Option<OwnedMutexGuard<()>>,
 }
 
 impl Page {
     async fn open(cluster: &Cluster, request: &Request) -> Result<Self> {
         let deadline = Instant::now() + PAGE_DEADLINE;
         let parts = Parts::new(by(deadline, cluster.open(request)).await??.into_body());
-        Ok(Self { parts, deadline, objects: 0, _turn: None })
+        Ok(Self { parts, deadline, objects: 0 })
     }
 
     async fn next(&mut self) -> Result<Part> {
